@@ -1,0 +1,1 @@
+"""The quantizer: a synchronous library that knows no HTTP, Celery or Redis."""

@@ -1,0 +1,1 @@
+"""Reading samples, fitting them to a model and splitting them."""

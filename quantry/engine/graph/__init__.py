@@ -1,0 +1,1 @@
+"""Loading a model, and rewrites that keep what it computes."""

@@ -1,0 +1,1 @@
+"""Deciding how each layer is quantized. Nothing here edits a graph."""

@@ -1,0 +1,1 @@
+"""Streaming statistics of a float model, and the ranges chosen from them."""

@@ -1,0 +1,1 @@
+"""Judging a finished model against the float one."""

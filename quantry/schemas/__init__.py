@@ -1,0 +1,1 @@
+"""What crosses a boundary: one pydantic definition for the API, the CLI and the engine."""

@@ -1,0 +1,118 @@
+"""What a job found."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from quantry.schemas.measurements import Device, Latency, OutputMetrics, Reported, Size
+from quantry.schemas.recipe import Form, Recipe
+
+Verdict = Literal["passed", "failed", "unverified"]
+
+
+class Notice(Reported):
+    """Something the user should know, with a stable code."""
+
+    code: str
+    message: str
+
+
+class Histogram(Reported):
+    """Counts in equal bins from `low` to `high`."""
+
+    low: float
+    high: float
+    counts: list[int]
+
+
+class Layer(Reported):
+    """One node's form, parameters and error, or why it stayed in float."""
+
+    name: str
+    op: str
+    form: Form
+    reason: str | None = Field(None, description="Why it does not compute in integers.")
+    kernel: str | None = Field(None, description="The operator that runs it after optimisation.")
+    steps: list[str] = Field([], description="The refinements that were kept for it.")
+    parameters: dict[str, int | float | str] = {}
+    sqnr_db: float | None = Field(None, description="Its own error, given the float input.")
+    accumulated_sqnr_db: float | None = Field(None, description="The error up to and with it.")
+    range: tuple[float, float] | None = Field(None, description="Of its input.")
+    clipped: float | None = Field(None, description="The share of inputs outside that range.")
+    histogram: Histogram | None = Field(None, description="Of its input.")
+
+
+class Candidate(Reported):
+    """A model that the search built and measured on the search samples."""
+
+    name: str
+    forms: dict[str, int] = Field(description="How many layers take each form.")
+    sqnr_db: float | None = Field(description="Of the worst output.")
+    within_budget: bool
+    bytes: int
+    ms: float | None = None
+    speedup: float | None = None
+    frontier: bool = Field(False, description="No other is at least as good in every way.")
+    chosen: bool = False
+    recipe: Recipe = Field(description="Builds this candidate.")
+
+
+class Search(Reported):
+    """What `auto` tried."""
+
+    candidates: list[Candidate]
+    blame: list[str] = Field([], description="The layers that cost the most accuracy.")
+    timed_out: bool = False
+
+
+class Kernels(Reported):
+    """Whether the device computes what the quantized graph says."""
+
+    verdict: Verdict = "unverified"
+    not_integer: list[str] = Field([], description="Quantized layers that run a float kernel.")
+
+
+class TargetCheck(Reported):
+    """The model against its target's rules."""
+
+    name: str
+    simulated: bool = Field(description="It ran on another device, so it has no latency.")
+    violations: list[str] = []
+
+
+class SampleCounts(Reported):
+    """No sample is in two of these."""
+
+    calibration: int = 0
+    search: int = 0
+    verdict: int = 0
+
+
+class Report(Reported):
+    """The result of a `quantize` or `compare` job."""
+
+    version: int = 1
+    verdict: Verdict
+    summary: str
+    outputs: list[OutputMetrics]
+    size: Size
+    latency: Latency | None
+    kernels: Kernels
+    device: Device
+    target: TargetCheck
+    samples: SampleCounts
+    layers: list[Layer] = []
+    search: Search | None = None
+    recipe: Recipe = Field(description="As resolved: with the same data it builds this model.")
+    warnings: list[Notice] = []
+
+
+class ProfileReport(Reported):
+    """The result of a `profile` job."""
+
+    version: int = 1
+    summary: str
+    fingerprint: str
+    tensors: int
+    samples: SampleCounts
+    warnings: list[Notice] = []
