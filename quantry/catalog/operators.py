@@ -1,0 +1,83 @@
+"""What each operator means to the quantizer. One that is absent stays in float."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from quantry.catalog.schemes import RUN_TIME_FORMS
+from quantry.schemas.recipe import Form
+
+Range = Literal["observed", "input", "shared"]
+"""How an output's range arises: from the profile; from the input, whose values it only moves;
+or from the profile, and handed back to the inputs."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    data: tuple[int, ...] | None = (0,)
+    """The inputs that carry activations; None for all of them."""
+    weights: tuple[int, ...] = ()
+    bias: int | None = None
+    channel_axis: int | None = None
+    """Of the activations, where the weights mix channels."""
+    forms: tuple[Form, ...] = ()
+    """What its weights can become."""
+    range: Range = "observed"
+    backward: bool = False
+    """It hands its output's parameters to its inputs."""
+    absorbs: tuple[str, ...] = ()
+    """Activations that vanish into its output's range."""
+    integer_kernel: bool = True
+    float_output: bool = False
+    """Its integer kernel can give float results."""
+    keeps_channel_scale: bool = False
+    """Scaling a channel of its data by a positive factor scales that of its output alike."""
+
+
+_STORED: tuple[Form, ...] = ("w8-folded", "fp16-folded", "w8", "w4", "w2", "fp16", "float")
+_CALIBRATED: tuple[Form, ...] = ("static", "int16", *_STORED)
+_CLAMPS = ("Relu", "Clip")
+
+_CONV = Operator(weights=(1,), bias=2, channel_axis=1, forms=_CALIBRATED, absorbs=_CLAMPS)
+_PRODUCT = replace(_CONV, channel_axis=-1, forms=(*RUN_TIME_FORMS, *_CALIBRATED), float_output=True)
+_RECURRENT = Operator(weights=(1, 2), forms=_STORED, integer_kernel=False)
+_MOVE = Operator(range="input")
+_POOL = Operator(keeps_channel_scale=True)
+
+OPERATORS: Mapping[str, Operator] = {
+    "Conv": _CONV,
+    "ConvTranspose": replace(_CONV, integer_kernel=False),
+    "Gemm": _PRODUCT,
+    "MatMul": replace(_PRODUCT, weights=(1, 0), bias=None),
+    "Einsum": Operator(weights=(1, 0), forms=_STORED, integer_kernel=False),
+    "LSTM": replace(_RECURRENT, forms=("dynamic", *_STORED)),
+    "GRU": _RECURRENT,
+    "RNN": _RECURRENT,
+    "Gather": replace(_MOVE, weights=(0,), forms=("int8-rows", *_STORED)),
+    "Add": Operator(data=(0, 1), absorbs=_CLAMPS, keeps_channel_scale=True),
+    "Mul": Operator(data=(0, 1), absorbs=_CLAMPS),
+    "Where": Operator(data=(1, 2)),
+    "AveragePool": _POOL,
+    "GlobalAveragePool": _POOL,
+    "LeakyRelu": Operator(keeps_channel_scale=True),
+    "Sigmoid": Operator(),
+    "Softmax": Operator(),
+    "Concat": Operator(data=None, range="shared", backward=True, absorbs=_CLAMPS),
+    "Pad": Operator(data=(0, 2), range="shared", backward=True),
+    "OneHot": Operator(data=(2,), range="shared", backward=True, integer_kernel=False),
+    "Reshape": replace(_MOVE, backward=True),
+    "Transpose": replace(_MOVE, backward=True),
+    "Flatten": _MOVE,
+    "Squeeze": _MOVE,
+    "Unsqueeze": _MOVE,
+    "Slice": _MOVE,
+    "Split": _MOVE,
+    "Expand": _MOVE,
+    "Tile": _MOVE,
+    "DepthToSpace": _MOVE,
+    "TopK": _MOVE,
+    "MaxPool": replace(_MOVE, keeps_channel_scale=True),
+    "Resize": replace(_MOVE, keeps_channel_scale=True),
+    "Relu": Operator(integer_kernel=False, keeps_channel_scale=True),
+    "Clip": Operator(integer_kernel=False),
+}

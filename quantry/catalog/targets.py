@@ -1,0 +1,120 @@
+"""What each runtime accepts. Targets contradict each other, so a target is a value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from quantry.schemas.recipe import BlockSize, Form, Symmetry, TargetName
+
+Placement = Literal["regions", "inputs", "everywhere"]
+"""Where QDQ goes: on chains of operators that have integer kernels; on the inputs of weighted
+operators and on residual branches only; or on every operator."""
+
+
+@dataclass(frozen=True)
+class Target:
+    name: TargetName
+    description: str
+    forms: frozenset[Form]
+    """`float` is missing where every operator must be quantized."""
+    device: str | None = None
+    """The device that runs it. With none, it is simulated on the CPU."""
+    placement: Placement = "regions"
+    activation_type: Literal["uint8", "int8"] = "uint8"
+    symmetries: tuple[Symmetry, ...] = (
+        "asymmetric",
+        "symmetric",
+        "symmetric-uint8",
+        "power-of-two",
+    )
+    """The first is the default."""
+    block_sizes: tuple[BlockSize, ...] = (32, 16, 64, 128, 256)
+    """The first is the default."""
+    per_channel: frozenset[str] = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
+    """Operators whose static weights may have a scale for each output channel."""
+    block_operators: frozenset[str] | None = None
+    """If set, the only operators whose weights may be stored in blocks."""
+    integer_bias: bool = True
+    pair_safe: bool = False
+    """It may run on x86 without VNNI, which adds pairs of products in a saturating int16."""
+    contrib: bool = False
+    """It has ONNX Runtime's `com.microsoft` operators."""
+    concat_shares_parameters: bool = False
+    fixed_outputs: Mapping[tuple[str, int], tuple[float, int]] = field(default_factory=dict)
+    """Scale and zero point that an operator's output must have, by operator and bits."""
+    forbidden_operators: frozenset[str] = frozenset()
+    static_shapes: bool = False
+
+
+_CPU = Target(
+    name="cpu",
+    description="ONNX Runtime, right on every x86 and Arm CPU",
+    device="cpu",
+    forms=frozenset(
+        {
+            *("float", "static", "int16", "fp16", "w8", "w4", "w2"),
+            *("dynamic", "dynamic-outliers", "per-token", "per-token-outliers"),
+            *("int8-rows", "w8-folded", "fp16-folded"),
+        }
+    ),
+    pair_safe=True,
+    contrib=True,
+)
+
+TARGETS: Mapping[TargetName, Target] = {
+    target.name: target
+    for target in (
+        _CPU,
+        replace(
+            _CPU,
+            name="cpu-vnni",
+            description="ONNX Runtime on x86 with VNNI, or on Arm: full-range weights",
+            pair_safe=False,
+        ),
+        Target(
+            name="openvino",
+            description="OpenVINO on a CPU: standard QDQ",
+            forms=frozenset({"float", "static", "int8-rows", "w8-folded", "w8", "w4", "fp16"}),
+            pair_safe=True,
+            concat_shares_parameters=True,
+        ),
+        Target(
+            name="cuda",
+            description="ONNX Runtime's CUDA provider, which fuses no int8 QDQ",
+            forms=frozenset({"float", "fp16", "w8", "w4"}),
+            contrib=True,
+        ),
+        Target(
+            name="tensorrt",
+            description="NVIDIA TensorRT: explicit, symmetric quantization",
+            forms=frozenset({"float", "static", "w4", "fp16"}),
+            placement="inputs",
+            activation_type="int8",
+            symmetries=("symmetric", "power-of-two"),
+            block_sizes=(64, 128),
+            block_operators=frozenset({"Gemm", "MatMul"}),
+            integer_bias=False,
+        ),
+        Target(
+            name="qnn",
+            description="Qualcomm's NPU, through ONNX Runtime's QNN provider",
+            forms=frozenset({"static", "int16"}),
+            placement="everywhere",
+            per_channel=frozenset({"Conv", "ConvTranspose"}),
+            fixed_outputs={("Sigmoid", 16): (1 / 65536, 0), ("Tanh", 16): (1 / 32768, 32768)},
+            forbidden_operators=frozenset({"If", "Loop", "GRU"}),
+        ),
+        Target(
+            name="nnapi",
+            description="Android's NNAPI, through ONNX Runtime's NNAPI provider",
+            forms=frozenset({"float", "static"}),
+            per_channel=frozenset({"Conv"}),
+            fixed_outputs={
+                ("Sigmoid", 8): (1 / 256, 0),
+                ("Softmax", 8): (1 / 256, 0),
+                ("Tanh", 8): (1 / 128, 128),
+            },
+            static_shapes=True,
+        ),
+    )
+}
