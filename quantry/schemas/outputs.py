@@ -1,6 +1,8 @@
 """How a recipe says to judge a model: budgets, overrides for some outputs, and timing."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 
 class Budget(BaseModel):
@@ -8,23 +10,64 @@ class Budget(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    sqnr_db: float | None = None
-    cosine: float | None = Field(None, ge=-1, le=1)
-    agreement: float | None = Field(None, ge=0, le=1)
-    accuracy_drop: float | None = Field(None, ge=-1, le=1)
-    kl: float | None = Field(None, ge=0)
+    sqnr_db: float | None = Field(None, description="Floor of signal over noise, in decibels.")
+    cosine: float | None = Field(None, ge=-1, le=1, description="Floor of cosine similarity.")
+    agreement: float | None = Field(
+        None, ge=0, le=1, description="Floor of the share of decisions that stay the same."
+    )
+    accuracy_drop: float | None = Field(
+        None, ge=-1, le=1, description="Ceiling of the accuracy lost: 0.01 is one point."
+    )
+    kl: float | None = Field(
+        None, ge=0, description="Ceiling of the mean Kullback-Leibler divergence, in nats."
+    )
+
+
+class Boxes(BaseModel):
+    """How to read a detector, for agreement by intersection over union."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    layout: Literal["dense", "dense-objectness", "list", "separate"] = Field(
+        "dense",
+        description="What follows a box's four numbers: class scores (`dense`), an objectness and "
+        "class scores, a score and a class (`list`), or nothing (`separate`).",
+    )
+    scores: str | None = Field(None, description="With `separate`: the output with the scores.")
+    classes: str | None = Field(None, description="With `separate`: the output with class numbers.")
+    format: Literal["cxcywh", "xyxy", "xywh"] | None = Field(
+        None, description="By default `cxcywh` with a score a class, and `xyxy` with one a box."
+    )
+    axis: Literal[-1, -2] | None = Field(None, description="The axis that one box lies along.")
+    class_count: int | None = Field(
+        None, ge=1, description="For heads with masks or key points after the class scores."
+    )
+    activation: Literal["sigmoid", "softmax"] | None = Field(
+        None, description="For scores that are logits. `softmax` drops the last, empty, class."
+    )
+    threshold: float = Field(0.25, ge=0, le=1, description="The least score of a detection.")
+    iou: float = Field(0.5, gt=0, le=1, description="The least overlap of two that agree.")
+
+    @model_validator(mode="after")
+    def _names_go_with_separate(self) -> Self:
+        if self.layout == "separate" and self.scores is None:
+            raise ValueError("layout `separate` needs `scores`, the output that holds the scores")
+        if self.layout != "separate" and (self.scores or self.classes):
+            raise ValueError("`scores` and `classes` name other outputs: set layout `separate`")
+        return self
 
 
 class OutputRule(BaseModel):
-    """Overrides for the outputs whose names match."""
+    """Overrides for the outputs whose names match. For each field, the last match wins."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    name: str
-    ignore: bool = False
-    budget: Budget | None = None
-    class_axis: int | None = None
-    mask: str | None = None
+    name: str = Field(description="An output's name, or a shell glob.")
+    ignore: bool | None = Field(None, description="Neither measure nor judge it.")
+    budget: Budget | None = Field(None, description="Replaces the recipe's limits, key by key.")
+    class_axis: int | None = Field(None, description="The axis that holds one score a class.")
+    mask: str | None = Field(None, description="An input that is not 0 at positions that count.")
+    boxes: Boxes | None = None
 
 
 class Benchmark(BaseModel):
@@ -33,4 +76,4 @@ class Benchmark(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     threads: int = Field(1, ge=1, le=1024)
-    shapes: dict[str, list[int]] = {}
+    shapes: dict[str, list[Annotated[int, Field(ge=0)]]] = {}
