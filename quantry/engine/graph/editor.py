@@ -1,0 +1,160 @@
+"""The few edits that every rewrite is made of."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import onnx_ir as ir
+
+from quantry.engine.arrays import Array
+from quantry.engine.graph.inspect import is_op, subgraphs, values
+
+Operands = Sequence[ir.Value | Array | None]
+"""A node's inputs. Arrays become initializers."""
+
+
+def claim(name: str, taken: set[str]) -> str:
+    """The name, numbered if it is in use."""
+    free, count = name, 1
+    while free in taken:
+        count += 1
+        free = f"{name}_{count}"
+    taken.add(free)
+    return free
+
+
+class Editor:
+    """Edits one model, keeping names unique and removing whatever an edit leaves unread.
+
+    New names derive from the tensor being computed, never from a counter, so a rewrite in one
+    place does not change the names in another. New constants go to the main graph.
+    """
+
+    def __init__(self, model: ir.Model) -> None:
+        self.model = model
+        self._value_names = {v.name or "" for graph in model.graphs() for v in values(graph)}
+        self._node_names = {node.name or "" for node in model.graph.all_nodes()}
+
+    @property
+    def opset(self) -> int:
+        return self.model.opset_imports.get("", 0)
+
+    def nodes(self, *op_types: str) -> Iterator[ir.Node]:
+        """Today's nodes of these types, or of all, subgraphs included, unless removed meanwhile."""
+        for node in list(self.model.graph.all_nodes()):
+            if node.graph is not None and (not op_types or is_op(node, *op_types)):
+                yield node
+
+    def fresh(self, name: str) -> str:
+        return claim(name, self._value_names)
+
+    def constant(self, array: Array, name: str) -> ir.Value:
+        value = ir.Value(name=self.fresh(name))
+        self.store(value, ir.tensor(array, name=value.name))
+        return value
+
+    def store(self, value: ir.Value, tensor: ir.TensorProtocol) -> None:
+        """Make a value without a producer an initializer of the main graph."""
+        value.const_value = tensor
+        value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(list(tensor.shape))
+        self.model.graph.initializers.add(value)
+
+    def add(
+        self, before: ir.Node, op_type: str, inputs: Operands, name: str = "", **attributes: Any
+    ) -> ir.Value:
+        """Insert a node with one output, and return that. A prefix on `op_type` is its domain."""
+        assert before.graph is not None
+        node = self.node(op_type, inputs, name or f"{before.outputs[0].name}_{op_type}", attributes)
+        before.graph.insert_before(before, node)
+        return node.outputs[0]
+
+    def node(
+        self, op_type: str, inputs: Operands, name: str, attributes: dict[str, Any]
+    ) -> ir.Node:
+        """A node that is in no graph yet."""
+        output = ir.Value(name=self.fresh(name))
+        node = ir.Node("", "", [], outputs=[output], name=claim(name, self._node_names))
+        self.rewrite(node, op_type, inputs, **attributes)
+        return node
+
+    def rewrite(self, node: ir.Node, op_type: str, inputs: Operands, **attributes: Any) -> None:
+        """Compute the node's outputs another way. It keeps its name and theirs."""
+        node.domain, _, node.op_type = op_type.rpartition(".")
+        if node.domain:
+            self.model.opset_imports.setdefault(node.domain, 1)
+        node.attributes.clear()
+        set_attributes(node, **attributes)
+        former = node.inputs
+        node.resize_inputs(len(inputs))
+        for index, item in enumerate(inputs):
+            node.replace_input_with(index, self._as_value(item, node, index))
+        self.release(*former)
+
+    def set_input(self, node: ir.Node, index: int, item: ir.Value | Array | None) -> None:
+        """Change one input. Other readers of the old one, a shared weight say, are untouched."""
+        node.resize_inputs(max(len(node.inputs), index + 1))
+        former = node.inputs[index]
+        value = self._as_value(item, node, index)
+        node.replace_input_with(index, value)
+        was_stored = former is not None and former.is_initializer()
+        self.release(former)
+        if former and value and value is not item and was_stored and not former.is_initializer():
+            value.name = former.name
+
+    def replace(self, old: ir.Value, new: ir.Value) -> None:
+        """Make the readers of a node's output read an equal value that is computed earlier."""
+        node = old.producer()
+        assert node is not None
+        if not old.is_graph_output():
+            old.replace_all_uses_with(new)
+            self.release(old)
+        elif new.producer() and new.graph is old.graph and not new.is_graph_output():
+            self.succeed(old, new)
+        elif len(node.outputs) == 1:
+            # A graph's output needs a producer of its own in that graph.
+            for reader, index in old.uses():
+                reader.replace_input_with(index, new)
+            self.rewrite(node, "Identity", [new])
+        else:
+            self.succeed(old, self.add(node, "Identity", [new]))
+
+    def succeed(self, old: ir.Value, new: ir.Value) -> None:
+        """Give `new` the name, the description and the readers of `old`."""
+        new.name, new.type, new.shape = old.name, old.type, old.shape
+        new.doc_string = old.doc_string
+        new.metadata_props.update(old.metadata_props)
+        old.replace_all_uses_with(new, replace_graph_outputs=True)
+        self.release(old)
+
+    def release(self, *candidates: ir.Value | None) -> None:
+        """Remove those values that nothing reads, and then whatever only they needed."""
+        pending = list(candidates)
+        while pending:
+            value = pending.pop()
+            if value is None or _is_read(value) or value.is_graph_input():
+                continue
+            node = value.producer()
+            if value.is_initializer():
+                assert value.graph is not None and value.name is not None
+                del value.graph.initializers[value.name]
+            elif node and node.graph is not None and not any(map(_is_read, node.outputs)):
+                for body in subgraphs(node):
+                    pending += body.outputs
+                    body.outputs.clear()
+                pending += node.inputs
+                node.graph.remove(node, safe=True)
+
+    def _as_value(
+        self, item: ir.Value | Array | None, node: ir.Node, index: int
+    ) -> ir.Value | None:
+        if item is None or isinstance(item, ir.Value):
+            return item
+        return self.constant(item, f"{node.name}_input{index}")
+
+
+def set_attributes(node: ir.Node, **attributes: Any) -> None:
+    for attr in ir.convenience.convert_attributes(attributes):
+        node.attributes[attr.name] = attr
+
+
+def _is_read(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()

@@ -1,0 +1,116 @@
+"""Questions about a graph. Nothing here edits one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from quantry.engine.arrays import Array
+
+_RANDOM = frozenset(
+    {"Bernoulli", "Multinomial"}
+    | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+
+
+def constant(value: ir.Value | None) -> Array | None:
+    """The contents of an initializer or a Constant node: a view, so never write to it."""
+    if value is None:
+        return None
+    tensor = value.const_value
+    if tensor is None and is_op(value.producer(), "Constant"):
+        tensor = ir.convenience.get_const_tensor(value)
+    return None if tensor is None else tensor.numpy()
+
+
+def is_random(model: ir.Model) -> bool:
+    """Whether two runs on the same inputs may differ."""
+    bodies = [model.graph, *model.functions.values()]
+    return any(draws_randomly(node) for body in bodies for node in body.all_nodes())
+
+
+def draws_randomly(node: ir.Node) -> bool:
+    if is_op(node, "Dropout") and (training := operand(node, 2)) is not None:
+        return scalar(training) != 0
+    return is_op(node, *_RANDOM)
+
+
+def is_op(node: ir.Node | None, *op_types: str) -> bool:
+    """Whether the node is one of these standard operators."""
+    return node is not None and node.op_type in op_types and node.domain == ""
+
+
+def operand(node: ir.Node, index: int) -> ir.Value | None:
+    """An optional input, which may be left blank or left out."""
+    return node.inputs[index] if index < len(node.inputs) else None
+
+
+def source(node: ir.Node, index: int = 0) -> ir.Value:
+    """An input that the operator requires."""
+    value = node.inputs[index]
+    assert value is not None
+    return value
+
+
+def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
+    found = node.attributes.get(name)
+    return default if found is None else found.value
+
+
+def scalar(value: ir.Value | None) -> float | None:
+    """The number in a constant of one element."""
+    array = constant(value)
+    return float(array.item()) if array is not None and array.size == 1 else None
+
+
+def is_close(value: ir.Value | None, expected: float) -> bool:
+    found = scalar(value)
+    return found is not None and abs(found - expected) <= 1e-5 * abs(expected)
+
+
+def integers(node: ir.Node, name: str, index: int) -> list[int] | None:
+    """A list such as `axes`, which is an attribute in early opsets and an input in later ones."""
+    found = attribute(node, name, constant(operand(node, index)))
+    return None if found is None else [int(item) for item in np.ravel(found)]
+
+
+def rank(value: ir.Value) -> int | None:
+    return None if value.shape is None else len(value.shape)
+
+
+def made_by(value: ir.Value | None, *op_types: str) -> ir.Node | None:
+    """The value's producer, if it is one of these operators."""
+    node = None if value is None else value.producer()
+    return node if is_op(node, *op_types) else None
+
+
+def only_reader(value: ir.Value, *op_types: str) -> ir.Node | None:
+    """The one node that sees the value, if it is in the same graph and one of any types given."""
+    readers = value.consumers()
+    if len(readers) != 1 or value.is_graph_output() or readers[0].graph is not value.graph:
+        return None
+    return readers[0] if not op_types or is_op(readers[0], *op_types) else None
+
+
+def either_order(node: ir.Node | None) -> list[tuple[ir.Value, ir.Value]]:
+    """The operands of a commutative node, both ways round; nothing where there is no node."""
+    if node is None:
+        return []
+    return [(source(node, 0), source(node, 1)), (source(node, 1), source(node, 0))]
+
+
+def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
+    for attr in node.attributes.values():
+        if attr.type == ir.AttributeType.GRAPH:
+            yield attr.as_graph()
+        elif attr.type == ir.AttributeType.GRAPHS:
+            yield from attr.as_graphs()
+
+
+def values(graph: ir.Graph) -> Iterator[ir.Value]:
+    """What the graph itself defines, without its subgraphs."""
+    yield from graph.inputs
+    yield from (value for value in graph.initializers.values() if not value.is_graph_input())
+    for node in graph:
+        yield from node.outputs

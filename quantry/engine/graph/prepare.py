@@ -1,0 +1,47 @@
+"""From the model as uploaded to the float model that is profiled and quantized."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import onnx_ir as ir
+
+from quantry.engine.arrays import Feed
+from quantry.engine.context import Context
+from quantry.engine.graph.agreement import Witness
+from quantry.engine.graph.deduplicate import deduplicate
+from quantry.engine.graph.editor import Editor
+from quantry.engine.graph.normalise import normalised
+from quantry.engine.graph.opset import convert
+from quantry.engine.graph.shapes import infer_shapes
+from quantry.engine.graph.simplify import simplify
+from quantry.engine.graph.widen import widen
+
+Step = Callable[[Editor], object]
+
+_OPTIONAL: tuple[Step, ...] = (deduplicate,)
+
+
+def prepare(model: ir.Model, probes: Sequence[Feed], context: Context, opset: int = 21) -> ir.Model:
+    """A copy of the model that computes the same, in the form that quantizes and runs best.
+
+    The probes decide nothing unless a rewrite goes wrong: then fewer are applied, with a warning.
+    """
+    essential: tuple[Step, ...] = (widen, partial(convert, version=opset), simplify)
+    witness = Witness(model, probes, context.scratch)
+    for steps, left_out in (
+        (essential + _OPTIONAL, "Layers were not fused before quantizing"),
+        (essential, "The model keeps its opset, its float types and its constant expressions"),
+    ):
+        prepared = _apply(model, steps)
+        if (objection := witness.objection(prepared)) is None:
+            return prepared
+        context.warn("rewrites_skipped", f"{left_out}, because {objection}.")
+    return _apply(model, ())
+
+
+def _apply(model: ir.Model, steps: Sequence[Step]) -> ir.Model:
+    editor = normalised(model)
+    for step in steps:
+        step(editor)
+    infer_shapes(editor.model)
+    return editor.model

@@ -1,0 +1,178 @@
+"""Shape inference, one node at a time, that can be trusted for rewriting.
+
+Only the sizes that a runtime enforces are believed: the numbers in the shapes of the model's
+inputs. Two axes get one symbol only when they are sure to be equal, whatever the model calls them.
+"""
+
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from quantry.engine.graph import contents
+from quantry.engine.graph.dimensions import Dim, Dims, product, quotient
+from quantry.engine.graph.inspect import attribute, is_op, operand, source, subgraphs
+from quantry.engine.graph.signatures import Inferred, infer_outputs, settings, small_constant
+
+_Partial = Sequence[Dim | None]
+
+
+def infer_shapes(model: ir.Model) -> "Shapes":
+    """Describe every value afresh. The model's inputs and outputs keep what they declare."""
+    shapes = Shapes(model)
+    shapes.walk(model.graph)
+    return shapes
+
+
+class Shapes:
+    def __init__(self, model: ir.Model) -> None:
+        self._model = model
+        self._dims: dict[ir.Value, Dims | None] = {}
+        self._contents: dict[ir.Value, Dims | None] = {}
+        self._inferred: dict[Hashable, Inferred] = {}
+        declared = [dim for value in model.graph.inputs for dim in _listed(value.shape) or ()]
+        ends = {dim for value in model.graph.outputs for dim in _listed(value.shape) or ()}
+        numbered = (f"size_{count}" for count in itertools.count())
+        self._symbols = (name for name in numbered if name not in declared and name not in ends)
+        usable = {d for d in declared if str(d).isidentifier() and declared.count(d) == 1}
+        for value in model.graph.inputs:
+            dims = _listed(value.shape)
+            self._dims[value] = self._complete(
+                dims and [dim if isinstance(dim, int) or dim in usable else None for dim in dims]
+            )
+
+    def dims(self, value: ir.Value | None) -> Dims | None:
+        if value is None:
+            return None
+        if value.const_value is not None:
+            return tuple(value.const_value.shape.numpy())
+        return self._dims.get(value)
+
+    def contents(self, value: ir.Value | None) -> Dims | None:
+        """The elements of a short integer vector, as far as they follow from shapes."""
+        if value is None:
+            return None
+        if (tensor := value.const_value) is None:
+            return self._contents.get(value)
+        short = len(tensor.shape) <= 1 and tensor.size <= contents.LONGEST
+        if short and (tensor.dtype in contents.INTEGERS or tensor.dtype == ir.DataType.BOOL):
+            return tuple(int(item) for item in np.ravel(tensor.numpy()))
+        return None
+
+    def walk(self, graph: ir.Graph, visit: Callable[[ir.Node], None] | None = None) -> None:
+        """Infer each node in turn. `visit` may then rewrite it, before its readers are inferred."""
+        for node in graph:
+            if bodies := list(subgraphs(node)):
+                for body in bodies:
+                    self._enter(node, body)
+                    self.walk(body, visit)
+                self._leave(node, bodies)
+            else:
+                self._infer(node)
+            if visit is not None:
+                visit(node)
+
+    def _infer(self, node: ir.Node) -> None:
+        shapes = [self.dims(value) for value in node.inputs]
+        # The layers of a network repeat, so most nodes have been seen before.
+        described = [value and (repr(value.type), small_constant(value)) for value in node.inputs]
+        key = settings(node), tuple(shapes), tuple(described)
+        if key not in self._inferred:
+            version = self._model.opset_imports.get(node.domain, 1)
+            self._inferred[key] = infer_outputs(node, version, shapes)
+        computed = self._computed_shape(node) if node.domain == "" else None
+        for value, (kind, shape) in zip(node.outputs, self._inferred[key], strict=True):
+            self._describe(value, kind, _listed(shape) if computed is None else computed)
+        dims = self.dims(node.outputs[0]) if node.outputs else None
+        if node.domain == "" and dims is not None and len(dims) <= 1:
+            if node.op_type == "Shape" and shapes[0] is not None:
+                found: Dims | None = shapes[0][attribute(node, "start") : attribute(node, "end")]
+            else:
+                found = contents.follow(node, [self.contents(value) for value in node.inputs])
+            self._contents[node.outputs[0]] = found
+
+    def _computed_shape(self, node: ir.Node) -> _Partial | None:
+        """The shape of an output that depends on another tensor's elements."""
+        match node.op_type:
+            case "ConstantOfShape":
+                return self.contents(source(node))
+            case "Range":
+                start, limit, step = (self.contents(value) for value in node.inputs)
+                counts = start == (0,) and step == (1,) and limit and isinstance(limit[0], str)
+                return limit if counts else None
+            case "Expand":
+                dims, target = self.dims(source(node)), self.contents(source(node, 1))
+                return None if dims is None or target is None else _broadcast(dims, target)
+            case "Reshape" if (target := self.contents(operand(node, 1))) is not None:
+                return _reshaped(self.dims(source(node)), target, attribute(node, "allowzero", 0))
+        return None
+
+    def _enter(self, node: ir.Node, body: ir.Graph) -> None:
+        """A body's inputs may change size from one iteration to the next."""
+        for index, value in enumerate(body.inputs):
+            if value.type is None and is_op(node, "Loop", "Scan"):
+                outer = operand(node, index)
+                value.type = outer and outer.type
+            self._dims[value] = self._complete(_rank_only(_listed(value.shape)))
+
+    def _leave(self, node: ir.Node, bodies: list[ir.Graph]) -> None:
+        for index, value in enumerate(node.outputs):
+            kind, dims = None, None
+            if is_op(node, "If"):
+                kind = bodies[0].outputs[index].type
+                one, other = (self.dims(body.outputs[index]) for body in bodies)
+                if one is not None and other is not None and len(one) == len(other):
+                    dims = [a if a == b else None for a, b in zip(one, other, strict=True)]
+            elif is_op(node, "Loop", "Scan"):
+                loop = node.op_type == "Loop"
+                carried = len(node.inputs) - (2 if loop else attribute(node, "num_scan_inputs"))
+                result = bodies[0].outputs[index + loop]
+                kind, dims = result.type, _rank_only(self.dims(result))
+                if dims is not None and index >= carried:
+                    dims = [None, *dims]
+            self._describe(value, kind, dims)
+
+    def _describe(
+        self, value: ir.Value, kind: ir.TypeProtocol | None, partial: _Partial | None
+    ) -> None:
+        self._dims[value] = dims = self._complete(partial)
+        if not (value.is_graph_output() and value.graph is self._model.graph):
+            value.type = kind or value.type
+            value.shape = None if dims is None or value.type is None else ir.Shape(dims)
+
+    def _complete(self, dims: _Partial | None) -> Dims | None:
+        if dims is None:
+            return None
+        return tuple(next(self._symbols) if dim is None else dim for dim in dims)
+
+
+def _listed(shape: ir.Shape | None) -> list[Dim | None] | None:
+    """Some exporters write -1 for a size that they do not know."""
+    if shape is None:
+        return None
+    return [(dim if dim >= 0 else None) if isinstance(dim, int) else dim.value for dim in shape]
+
+
+def _rank_only(dims: _Partial | None) -> list[Dim | None] | None:
+    return None if dims is None else [None] * len(dims)
+
+
+def _broadcast(first: Dims, second: Dims) -> _Partial:
+    pairs = itertools.zip_longest(reversed(first), reversed(second), fillvalue=1)
+    sizes = [{*pair} - {1} or {1} for pair in pairs][::-1]
+    return [
+        size.pop() if len(size) == 1 else next((d for d in size if isinstance(d, int)), None)
+        for size in sizes
+    ]
+
+
+def _reshaped(dims: Dims | None, target: Dims, allow_zero: bool) -> _Partial:
+    if dims is None:
+        return [None if size in (0, -1) else size for size in target]
+    copied = [
+        dims[axis] if size == 0 and not allow_zero and axis < len(dims) else size
+        for axis, size in enumerate(target)
+    ]
+    rest = quotient(product(dims), product(size for size in copied if size != -1))
+    return [rest if size == -1 else size for size in copied]

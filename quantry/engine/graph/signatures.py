@@ -1,0 +1,107 @@
+"""What an operator's schema says about the types and shapes of one node's outputs."""
+
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+from onnxruntime.capi import _pybind_state
+
+from quantry.engine.graph.dimensions import Dims
+
+Inferred = list[tuple[ir.TypeProtocol | None, ir.Shape | None]]
+
+_SMALL = 64
+"""Inference reads the constants that give axes, sizes and scales, and has no use for weights."""
+_SHAPE_KEEPING = frozenset(
+    {"BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding"}
+    | {"DequantizeLinear", "QuantizeLinear", "LayerNormalization", "SkipLayerNormalization"}
+    | {"SimplifiedLayerNormalization", "SkipSimplifiedLayerNormalization"}
+)
+
+
+@cache
+def schema_of(op_type: str, version: int, domain: str = "") -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(op_type, version, domain)
+    except onnx.defs.SchemaError:
+        return None
+
+
+def small_constant(value: ir.Value | None) -> Hashable | None:
+    """A key that is equal for equal small constants."""
+    tensor = None if value is None else value.const_value
+    if tensor is None or tensor.size > _SMALL or tensor.dtype == ir.DataType.STRING:
+        return None
+    return tensor.dtype, tuple(tensor.shape), tensor.tobytes()
+
+
+def settings(node: ir.Node) -> Hashable:
+    """A key that is equal for nodes that do the same thing to their inputs."""
+    attributes = [
+        (name, attr.value.tobytes() if attr.type == ir.AttributeType.TENSOR else repr(attr.value))
+        + (
+            (attr.value.dtype, str(attr.value.shape))
+            if attr.type == ir.AttributeType.TENSOR
+            else ()
+        )
+        for name, attr in sorted(node.attributes.items())
+    ]
+    return node.domain, node.op_type, tuple(attributes), tuple(bool(v.name) for v in node.outputs)
+
+
+def infer_outputs(node: ir.Node, version: int, shapes: Sequence[Dims | None]) -> Inferred:
+    schema = schema_of(node.op_type, version, node.domain)
+    if schema is None or schema.deprecated:
+        return _runtime_outputs(node, shapes)
+    types, data = {}, {}
+    for value, shape in zip(node.inputs, shapes, strict=True):
+        if value is not None and value.name:
+            described = ir.val(value.name, type=value.type)
+            described.shape = None if shape is None else ir.Shape(shape)
+            types[value.name] = ir.serde.serialize_value(described).type
+            if value.const_value is not None and small_constant(value):
+                data[value.name] = onnx.numpy_helper.from_array(value.const_value.numpy())
+    try:
+        found = onnx.shape_inference.infer_node_outputs(
+            schema,
+            ir.serde.serialize_node(node),
+            types,
+            data,
+            opset_imports=[onnx.helper.make_opsetid(node.domain, version)],
+        )
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        found = {}
+    protos = [found.get(value.name or "", onnx.TypeProto()) for value in node.outputs]
+    inferred: Inferred = [
+        (ir.serde.deserialize_type_proto_for_type(p), ir.serde.deserialize_type_proto_for_shape(p))
+        for p in protos
+    ]
+    return inferred if any(kind for kind, _ in inferred) else _runtime_outputs(node, shapes)
+
+
+@cache
+def _runtime_schemas() -> dict[tuple[str, str], Any]:
+    schemas = sorted(_pybind_state.get_all_operator_schema(), key=lambda s: s.since_version)
+    return {(schema.domain, schema.name): schema for schema in schemas}
+
+
+def _runtime_outputs(node: ir.Node, shapes: Sequence[Dims | None]) -> Inferred:
+    """ONNX Runtime's own operators expose no inference, but their type variables say enough."""
+    inferred: Inferred = [(None, None)] * len(node.outputs)
+    if (schema := _runtime_schemas().get((node.domain, node.op_type))) is None:
+        return inferred
+    allowed = {rule.type_param_str: rule.allowed_type_strs for rule in schema.type_constraints}
+    bound = {
+        formal.typeStr: value.type
+        for formal, value in zip(schema.inputs, node.inputs, strict=False)
+        if value is not None and value.type is not None
+    }
+    for index, formal in enumerate(schema.outputs[: len(node.outputs)]):
+        kind, choices = bound.get(formal.typeStr), allowed.get(formal.typeStr, [formal.typeStr])
+        if kind is None and len(choices) == 1 and choices[0].startswith("tensor("):
+            kind = ir.TensorType(ir.DataType[choices[0].removeprefix("tensor(")[:-1].upper()])
+        shape = shapes[0] if index == 0 and node.op_type in _SHAPE_KEEPING else None
+        inferred[index] = kind, None if shape is None else ir.Shape(shape)
+    return inferred
