@@ -1,14 +1,66 @@
 """How a recipe supplies inputs that the data does not hold as arrays."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from quantry.formats.limits import IMAGE_SIDE
+
+Fill = Literal["empty", "zeros", "ones", "positions"]
+Side = Annotated[int, Field(ge=1, le=IMAGE_SIDE)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+def _either_case(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_either_case)
+
+
+class ImageRule(BaseModel):
+    """How an image file becomes a tensor: resized, then `(pixel * scale - mean) / std`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    size: Side | tuple[Side, Side] | None = Field(
+        None, description="`[height, width]`, or one number for a square. By default the model's."
+    )
+    resize: Literal["stretch", "crop", "letterbox"] = "stretch"
+    crop_fraction: float = Field(
+        1, gt=0, le=1, description="The share that `crop` keeps: 0.875 is 'resize 256, crop 224'."
+    )
+    pad: int = Field(114, ge=0, le=255, description="The grey level of `letterbox` borders.")
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
+    color: Annotated[Literal["rgb", "bgr", "gray", "grey"], AnyCase] | None = Field(
+        None, description="By default `rgb`, or `gray` for a model that takes one channel."
+    )
+    scale: Positive | None = Field(
+        None, description="Multiplies pixels of 0 to 255: 0.00392156862745098 gives 0 to 1."
+    )
+    mean: float | list[float] = Field(0, description="One number, or one for each channel.")
+    std: Positive | list[Positive] = Field(1, description="One number, or one for each channel.")
+    layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = Field(
+        None, description="By default whichever fits the model's input."
+    )
 
 
 class InputRule(BaseModel):
-    """How to make the inputs whose names match."""
+    """How to make the inputs whose names match. The last match wins."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    name: str
-    fill: Literal["empty", "zeros", "ones", "positions"] | None = None
+    name: str = Field(description="An input's name, or a shell glob.")
+    fill: Fill | None = Field(None, description="What to feed where the data lacks the input.")
+    shape: list[Annotated[int, Field(ge=0)] | str] | None = Field(
+        None, description="Of a fill, in sizes and axis names, where the model leaves it open."
+    )
+    image: ImageRule | None = None
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        if (self.fill is None) == (self.image is None):
+            raise ValueError("an input takes either `fill` or `image`")
+        if self.shape is not None and self.fill is None:
+            raise ValueError("`shape` goes with `fill`; an image has `size`")
+        return self

@@ -1,0 +1,114 @@
+"""The sizes of free axes, worked out from the arrays at hand.
+
+Exporters name axes freely, and often wrongly: a mask that covers past and new tokens may be called
+`past_sequence_length + 1`, `total_sequence_length` or plain `sequence_length`. So the parts that
+inputs play in a sequence model count for more than the names of their axes.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from quantry.engine.data.signature import Input, Shape
+
+_CACHE = re.compile(r"past|cache", re.IGNORECASE)
+_TIME_AXIS_NAMES = ("past", "seq|len|time|token")
+
+
+def is_mask(each: Input) -> bool:
+    return "mask" in each.name.lower()
+
+
+def is_positions(each: Input) -> bool:
+    return each.fill == "positions" or (each.dtype.kind in "iu" and "position" in each.name.lower())
+
+
+def is_cache_flag(each: Input) -> bool:
+    """Such as `use_cache_branch`, which tells a merged decoder whether there is a past."""
+    return each.dtype.kind == "b" and bool(_CACHE.search(each.name))
+
+
+def is_cache(each: Input) -> bool:
+    named = bool(_CACHE.search(each.name)) and each.dtype.kind == "f" and len(each.dims or ()) > 2
+    return each.fill == "empty" or (named and not is_mask(each))
+
+
+def time_axis(cache: Input) -> int | None:
+    """The axis along which a cache grows."""
+    dims = cache.dims or ()
+    free = [axis for axis, dim in enumerate(dims) if not isinstance(dim, int)]
+    free = [axis for axis in free if axis != cache.batch_axis] or free
+    for pattern in _TIME_AXIS_NAMES:
+        for axis in free:
+            if re.search(pattern, str(dims[axis]), re.IGNORECASE):
+                return axis
+    return free[-1] if free else None
+
+
+def _of_encoder(each: Input) -> bool:
+    return "encoder" in each.name.lower()
+
+
+@dataclass(frozen=True)
+class Axes:
+    """What the known shapes say about the other inputs."""
+
+    named: Mapping[str, int]
+    batch: int | None
+    sequence: int | None
+    """The number of new tokens."""
+    past: int | None
+    """The number of tokens in the cache."""
+
+    @classmethod
+    def of(cls, shapes: Mapping[str, Shape], inputs: Mapping[str, Input]) -> "Axes":
+        """The earlier of two shapes that disagree counts."""
+        known = [(inputs[name], shape) for name, shape in shapes.items() if shape]
+        plain = [(each, shape) for each, shape in known if not is_cache(each)]
+        named: dict[str, int] = {}
+        for each, shape in sorted(known, key=lambda pair: (is_cache(pair[0]), is_mask(pair[0]))):
+            for dim, size in zip(each.dims or (), shape, strict=False):
+                if isinstance(dim, str):
+                    named.setdefault(dim, size)
+        pasts = (
+            shape[axis]
+            for each, shape in known
+            if is_cache(each) and not _of_encoder(each) and (axis := time_axis(each)) is not None
+        )
+        past = next(pasts, None)
+        batches = (
+            shape[each.batch_axis]
+            for each, shape in known
+            if len(shape) > 1 or (each.dims and not each.fixed_batch)
+        )
+        tokens = [(each, shape) for each, shape in plain if len(shape) > 1 and not is_mask(each)]
+        tokens.sort(key=lambda pair: (_of_encoder(pair[0]), pair[0].dtype.kind not in "iu"))
+        sequence = next((shape[0 if each.batch_axis == 1 else 1] for each, shape in tokens), None)
+        return cls(named, next(batches, None), sequence, past)
+
+    def size(self, each: Input, axis: int) -> int | None:
+        """None if nothing at hand says."""
+        dims = each.dims or ()
+        dim = dims[axis]
+        if isinstance(dim, int):
+            return dim
+        if is_cache(each) and axis == time_axis(each) and not _of_encoder(each):
+            return self.past
+        is_last = axis == len(dims) - 1
+        if self.sequence is not None and self._spans_past(each, axis):
+            return (self.past or 0) + self.sequence
+        if dim in self.named:
+            return self.named[dim]
+        if is_positions(each) and is_last:
+            return self.sequence
+        if axis == each.batch_axis:
+            return self.batch
+        if not is_cache(each) and (each.dtype.kind in "biu" or is_mask(each)):
+            return None if _of_encoder(each) else self.sequence
+        return None
+
+    def _spans_past(self, each: Input, axis: int) -> bool:
+        dims = each.dims or ()
+        if self.past is None or _of_encoder(each) or axis == 0:
+            return False
+        return (is_mask(each) and axis == len(dims) - 1) or "+" in str(dims[axis])

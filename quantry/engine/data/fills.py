@@ -1,0 +1,84 @@
+"""Making the inputs that the data lacks, as the recipe says, in shapes that suit each sample."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from quantry.engine.arrays import Array, Feed
+from quantry.engine.data.axes import Axes, is_cache, time_axis
+from quantry.engine.data.signature import Input, Shape
+from quantry.errors import InputError
+from quantry.formats import limits
+from quantry.formats.wording import shape_text
+
+
+def filled(given: Feed, inputs: Mapping[str, Input]) -> Feed:
+    """The whole feed, in the model's order."""
+    lacking = [each for name, each in inputs.items() if each.fill and name not in given]
+    if not lacking:
+        return given
+    shapes = {name: array.shape for name, array in given.items()}
+    feed = dict(given)
+    # Caches first: masks and positions depend on their length.
+    for group in (filter(is_cache, lacking), (each for each in lacking if not is_cache(each))):
+        axes = Axes.of(shapes, inputs)
+        for each in group:
+            shapes[each.name] = _shape(each, axes)
+            feed[each.name] = fill_values(each, shapes[each.name], axes.past or 0)
+    return {name: feed[name] for name in inputs if name in feed}
+
+
+def fill_values(each: Input, shape: Shape, past: int) -> Array:
+    check_size(each, shape)
+    if each.fill == "positions":
+        return positions(each, shape, past)
+    if each.dtype.kind == "O":
+        return np.full(shape, "", object)
+    return np.full(shape, each.fill == "ones", each.dtype)
+
+
+def positions(each: Input, shape: Shape, past: int) -> Array:
+    """Count along the sequence, from the end of the cache."""
+    if not shape:
+        return np.array(past, each.dtype)
+    axis = 0 if len(shape) == 2 and each.batch_axis == 1 else len(shape) - 1
+    counted = np.arange(past, past + shape[axis]).reshape(-1, *[1] * (len(shape) - 1 - axis))
+    return np.broadcast_to(counted, shape).astype(each.dtype, order="C")
+
+
+def check_size(each: Input, shape: Shape) -> None:
+    if math.prod(size or 1 for size in shape) * each.dtype.itemsize > limits.SAMPLE_BYTES:
+        raise InputError(
+            "too_large",
+            f"The shape {shape_text(shape)} of {each.name!r} is past the limit of "
+            f"{limits.SAMPLE_BYTES:,} bytes for one input.",
+        )
+
+
+def _shape(each: Input, axes: Axes) -> Shape:
+    if each.dims is None:
+        raise _unresolved(each, "the model does not declare its shape")
+    sizes = [axes.size(each, axis) for axis in range(len(each.dims))]
+    if each.fill == "empty" and 0 not in each.dims:
+        axis = time_axis(each)
+        if axis is None:
+            raise InputError(
+                "invalid_fill",
+                f"The input {each.name!r} cannot be `empty`, because its shape is fixed at "
+                f"{shape_text(each.dims)}. Fill it with `zeros`.",
+            )
+        sizes[axis] = 0
+    for dim, size in zip(each.dims, sizes, strict=True):
+        if size is None:
+            axis_name = f"the axis {dim!r}" if dim else "a free axis"
+            raise _unresolved(each, f"no other input sets {axis_name} of {shape_text(each.dims)}")
+    return tuple(size or 0 for size in sizes)
+
+
+def _unresolved(each: Input, reason: str) -> InputError:
+    return InputError(
+        "invalid_fill",
+        f"Cannot fill {each.name!r}: {reason}. Give its entry in the recipe's `inputs` a `shape`, "
+        'such as `["batch", 4, 0, 64]`, or put the input in the data.',
+    )

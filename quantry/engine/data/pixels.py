@@ -1,0 +1,145 @@
+"""Turning a picture into the tensor that an input takes, as the recipe says."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from quantry.engine.arrays import Array
+from quantry.engine.data.signature import Dim, Input, fits
+from quantry.errors import InputError
+from quantry.formats.wording import shape_text
+from quantry.schemas.inputs import ImageRule
+
+EXAMPLE = {
+    "size": [224, 224],
+    "resize": "crop",
+    "scale": 1 / 255,
+    "mean": [0.485, 0.456, 0.406],
+    "std": [0.229, 0.224, 0.225],
+}
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """An image rule, completed from the input's declaration and checked against it."""
+
+    input: Input
+    rule: ImageRule
+    size: tuple[int, int] | None
+    """Height and width. None keeps each picture's own."""
+    channels: int
+    channels_first: bool
+
+    @classmethod
+    def of(cls, each: Input, rule: ImageRule) -> "Preparation":
+        dims = (None,) * 4 if each.dims is None else each.dims
+        if len(dims) not in (3, 4) or each.dtype.kind not in "iuf":
+            raise _refusal(each, "it is not a tensor of numbers with three or four axes")
+        dims = dims[-3:]
+        last_only = dims[2] in (1, 3) and dims[0] not in (1, 3)
+        first = rule.layout == "nchw" if rule.layout else not last_only
+        depth, *sides = dims if first else (dims[2], *dims[:2])
+        grey = rule.color in ("gray", "grey") if rule.color else depth == 1
+        size = (rule.size, rule.size) if isinstance(rule.size, int) else rule.size or _fixed(sides)
+        if size is None and any(isinstance(side, int) for side in sides):
+            raise _refusal(each, "only one side is fixed, so the recipe has to give a `size`")
+        preparation = cls(each, rule, size, 1 if grey else 3, first)
+        height, width = size or (1, 1)
+        made = (preparation.channels, height, width)
+        made = made if first else (height, width, preparation.channels)
+        if not fits(made, dims):
+            raise _refusal(
+                each,
+                f"the recipe makes images of {shape_text(made)}. Check `size`, which is "
+                "[height, width], `color` and `layout`",
+            )
+        preparation._check_normalisation()
+        return preparation
+
+    def pixels(self, picture: Image.Image) -> Array:
+        """Bytes in the input's shape: a quarter the size of the finished tensor."""
+        picture = self._resized(picture.convert("L" if self.channels == 1 else "RGB"))
+        array = np.atleast_3d(np.asarray(picture))
+        if self.rule.color == "bgr":
+            array = array[..., ::-1]
+        if self.channels_first:
+            array = array.transpose(2, 0, 1)
+        return array if len(self.input.dims or ()) == 3 else array[np.newaxis]
+
+    def normalised(self, pixels: Array) -> Array:
+        shape = (-1, 1, 1) if self.channels_first else (-1,)
+        precision = np.result_type(self.input.dtype, np.float32)
+        mean = np.array(self.rule.mean, precision).reshape(shape)
+        std = np.array(self.rule.std, precision).reshape(shape)
+        values: Array = (pixels.astype(precision) * (self.rule.scale or 1) - mean) / std
+        return values
+
+    def _resized(self, picture: Image.Image) -> Image.Image:
+        if self.size is None:
+            return picture
+        height, width = self.size
+        method = Image.Resampling[self.rule.interpolation.upper()]
+        if self.rule.resize == "stretch":
+            return picture.resize((width, height), method)
+        ratios = (width / picture.width, height / picture.height)
+        if self.rule.resize == "letterbox":
+            inner = [max(1, round(side * min(ratios))) for side in picture.size]
+            canvas = Image.new(picture.mode, (width, height), (self.rule.pad,) * self.channels)
+            corner = ((width - inner[0]) // 2, (height - inner[1]) // 2)
+            canvas.paste(picture.resize((inner[0], inner[1]), method), corner)
+            return canvas
+        # The same pixels as resizing and then cropping, without making the part that is cut off.
+        zoom = max(ratios) / self.rule.crop_fraction
+        left, right = _centred(picture.width, width, zoom)
+        top, bottom = _centred(picture.height, height, zoom)
+        return picture.resize((width, height), method, box=(left, top, right, bottom))
+
+    def _check_normalisation(self) -> None:
+        rule = self.rule
+        for name, values in (("mean", rule.mean), ("std", rule.std)):
+            if isinstance(values, list) and len(values) not in (1, self.channels):
+                reason = f"`{name}` has {len(values)} values for {self.channels} channels"
+                raise _refusal(self.input, reason)
+        if rule.scale == 255:
+            reason = f"`scale` multiplies pixels, so to divide by 255 it must be {1 / 255}"
+            raise _refusal(self.input, reason)
+        in_pixel_units = np.max(np.abs(rule.mean)) > 1 or np.max(rule.std) > 1
+        if rule.scale is None and self.input.dtype.kind == "f" and not in_pixel_units:
+            raise _refusal(
+                self.input,
+                f"the recipe has no `scale`. Pixels run from 0 to 255: give {1 / 255} if the "
+                "model, `mean` and `std` expect 0 to 1, or 1 to leave them as they are",
+            )
+
+
+def upright(picture: Image.Image) -> Image.Image:
+    """As a viewer shows it: turned as its EXIF tag says, with eight bits a channel."""
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white
+        return Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    return picture.convert("RGBA") if picture.mode == "P" else picture
+
+
+def example_rule(name: str) -> str:
+    return json.dumps([{"name": name, "image": EXAMPLE}])
+
+
+def _centred(side: int, kept: int, zoom: float) -> tuple[float, float]:
+    """Where the middle `kept` pixels of the zoomed side lie in the original."""
+    zoomed = max(kept, int(side * zoom + 1e-6))
+    start = round((zoomed - kept) / 2)
+    return start * side / zoomed, (start + kept) * side / zoomed
+
+
+def _fixed(sides: list[Dim]) -> tuple[int, int] | None:
+    height, width = sides
+    return (height, width) if isinstance(height, int) and isinstance(width, int) else None
+
+
+def _refusal(each: Input, reason: str) -> InputError:
+    return InputError(
+        "invalid_image_rule",
+        f"Cannot prepare images for {each.name!r}, which takes {shape_text(each.dims)}: {reason}.",
+    )

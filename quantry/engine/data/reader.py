@@ -1,0 +1,115 @@
+"""Opening a dataset of any format as samples that a model takes."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+
+from quantry.engine.arrays import Feed
+from quantry.engine.context import Context
+from quantry.engine.data.array_files import read_npz, read_npz_files, read_test_data
+from quantry.engine.data.batches import Runs, no_samples, runs_of_records, runs_of_stacks, sentence
+from quantry.engine.data.casts import cast, type_name
+from quantry.engine.data.fills import filled
+from quantry.engine.data.image_files import read_images
+from quantry.engine.data.json_files import read_json
+from quantry.engine.data.keys import by_input
+from quantry.engine.data.samples import Sample, Samples
+from quantry.engine.data.signature import Input, model_inputs
+from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset, Spool
+from quantry.formats.archives import Member, open_archive
+from quantry.formats.datasets import inspect_dataset
+from quantry.formats.wording import listed
+from quantry.schemas.inputs import InputRule
+
+
+def open_samples(
+    path: Path, model: ir.Model, rules: Sequence[InputRule], context: Context
+) -> Samples:
+    """Every sample is read and checked once here, so that reading it later cannot be refused."""
+    inputs = model_inputs(model, rules)
+    dataset = _read(path.absolute(), inputs, context)
+    runs = _runs(dataset, inputs, context)
+
+    def read(position: int) -> Sample:
+        arrays, where = runs.load(position), sentence(runs.name(position))
+        for name, finish in dataset.finish.items():
+            arrays[name] = finish(arrays[name])
+        given = {
+            name: cast(arrays[name], each, where, dataset.typed)
+            for name, each in inputs.items()
+            if name in arrays
+        }
+        return Sample(filled(given, inputs), None if LABELS in inputs else arrays.get(LABELS))
+
+    positions = range(runs.count)
+    return Samples(read, positions, [_digest(read(position).feed) for position in positions])
+
+
+def _read(path: Path, inputs: Mapping[str, Input], context: Context) -> Dataset:
+    kind = inspect_dataset(path).format
+    spool = Spool(context.scratch)
+    if kind == "npy":
+        return Dataset.of_stacks({UNNAMED: spool.add_npy(Member.of_file(path, UNNAMED), UNNAMED)})
+    if kind == "json":
+        return read_json(path, inputs, spool)
+    with open_archive(path, "dataset") as members:
+        if kind == "onnx-test-data":
+            return read_test_data(members, inputs, spool)
+        readers = {"npz": read_npz, "npz-files": read_npz_files, "images": read_images}
+        return readers[kind](members, inputs, spool, context)
+
+
+def _runs(dataset: Dataset, inputs: Mapping[str, Input], context: Context) -> Runs:
+    records: dict[str, Arrays] = {}
+    extra: dict[str, None] = {}
+    for name, arrays in dataset.records.items():
+        records[name], unused = by_input(arrays, inputs, sentence(name))
+        extra.update(dict.fromkeys(unused))
+    if extra:
+        message = f"The model has no input for {listed(extra)} in the data, so that is ignored."
+        context.warn("extra_keys", message)
+    if LABELS not in inputs:
+        _drop_unusable_labels(list(records.values()), context)
+    if dataset.typed:
+        _note_casts(list(records.values()), inputs, context)
+    if dataset.stacked:
+        runs = runs_of_stacks(*records.values(), inputs, context)
+    else:
+        runs = runs_of_records(records, inputs, context)
+    if not runs.count:
+        raise no_samples()
+    return runs
+
+
+def _drop_unusable_labels(records: list[Arrays], context: Context) -> None:
+    labels = [arrays[LABELS] for arrays in records if LABELS in arrays]
+    if any(array.dtype.kind not in "biuf" for array in labels):
+        reason = "they are not numbers. Give each class's index"
+    elif 0 < len(labels) < len(records):
+        reason = f"only {len(labels)} of {len(records)} samples have them"
+    else:
+        return
+    context.warn("labels_ignored", f"The labels are ignored, because {reason}.")
+    for arrays in records:
+        arrays.pop(LABELS, None)
+
+
+def _note_casts(records: list[Arrays], inputs: Mapping[str, Input], context: Context) -> None:
+    for name, each in inputs.items():
+        stored = {arrays[name].dtype for arrays in records if name in arrays}
+        for source in sorted(set(map(type_name, stored)) - {type_name(each.dtype)}):
+            message = f"The data's {name!r} was cast from {source} to {type_name(each.dtype)}."
+            context.warn("input_cast", message)
+
+
+def _digest(feed: Feed) -> str:
+    """Saved profiles record these, so what goes into one must never change."""
+    digest = hashlib.sha256()
+    for name, array in sorted(feed.items()):
+        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
+        is_text = array.dtype.hasobject
+        digest.update(json.dumps(array.tolist()).encode() if is_text else array.tobytes())
+    return digest.hexdigest()

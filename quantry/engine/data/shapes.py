@@ -1,0 +1,85 @@
+"""How an array's axes map to those that an input declares, where only one way does."""
+
+from dataclasses import dataclass
+
+from quantry.engine.data.signature import Input, Shape, fits
+from quantry.errors import InputError
+from quantry.formats.wording import shape_text
+
+
+@dataclass(frozen=True)
+class Reading:
+    shape: Shape
+    """The same elements, with axes of size one added or dropped."""
+    batched: bool
+    """True: the first axis is the model's batch axis, of any length. False: it counts runs."""
+
+
+def read_stack(shape: Shape, expected: Input) -> Reading:
+    """For an array that holds every sample."""
+    dims = expected.dims
+    if dims is None:
+        return Reading(shape, batched=True)
+    if shape[:1] == (1,) and _is_batch(shape[1:], expected):
+        return Reading(shape[1:], batched=True)
+    if shape and fits(shape[1:], dims):
+        return Reading(shape, batched=False)
+    return Reading(_as_batch(shape, expected, "The data"), batched=True)
+
+
+def read_sample(shape: Shape, expected: Input, where: str) -> Shape:
+    """For one sample's array. The result may still differ from a fixed batch size."""
+    if expected.takes(shape):
+        return shape
+    if shape[:1] == (1,) and expected.takes(shape[1:]):
+        return shape[1:]
+    if expected.takes((1, *shape)):
+        return (1, *shape)
+    return _as_batch(shape, expected, where)
+
+
+def _is_batch(shape: Shape, expected: Input) -> bool:
+    dims = expected.dims or ()
+    return bool(shape and dims) and expected.batch_axis == 0 and fits(shape[1:], dims[1:])
+
+
+def _as_batch(shape: Shape, expected: Input, where: str) -> Shape:
+    if _is_batch(shape, expected):
+        return shape
+    # No batch axis, or none for a single channel, as with grey images.
+    ones = [0, *(axis for axis, dim in enumerate(expected.dims or ()) if dim == 1)]
+    candidates = {(*shape[:axis], 1, *shape[axis:]) for axis in ones}
+    readings = sorted(each for each in candidates if _is_batch(each, expected))
+    if len(readings) == 1:
+        return readings[0]
+    if readings:
+        fix = f"It could mean {' or '.join(map(shape_text, readings))}: save it with every axis."
+    else:
+        fix = _fix(shape, expected)
+    raise InputError(
+        "shape_mismatch",
+        f"{where} gives {expected.name!r} the shape {shape_text(shape)}, but the model takes "
+        f"{shape_text(expected.dims)}. {fix}",
+    )
+
+
+def _fix(shape: Shape, expected: Input) -> str:
+    dims = expected.dims or ()
+    if len(dims) == 4 and len(shape) >= 3:
+        a, b, c = shape[-3:]
+        if fits((c, a, b), dims[1:]):
+            return (
+                "The data has channels last (NHWC) and the model wants them first (NCHW): "
+                "transpose it with `numpy.moveaxis(array, -1, -3)`."
+            )
+        if fits((b, c, a), dims[1:]):
+            return (
+                "The data has channels first (NCHW) and the model wants them last (NHWC): "
+                "transpose it with `numpy.moveaxis(array, -3, -1)`."
+            )
+    if expected.batch_axis != 0 or not dims:
+        return (
+            "Its first axis is not the batch, so save each sample as the model takes it, under "
+            f"keys like `0/{expected.name}`."
+        )
+    return "Prepare the samples as you do for inference."

@@ -1,0 +1,132 @@
+"""Arrays that stay on disk until a sample is read.
+
+They are read, not mapped: mapped pages count as resident, and would grow with the samples.
+"""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from quantry.engine.arrays import Array
+from quantry.engine.data.signature import Shape
+from quantry.formats.archives import Member
+from quantry.formats.npy import read_header
+
+LABELS = "labels"
+UNNAMED = "arr_0"
+"""What NumPy calls an array that was saved without a name."""
+
+_CHUNK_BYTES = 1 << 20
+_TRANSPOSE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class StoredArray:
+    """Elements in C order, somewhere in a file."""
+
+    path: Path
+    offset: int
+    dtype: np.dtype[Any]
+    shape: Shape
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def reshaped(self, shape: Shape) -> "StoredArray":
+        return replace(self, shape=shape)
+
+    def rows(self, start: int, count: int) -> "StoredArray":
+        offset = self.offset + start * math.prod(self.shape[1:]) * self.dtype.itemsize
+        return StoredArray(self.path, offset, self.dtype, (count, *self.shape[1:]))
+
+    def row(self, index: int) -> "StoredArray":
+        return self.rows(index, 1).reshaped(self.shape[1:])
+
+    def load(self) -> Array:
+        data = bytearray(self.bytes)
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            if file.readinto(data) != len(data):
+                raise OSError(f"{self.path} was cut short while it was in use")
+        return np.ndarray(self.shape, self.dtype, data)
+
+
+Arrays = dict[str, StoredArray]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Arrays under the user's keys, not yet fitted to the model."""
+
+    records: dict[str, Arrays]
+    """By a name that messages can use, such as "sample '3'" or "line 7"."""
+    stacked: bool = False
+    """There is one record, with the samples along the first axis of its arrays."""
+    typed: bool = True
+    """False where the format has numbers but no number types, so that a cast is no news."""
+    finish: dict[str, Callable[[Array], Array]] = field(default_factory=dict)
+    """What is still to be done to the stored values of some inputs."""
+
+    @classmethod
+    def of_stacks(cls, arrays: Arrays, typed: bool = True) -> "Dataset":
+        return cls({"the data": arrays}, stacked=True, typed=typed)
+
+
+class Spool:
+    """A scratch file for whatever cannot be read in place: compressed, parsed or decoded data."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="samples-", dir=scratch))
+        self._path = self.folder / "arrays"
+
+    def add(self, array: Array) -> StoredArray:
+        return self._append([array.tobytes()], array.dtype, array.shape)
+
+    def add_npy(self, member: Member, name: str, in_place: bool = True) -> StoredArray:
+        with member.open() as stream:
+            header = read_header(stream, member.size, name)
+            start = member.offset() if in_place else None
+            if start is None:
+                stored = self._append(_chunks(stream), header.dtype, header.shape)
+            else:
+                stored = StoredArray(member.file, start + stream.tell(), header.dtype, header.shape)
+                if member.entry:  # a zip's checksum is checked only by reading to the end
+                    for _ in _chunks(stream):
+                        pass
+            if stream.tell() < member.size and member.entry:
+                raise EOFError(f"{name!r} is shorter than the zip says")
+        if header.fortran_order and stored.bytes and len(stored.shape) > 1:
+            return self._append(_in_c_order(stored), stored.dtype, stored.shape)
+        return stored
+
+    def _append(self, chunks: Iterable[bytes], dtype: np.dtype[Any], shape: Shape) -> StoredArray:
+        with self._path.open("ab") as file:
+            offset = file.tell()
+            file.writelines(chunks)
+        return StoredArray(self._path, offset, dtype, shape)
+
+
+def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: stream.read(_CHUNK_BYTES), b"")
+
+
+def _in_c_order(stored: StoredArray) -> Iterator[bytes]:
+    """Transpose an array saved in Fortran order, as pandas gives them, a few rows at a time."""
+    rows, *rest = stored.shape
+    columns = math.prod(rest)
+    by_column = stored.reshaped((columns, rows))
+    row_step = max(1, _TRANSPOSE_BYTES // (columns * stored.dtype.itemsize))
+    column_step = max(1, _TRANSPOSE_BYTES // (rows * stored.dtype.itemsize))
+    for row in range(0, rows, row_step):
+        slabs = (
+            by_column.rows(column, min(column_step, columns - column)).load()
+            for column in range(0, columns, column_step)
+        )
+        block = np.concatenate([slab[:, row : row + row_step].copy() for slab in slabs])
+        yield block.reshape(*reversed(rest), -1).T.tobytes()

@@ -1,0 +1,104 @@
+"""Which kind of dataset a file or folder is, and the refusals that need no model."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from quantry.errors import InputError
+from quantry.formats.archives import Member, open_archive
+from quantry.formats.contents import ADVICE, HEAD_BYTES, identify, identify_file, refuse_mistake
+from quantry.formats.npy import read_header
+from quantry.formats.wording import listed
+
+ArchiveFormat = Literal["npz", "npz-files", "onnx-test-data", "images"]
+Format = Literal["npy", "json", ArchiveFormat]
+
+TEST_DATA_INPUT = re.compile(r"(?P<sample>(.*/)?test_data_set_\d+)/input_(?P<index>\d{1,6})\.pb")
+
+_ARCHIVE_FORMATS: dict[str, ArchiveFormat] = {"npy": "npz", "zip": "npz-files", "image": "images"}
+_MEMBERS_INSPECTED = 2000
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    format: Format
+    """`npz` is any zip or folder of .npy files, and `json` includes JSON Lines."""
+
+
+def inspect_dataset(path: Path) -> DatasetInfo:
+    """Check a dataset in bounded time and memory. Its samples are checked when a job reads them."""
+    content = "zip" if path.is_dir() else identify_file(path, "dataset")
+    if content == "zip":
+        with open_archive(path, "dataset") as members:
+            return DatasetInfo(_archive_format(members))
+    if content == "npy":
+        _check_array(Member.of_file(path, "arr_0"))
+        return DatasetInfo("npy")
+    if content == "json":
+        _check_json_ending(path)
+        return DatasetInfo("json")
+    if content == "onnx":
+        raise _model_as_dataset()
+    if content == "image":
+        raise InputError(
+            "not_a_dataset", "The dataset is a single image. Send a zip or folder of many images."
+        )
+    raise InputError(
+        "not_a_dataset",
+        "The dataset is not .npz, .npy, a zip, JSON (which starts with `[`) or JSON Lines "
+        f"(whose lines start with `{{`). {ADVICE['dataset']}",
+    )
+
+
+def _archive_format(members: list[Member]) -> ArchiveFormat:
+    if not members:
+        raise InputError("no_samples", f"The dataset holds no samples. {ADVICE['dataset']}")
+    if any(TEST_DATA_INPUT.fullmatch(member.name) for member in members):
+        return "onnx-test-data"
+    spread = members[:: 1 + len(members) // _MEMBERS_INSPECTED]
+    contents = [identify(member.head()) for member in spread]
+    # The commonest wins, so that `labels.npy` among photographs does not decide.
+    commonest = max(_ARCHIVE_FORMATS, key=contents.count)
+    if commonest not in contents:
+        if "onnx" in contents:
+            raise _model_as_dataset()
+        refuse_mistake(members[0].head(), "dataset", f"{members[0].name!r} in the dataset")
+        raise InputError(
+            "no_samples",
+            "The dataset holds no .npy, .npz, JPEG or PNG files and no `test_data_set_N` folders, "
+            f"only {listed(member.name for member in members)}. {ADVICE['dataset']}",
+        )
+    for member, content in zip(spread, contents, strict=True):
+        if content == commonest == "npy":
+            _check_array(member)
+    return _ARCHIVE_FORMATS[commonest]
+
+
+def _check_array(member: Member) -> None:
+    with member.open() as stream:
+        read_header(stream, member.size, member.name.removesuffix(".npy"))
+
+
+def _check_json_ending(path: Path) -> None:
+    with path.open("rb") as file:
+        encoding = json.detect_encoding(file.read(HEAD_BYTES))
+        size = path.stat().st_size
+        file.seek(max(0, size - HEAD_BYTES))
+        # In UTF-16 and UTF-32 a bracket is still its ASCII byte, beside zeros.
+        ending = file.read().rstrip(b" \t\r\n" if "8" in encoding else b" \t\r\n\0")
+    if ending and not ending.endswith((b"]", b"}")):
+        raise InputError(
+            "invalid_json",
+            "The dataset is JSON that is cut short or has text after its last sample: it must "
+            "end with `]` or `}`. Save it again with `json.dump`.",
+        )
+
+
+def _model_as_dataset() -> InputError:
+    return InputError(
+        "not_a_dataset",
+        "The dataset file holds an ONNX model. Send it as the model, and samples of its inputs "
+        "as the dataset.",
+    )
