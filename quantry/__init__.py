@@ -1,6 +1,32 @@
 """Quantry quantizes ONNX models and proves the result."""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from quantry.errors import InputError, QuantryError
+
+if TYPE_CHECKING:
+    from quantry.client import Client
+    from quantry.local import compare, profile, quantize
+    from quantry.schemas.recipe import Recipe
 
 # ONNX Runtime reads this when it is imported, and every path to that import starts here.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+__all__ = ["Client", "InputError", "QuantryError", "Recipe", "compare", "profile", "quantize"]
+
+_LAZY = {
+    "Client": "quantry.client",
+    "Recipe": "quantry.schemas.recipe",
+    "compare": "quantry.local",
+    "profile": "quantry.local",
+    "quantize": "quantry.local",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'quantry' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)

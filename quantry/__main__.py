@@ -1,0 +1,3 @@
+from quantry.cli.main import main
+
+main()

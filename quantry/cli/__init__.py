@@ -1,0 +1,1 @@
+"""The `quantry` command. Heavy imports wait until a command needs them."""

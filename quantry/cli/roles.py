@@ -1,0 +1,63 @@
+"""`serve`, `api` and `worker`."""
+
+import os
+import signal
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from typer import Option
+
+from quantry.cli.terminal import say
+from quantry.schemas.job import DeviceName
+
+
+def serve(
+    port: Annotated[
+        int, Option(envvar="QUANTRY_PORT", min=0, max=65535, help="0 takes any free port.")
+    ] = 8000,
+    data: Annotated[Path, Option(help="The folder that keeps the state.")] = Path("quantry-data"),
+) -> None:
+    """Run Redis, the API and a worker on loopback, until Ctrl-C."""
+    from quantry.cli.launcher import launch
+
+    signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGHUP) or signal.default_int_handler)
+    # A shell starts background commands with SIGINT ignored, and `kill -INT` should still work.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with launch(data, port) as service:
+            print(f"Quantry is serving at {service.url}", flush=True)
+            say(f"Its state is in {data.resolve()}. Ctrl-C stops it.")
+            service.supervise()
+    except KeyboardInterrupt:
+        say("Stopped.")
+
+
+def api(
+    host: Annotated[
+        str, Option(envvar="QUANTRY_HOST", help="Beyond loopback it needs QUANTRY_API_KEY.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(envvar="QUANTRY_PORT", min=1, max=65535)] = 8000,
+) -> None:
+    """Run the API alone, set up by QUANTRY_* variables."""
+    _become("api", QUANTRY_HOST=host, QUANTRY_PORT=str(port))
+
+
+def worker(
+    device: Annotated[
+        DeviceName, Option(envvar="QUANTRY_DEVICE", help="Whose jobs it takes.")
+    ] = "cpu",
+) -> None:
+    """Run a worker alone, set up by QUANTRY_* variables."""
+    _become("worker", QUANTRY_DEVICE=device)
+
+
+def _become(role: str, **variables: str) -> NoReturn:
+    from quantry.cli.launcher import ROLES
+    from quantry.settings import load_settings
+
+    os.environ.update(variables)
+    settings = load_settings()
+    if role == "api":
+        settings.check_exposure()
+    command = ROLES[role]
+    os.execv(command[0], command)

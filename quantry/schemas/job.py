@@ -1,0 +1,152 @@
+"""Asking for a job, and what the service says of one."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+
+from quantry.schemas.measurements import Reported
+from quantry.schemas.recipe import Recipe
+from quantry.schemas.report import Verdict
+from quantry.schemas.task import JobKind
+from quantry.schemas.upload import UploadKind
+
+DeviceName = Literal["cpu"]
+Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
+ENDED: tuple[Status, ...] = ("succeeded", "failed", "canceled")
+
+# The names of a job's artifacts.
+MODEL_FILE = "model.onnx"
+MODEL_ZIP = "model.zip"
+PROFILE_FILE = "profile.json"
+DUMP_FILE = "tensors.npz"
+
+UPLOAD_FIELDS: dict[str, UploadKind] = {
+    "model": "model",
+    "candidate": "model",
+    "dataset": "dataset",
+    "evaluation": "dataset",
+    "profile": "profile",
+}
+"""The fields of a request that hold an upload's id, with the kind that each takes."""
+
+Id = Annotated[str, Field(min_length=1, max_length=255)]
+Label = Annotated[str, Field(max_length=255)]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: Id = Field(description="The float model's id.")
+    recipe: Recipe = Recipe()
+    name: Label | None = None
+    tags: (
+        Annotated[list[Label], Field(max_length=64)]
+        | Annotated[dict[Label, Label], Field(max_length=64)]
+    ) = Field([], description="Labels, or keys with values. They come back as given.")
+    devices: list[DeviceName] = Field(["cpu"], min_length=1, max_length=16)
+    reuse: bool = Field(True, description="False: never answer from an earlier result.")
+
+
+class QuantizeRequest(_Request):
+    """Quantize a model and verify the result."""
+
+    kind: Literal["quantize"] = "quantize"
+    dataset: Id | None = Field(None, description="Samples to calibrate on.")
+    evaluation: Id | None = Field(None, description="By default part of `dataset` is held out.")
+    profile: Id | None = Field(None, description="Used instead of calibrating again.")
+
+
+class ProfileRequest(_Request):
+    """Record a model's statistics, as a profile that later jobs can use."""
+
+    kind: Literal["profile"] = "profile"
+    dataset: Id
+
+
+class CompareRequest(_Request):
+    """Judge a model made by any tool against the float one."""
+
+    kind: Literal["compare"] = "compare"
+    candidate: Id = Field(description="The other model's id.")
+    dataset: Id
+
+
+def _kind(request: Any) -> str:
+    if isinstance(request, dict):
+        return str(request.get("kind", "quantize"))
+    return getattr(request, "kind", "quantize")
+
+
+JobRequest = Annotated[
+    Annotated[QuantizeRequest, Tag("quantize")]
+    | Annotated[ProfileRequest, Tag("profile")]
+    | Annotated[CompareRequest, Tag("compare")],
+    Discriminator(
+        _kind,
+        custom_error_type="unknown_kind",
+        custom_error_message="`kind` should be 'quantize', 'profile' or 'compare'",
+    ),
+]
+
+
+class Artifact(Reported):
+    """A file that a job made, served at `/v1/jobs/{id}/artifacts/{name}`."""
+
+    name: str
+    size: int
+    sha256: str
+
+
+class JobError(Reported):
+    """Why a job failed."""
+
+    code: str
+    message: str
+    fault: Literal["input", "service"] = Field(
+        "service", description="With `input`, the same request will fail again."
+    )
+
+
+class JobEvent(Reported):
+    """Where a job stands."""
+
+    id: str
+    status: Status
+    progress: float = Field(description="The share of the work that is done, from 0 to 1.")
+    stage: str | None = Field(None, description="What a running job is doing.")
+
+
+class Job(JobEvent):
+    """A request, and what has become of it."""
+
+    version: int = 1
+    kind: JobKind
+    error: JobError | None = None
+    verdict: Verdict | None = Field(None, description="The report's.")
+    summary: str | None = Field(None, description="The report's.")
+    artifacts: list[Artifact] = []
+    name: str | None = None
+    tags: list[str] | dict[str, str] = []
+    model: str
+    candidate: str | None = None
+    dataset: str | None = None
+    evaluation: str | None = None
+    profile: str | None = Field(
+        None, description="The one that a `quantize` job was given, or that a `profile` job made."
+    )
+    recipe: dict[str, Any] = Field({}, description="As submitted; the report has it resolved.")
+    devices: list[str]
+    reuse: bool
+    attempt: int = Field(description="How often it has been started.")
+    worker: str | None = None
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    def uploads(self) -> dict[str, str]:
+        """The ids of the uploads that it names, by field."""
+        return {field: id for field in UPLOAD_FIELDS if (id := getattr(self, field))}
+
+    def artifact(self, *names: str) -> Artifact | None:
+        return next((artifact for artifact in self.artifacts if artifact.name in names), None)

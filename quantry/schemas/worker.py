@@ -1,0 +1,20 @@
+"""What a worker says of itself."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from quantry.schemas.measurements import Reported
+
+
+class Worker(Reported):
+    """A process that takes jobs."""
+
+    version: int = 1
+    id: str
+    devices: list[str]
+    concurrency: int = Field(description="How many jobs it runs at once.")
+    cores: int
+    memory_bytes: int
+    release: str = Field(description="Of Quantry.")
+    started_at: datetime
