@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from quantry.engine.data.signature import Input, Shape
 
 _CACHE = re.compile(r"past|cache", re.IGNORECASE)
+_POSITIONS = re.compile(r"position_?ids|cache_position|^positions$", re.IGNORECASE)
 _TIME_AXIS_NAMES = ("past", "seq|len|time|token")
 
 
@@ -20,17 +21,22 @@ def is_mask(each: Input) -> bool:
 
 
 def is_positions(each: Input) -> bool:
-    return each.fill == "positions" or (each.dtype.kind in "iu" and "position" in each.name.lower())
+    named = each.dtype.kind in "iu" and bool(_POSITIONS.search(each.name))
+    return each.fill == "positions" or named
 
 
 def is_cache_flag(each: Input) -> bool:
     """Such as `use_cache_branch`, which tells a merged decoder whether there is a past."""
-    return each.dtype.kind == "b" and bool(_CACHE.search(each.name))
+    return each.dtype.kind == "b" and bool(_CACHE.search(each.name)) and not is_mask(each)
 
 
 def is_cache(each: Input) -> bool:
-    named = bool(_CACHE.search(each.name)) and each.dtype.kind == "f" and len(each.dims or ()) > 2
-    return each.fill == "empty" or (named and not is_mask(each))
+    if each.fill == "empty":
+        return True
+    # The name alone is not enough: a forecaster's `past_values` are its main input.
+    has_heads = len(each.dims or ()) > 3 or "key" in each.name.lower()
+    named = bool(_CACHE.search(each.name)) and not is_mask(each)
+    return named and has_heads and each.dtype.kind == "f"
 
 
 def time_axis(cache: Input) -> int | None:
