@@ -7,18 +7,39 @@ import onnx_ir as ir
 
 from quantry.engine.arrays import Feed
 from quantry.engine.context import Context
+from quantry.engine.graph.activations import recognise_gelu, recognise_hard_swish
 from quantry.engine.graph.agreement import Witness
 from quantry.engine.graph.deduplicate import deduplicate
 from quantry.engine.graph.editor import Editor
+from quantry.engine.graph.fold_after import fold_after_layers
+from quantry.engine.graph.fold_before import fold_before_convolutions
+from quantry.engine.graph.gemm import normalise_gemms
 from quantry.engine.graph.normalise import normalised
+from quantry.engine.graph.norms import recognise_layer_norm
 from quantry.engine.graph.opset import convert
+from quantry.engine.graph.padding import fold_padding
 from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.graph.simplify import simplify
 from quantry.engine.graph.widen import widen
 
 Step = Callable[[Editor], object]
 
-_OPTIONAL: tuple[Step, ...] = (deduplicate,)
+
+def _describe(editor: Editor) -> None:
+    infer_shapes(editor.model)
+
+
+_OPTIONAL: tuple[Step, ...] = (
+    # Whole patterns first: the folds would take them apart.
+    recognise_layer_norm,
+    recognise_gelu,
+    recognise_hard_swish,
+    fold_padding,
+    _describe,
+    fold_after_layers,
+    fold_before_convolutions,
+    deduplicate,
+)
 
 
 def prepare(model: ir.Model, probes: Sequence[Feed], context: Context, opset: int = 21) -> ir.Model:
@@ -26,7 +47,12 @@ def prepare(model: ir.Model, probes: Sequence[Feed], context: Context, opset: in
 
     The probes decide nothing unless a rewrite goes wrong: then fewer are applied, with a warning.
     """
-    essential: tuple[Step, ...] = (widen, partial(convert, version=opset), simplify)
+    essential: tuple[Step, ...] = (
+        widen,
+        partial(convert, version=opset),
+        simplify,
+        normalise_gemms,
+    )
     witness = Witness(model, probes, context.scratch)
     for steps, left_out in (
         (essential + _OPTIONAL, "Layers were not fused before quantizing"),
