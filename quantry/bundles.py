@@ -1,5 +1,6 @@
 """Several files as one zip, which is how they cross HTTP: external data, folders of images."""
 
+import os
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -8,39 +9,42 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import Message
 
-from quantry.formats.models import inspect_model
+from quantry.formats.archives import open_archive
+from quantry.formats.models import open_model
 from quantry.schemas.job import MODEL_FILE
 from quantry.schemas.task import external_data_of
 
 
-def external_files(model: Path) -> list[str]:
-    """The data files that lie beside a model, relative to its folder."""
-    if zipfile.is_zipfile(model):
-        return []
-    return list(inspect_model(model, siblings=True).data_files)
+def external_files(model: Path) -> dict[str, Path]:
+    """The data files that lie beside a model, by their paths from its folder."""
+    with open_model(model, siblings=True) as files:
+        return {file.name: file.path for file in files.data.values() if file.path != model}
 
 
 def pack_model(model: Path, archive: Path) -> Path:
     """The model itself if it is one file, or else `archive`, filled with all of its files."""
-    names = external_files(model)
-    if not names:
-        return model
-    return _pack({MODEL_FILE: model} | {name: model.parent / name for name in names}, archive)
+    data = external_files(model)
+    return write_zip({MODEL_FILE: model} | data, archive) if data else model
 
 
 def pack_dataset(dataset: Path, archive: Path) -> Path:
     """The dataset itself if it is a file, or else `archive`, filled with the folder's files."""
     if not dataset.is_dir():
         return dataset
-    files = sorted(file for file in dataset.rglob("*") if file.is_file())
-    return _pack({file.relative_to(dataset).as_posix(): file for file in files}, archive)
+    with open_archive(dataset, "dataset") as members:
+        return write_zip({member.name: member.path for member in members}, archive)
 
 
-def _pack(members: dict[str, Path], archive: Path) -> Path:
+def write_zip(members: dict[str, Path], archive: Path) -> Path:
     with zipfile.ZipFile(archive, "w", strict_timestamps=False) as bundle:
         for name, file in members.items():
-            bundle.write(file, name)
+            bundle.write(file, readable_name(name))
     return archive
+
+
+def readable_name(name: str) -> str:
+    """A file's name as valid Unicode, whichever bytes the file system holds."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def unpack_model(archive: Path, output: Path) -> None:

@@ -63,10 +63,10 @@ class Client(Runner):
 
     def upload(self, kind: UploadKind, path: PathLike, *, name: str | None = None) -> Upload:
         """Send a file. A model's external data goes with it, and a dataset may be a folder."""
-        from quantry.bundles import pack_dataset, pack_model
+        from quantry.bundles import pack_dataset, pack_model, readable_name
 
         path = Path(path)
-        query = {"name": name or os.fsencode(path.name).decode(errors="replace")}
+        query = {"name": name or readable_name(path.name)}
         with tempfile.TemporaryDirectory() as folder:
             if kind != "profile":
                 pack = pack_model if kind == "model" else pack_dataset

@@ -149,4 +149,4 @@ def _inputs(task: Task) -> list[Path]:
             raise InputError("file_not_readable", f"Cannot read {path}. Check its permissions.")
         if not path.is_file() and not (path.is_dir() and path in (task.dataset, task.evaluation)):
             raise InputError("not_a_file", f"{path} is a folder or a pipe. Name a file.")
-    return files + [model.parent / name for model in models for name in external_files(model)]
+    return files + [file for model in models for file in external_files(model).values()]

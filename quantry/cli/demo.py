@@ -88,12 +88,12 @@ def _fetch(name: str) -> Path:
 
 def _write_samples(vocabulary: Path, path: Path) -> None:
     import numpy as np
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer, Truncation
 
-    tokenizer = Tokenizer.from_file(str(vocabulary))
-    tokenizer.enable_padding(length=_TOKENS)
-    tokenizer.enable_truncation(_TOKENS)
-    rows = tokenizer.encode_batch(sentences(_SAMPLES))
+    tokenizer = Tokenizer.from_file(vocabulary).compile()
+    rows = tokenizer.encode_batch(
+        sentences(_SAMPLES), padding=Padding(length=_TOKENS), truncation=Truncation(_TOKENS)
+    )
     np.savez(
         path,
         input_ids=np.array([row.ids for row in rows], np.int64),

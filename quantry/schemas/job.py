@@ -43,18 +43,20 @@ class _Request(BaseModel):
     tags: (
         Annotated[list[Label], Field(max_length=64)]
         | Annotated[dict[Label, Label], Field(max_length=64)]
-    ) = Field([], description="Labels, or keys with values. They come back as given.")
-    devices: list[DeviceName] = Field(["cpu"], min_length=1, max_length=16)
-    reuse: bool = Field(True, description="False: never answer from an earlier result.")
+    ) = Field(default=[], description="Labels, or keys with values. They come back as given.")
+    devices: list[DeviceName] = Field(default=["cpu"], min_length=1, max_length=16)
+    reuse: bool = Field(default=True, description="False: never answer from an earlier result.")
 
 
 class QuantizeRequest(_Request):
     """Quantize a model and verify the result."""
 
     kind: Literal["quantize"] = "quantize"
-    dataset: Id | None = Field(None, description="Samples to calibrate on.")
-    evaluation: Id | None = Field(None, description="By default part of `dataset` is held out.")
-    profile: Id | None = Field(None, description="Used instead of calibrating again.")
+    dataset: Id | None = Field(default=None, description="Samples to calibrate on.")
+    evaluation: Id | None = Field(
+        default=None, description="By default part of `dataset` is held out."
+    )
+    profile: Id | None = Field(default=None, description="Used instead of calibrating again.")
 
 
 class ProfileRequest(_Request):
@@ -104,7 +106,7 @@ class JobError(Reported):
     code: str
     message: str
     fault: Literal["input", "service"] = Field(
-        "service", description="With `input`, the same request will fail again."
+        default="service", description="With `input`, the same request will fail again."
     )
 
 
@@ -114,7 +116,7 @@ class JobEvent(Reported):
     id: str
     status: Status
     progress: float = Field(description="The share of the work that is done, from 0 to 1.")
-    stage: str | None = Field(None, description="What a running job is doing.")
+    stage: str | None = Field(default=None, description="What a running job is doing.")
 
 
 class Job(JobEvent):
@@ -123,19 +125,22 @@ class Job(JobEvent):
     version: int = 1
     kind: JobKind
     error: JobError | None = None
-    verdict: Verdict | None = Field(None, description="The report's.")
-    summary: str | None = Field(None, description="The report's.")
-    artifacts: list[Artifact] = []
+    verdict: Verdict | None = Field(default=None, description="The report's.")
+    summary: str | None = Field(default=None, description="The report's.")
+    artifacts: list[Artifact] = Field(default=[], description="The files that it made.")
     name: str | None = None
-    tags: list[str] | dict[str, str] = []
+    tags: list[str] | dict[str, str]
     model: str
     candidate: str | None = None
     dataset: str | None = None
     evaluation: str | None = None
     profile: str | None = Field(
-        None, description="The one that a `quantize` job was given, or that a `profile` job made."
+        default=None,
+        description="The one that a `quantize` job was given, or that a `profile` job made.",
     )
-    recipe: dict[str, Any] = Field({}, description="As submitted; the report has it resolved.")
+    recipe: dict[str, Any] = Field(
+        default={}, description="As submitted; the report has it resolved."
+    )
     devices: list[str]
     reuse: bool
     attempt: int = Field(description="How often it has been started.")

@@ -27,4 +27,6 @@ class Page(BaseModel, Generic[Item]):
     """Part of a list, newest first."""
 
     items: list[Item]
-    next_cursor: str | None = Field(None, description="The `cursor` of the next page, if any.")
+    next_cursor: str | None = Field(
+        default=None, description="The `cursor` of the next page, if any."
+    )

@@ -1,0 +1,205 @@
+"""Redis, the API and a worker as supervised children: what `quantry serve` runs."""
+
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import quote
+
+import httpx
+from redis import Redis, RedisError
+
+from quantry.cli.redis_server import find_redis, redis_command
+from quantry.cli.terminal import say
+from quantry.errors import InputError, QuantryError
+from quantry.lifetime import die_with_parent
+from quantry.settings import load_settings
+
+# With -P, a folder named `service` or `workers` in the working directory cannot shadow ours.
+ROLES = {
+    "api": [sys.executable, "-P", "-m", "service.api"],
+    "worker": [sys.executable, "-P", "-m", "workers.worker"],
+}
+
+_HOST = "127.0.0.1"
+_LONGEST_SOCKET_PATH = 100
+_START_SECONDS = 120
+_STOP_SECONDS = 8
+_STEADY_SECONDS = 5
+_POLL_SECONDS = 0.1
+
+
+@dataclass
+class Child:
+    """A process in a session of its own, so that Ctrl-C reaches only the launcher."""
+
+    name: str
+    command: list[str]
+    variables: dict[str, str]
+    scratch: Path
+    lock: int
+    process: "subprocess.Popen[bytes]" = field(init=False)
+    started: float = field(init=False)
+
+    def start(self) -> None:
+        # Its temporary files have a folder of their own, so that a killed one's can be cleared.
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        self.started = time.monotonic()
+        self.process = subprocess.Popen(
+            self.command,
+            env=os.environ | self.variables | {"TMPDIR": str(self.scratch)},
+            stdin=subprocess.DEVNULL,
+            stdout=sys.stderr,
+            pass_fds=[self.lock],
+            start_new_session=True,
+            preexec_fn=die_with_parent,
+        )
+
+    def revive(self) -> None:
+        """Start it again if it died, though not so often that a failing one spins."""
+        if self.process.poll() is not None and time.monotonic() > self.started + _STEADY_SECONDS:
+            say(f"Restarting {self.name}, which ended with status {self.process.returncode}.")
+            self._kill_group()
+            self.start()
+
+    def stop(self) -> None:
+        try:
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(_STOP_SECONDS)
+        finally:
+            self._kill_group()
+            self.process.wait()
+
+    def _kill_group(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+
+
+@dataclass(frozen=True)
+class Service:
+    url: str
+    children: list[Child]
+
+    def supervise(self) -> NoReturn:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            for child in self.children:
+                child.revive()
+
+
+@contextmanager
+def launch(data: Path, port: int) -> Iterator[Service]:
+    """A service that is ready for requests, and stopped on the way out."""
+    data = data.resolve()
+    children: list[Child] = []
+    with ExitStack() as stack:
+        lock = stack.enter_context(_locked(data))
+        port = _free_port(port)
+        own_redis = not os.environ.get("QUANTRY_REDIS_URL")
+        socket_path = stack.enter_context(_socket_path(data))
+        variables = {
+            "QUANTRY_HOST": _HOST,
+            "QUANTRY_PORT": str(port),
+            "QUANTRY_REDIS_URL": os.environ.get("QUANTRY_REDIS_URL")
+            or f"unix://{quote(str(socket_path))}",
+            "QUANTRY_STORAGE_URL": os.environ.get("QUANTRY_STORAGE_URL") or str(data / "storage"),
+        }
+        settings = load_settings(
+            redis_url=variables["QUANTRY_REDIS_URL"], storage_url=variables["QUANTRY_STORAGE_URL"]
+        )
+
+        def start(name: str, command: list[str]) -> None:
+            child = Child(name, command, variables, data / "tmp" / name, lock)
+            child.start()
+            stack.callback(child.stop)
+            children.append(child)
+
+        if own_redis:
+            (data / "redis").mkdir(exist_ok=True)
+            start("redis", redis_command(find_redis(), data / "redis", socket_path))
+            _await(lambda: _redis_answers(settings.redis_url), children, data)
+        elif not _redis_answers(settings.redis_url):
+            raise QuantryError("redis_unavailable", "No Redis answers at QUANTRY_REDIS_URL.")
+        for name, command in ROLES.items():
+            start(name, command)
+        url = f"http://{_HOST}:{port}"
+        with httpx.Client(base_url=url, trust_env=False) as api:
+            _await(lambda: _is_ready(api), children, data)
+        yield Service(url, children)
+
+
+@contextmanager
+def _locked(data: Path) -> Iterator[int]:
+    """The children inherit the lock, so it lasts as long as anything writes to the folder."""
+    try:
+        data.mkdir(parents=True, exist_ok=True, mode=0o700)
+        file = (data / "lock").open("w")
+    except OSError as error:
+        message = f"Cannot keep state in {data}: {error.strerror}. Choose another with --data."
+        raise InputError("bad_data_folder", message) from error
+    with file:
+        # The children of a launcher that was just killed take a moment to go.
+        for _ in range(10):
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(_POLL_SECONDS)
+        else:
+            message = f"Another service is using {data}. Stop it, or choose another with --data."
+            raise InputError("data_folder_in_use", message)
+        yield file.fileno()
+
+
+@contextmanager
+def _socket_path(data: Path) -> Iterator[Path]:
+    if len(os.fsencode(data / "redis.sock")) <= _LONGEST_SOCKET_PATH:
+        yield data / "redis.sock"
+        return
+    with tempfile.TemporaryDirectory(prefix="quantry-", dir="/tmp") as folder:
+        yield Path(folder, "redis.sock")
+
+
+def _free_port(port: int) -> int:
+    try:
+        with socket.create_server((_HOST, port)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        message = f"Cannot listen on port {port}: {reason}. Choose another with --port."
+        raise InputError("port_unavailable", message) from error
+
+
+def _await(ready: Callable[[], bool], children: list[Child], data: Path) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while not ready():
+        for child in children:
+            if child.process.poll() is not None:
+                log = data / "redis" / "redis.log" if child.name == "redis" else "the lines above"
+                raise QuantryError("start_failed", f"{child.name} did not start. See {log}.")
+        if time.monotonic() > deadline:
+            raise QuantryError("start_failed", f"Not ready after {_START_SECONDS} s.")
+        time.sleep(_POLL_SECONDS)
+
+
+def _redis_answers(url: str) -> bool:
+    with suppress(RedisError), Redis.from_url(url) as redis:
+        return bool(redis.ping())
+    return False
+
+
+def _is_ready(api: httpx.Client) -> bool:
+    with suppress(httpx.TransportError):
+        return api.get("/readyz").is_success
+    return False

@@ -1,0 +1,121 @@
+"""Handing jobs to workers, on leases. A Celery message names no job: it only wakes a worker."""
+
+import json
+import ssl
+from dataclasses import dataclass
+from typing import Any, cast, get_args
+from urllib.parse import parse_qs, urlsplit
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import Redis, RedisError
+
+from quantry.schemas.job import DeviceName, Job, JobError
+from quantry.settings import Settings
+from quantry.store.jobs import job_from
+from quantry.store.records import PROJECTS, Changes, key
+
+WAKE_TASK = "quantry.take_job"
+
+_WORKER_LOST = JobError(
+    code="worker_lost",
+    message="The job was interrupted three times, the last by the loss of its worker. "
+    "Check the workers' logs and memory, and submit it again.",
+)
+
+
+def queue_name(device: str) -> str:
+    return f"quantry:wake:{device}"
+
+
+def celery_app(redis_url: str) -> Celery:
+    app = Celery("quantry", set_as_current=False)
+    url = urlsplit(redis_url)
+    if url.scheme == "unix":
+        database = parse_qs(url.query).get("db", ["0"])[0]
+        redis_url = f"redis+socket://{url.netloc}{url.path}?virtual_host={database}"
+    app.conf.update(
+        broker_url=redis_url,
+        broker_use_ssl=url.scheme == "rediss" and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_channel_error_retry=True,
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_disable_prefetch=True,
+        worker_enable_remote_control=False,
+        worker_proc_alive_timeout=60,
+    )
+    return app
+
+
+@dataclass(frozen=True)
+class Lease:
+    """One attempt at a job. Each call answers whether the attempt was still the job's own."""
+
+    project: str
+    job: Job
+    seconds: float
+    _change: Changes
+
+    def renew(self, stage: str, progress: float) -> bool:
+        return self._call("heartbeat", round(self.seconds * 1000), stage, f"{progress:.3f}")
+
+    def succeed(self, result: dict[str, Any], report: str) -> bool:
+        """`result` holds the fields that the job gains."""
+        return self._call("succeed", json.dumps(result), report)
+
+    def fail(self, error: JobError) -> bool:
+        return self._call("fail", error.model_dump_json())
+
+    def interrupt(self, error: JobError) -> bool:
+        """Queue the job again, or fail it with `error` if this is its third interruption."""
+        return self._call("interrupt", error.model_dump_json())
+
+    def _call(self, function: str, *arguments: str | int) -> bool:
+        return bool(self._change(function, self.project, self.job.id, self.job.attempt, *arguments))
+
+
+class Queue:
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self.celery = celery_app(settings.redis_url)
+        self._redis = redis
+        self._change = Changes(redis)
+        self._lease_seconds = settings.lease_seconds
+
+    def wake(self) -> None:
+        """Send messages until there is one for each queued job, which also replaces lost ones."""
+        for device in get_args(DeviceName):
+            queues = [key(project, "queued", device) for project in self._projects()]
+            queued = sum(self._redis.zcard(queue) for queue in queues)
+            for _ in range(queued - self._redis.llen(queue_name(device))):
+                try:
+                    self.celery.send_task(WAKE_TASK, queue=queue_name(device))
+                except OperationalError as error:
+                    raise RedisError(error) from error
+
+    def claim(self, device: str, worker: str) -> Lease | None:
+        """The oldest queued job of the project that has waited longest for its turn."""
+        lease_ms = round(self._lease_seconds * 1000)
+        for project in self._projects():
+            if flat := self._change("claim", project, device, worker, lease_ms, PROJECTS, project):
+                job = job_from(dict(zip(flat[::2], flat[1::2], strict=True)))
+                return Lease(project, job, self._lease_seconds, self._change)
+        return None
+
+    def hand_back(self, worker: str) -> None:
+        """Queue a stopping worker's jobs again, with no interruption counted against them."""
+        for project in self._projects():
+            self._change("hand_back", project, worker)
+
+    def reap(self) -> list[str]:
+        """Take back the jobs whose leases ran out. Safe to run in several processes at once."""
+        server = self._redis.info("server")
+        if server["uptime_in_seconds"] <= self._lease_seconds:
+            return []  # no worker could renew its lease while Redis was down
+        error = _WORKER_LOST.model_dump_json()
+        return [id for project in self._projects() for id in self._change("reap", project, error)]
+
+    def _projects(self) -> list[str]:
+        return cast(list[str], self._redis.zrange(PROJECTS, 0, -1))

@@ -1,0 +1,81 @@
+"""Every error as `application/problem+json` (RFC 9457), with a stable code."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from redis import RedisError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from quantry.errors import InputError, QuantryError
+from quantry.schemas.problem import Problem, explain
+from quantry.store.blobs import StorageError
+from quantry.store.records import Conflict, NotFound
+
+MEDIA_TYPE = "application/problem+json"
+
+_CONTENT = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "The request is at fault.", "content": _CONTENT},
+    "5XX": {"description": "The service is at fault.", "content": _CONTENT},
+}
+
+_log = logging.getLogger(__name__)
+
+
+class Refusal(QuantryError):
+    """An error that only HTTP has."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.status = status
+
+
+def install(app: FastAPI) -> None:
+    expected = (QuantryError, HTTPException, RequestValidationError, ClientDisconnect)
+    for kind in (*expected, RedisError, OSError, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> JSONResponse:
+    match error:
+        case Refusal(status=401):
+            return _problem(401, error.code, error.message, {"WWW-Authenticate": "Bearer"})
+        case Refusal():
+            return _problem(error.status, error.code, error.message)
+        case NotFound():
+            return _problem(404, error.code, error.message)
+        case Conflict():
+            return _problem(409, error.code, error.message)
+        case InputError():
+            return _problem(422, error.code, error.message)
+        case RequestValidationError():
+            return _problem(422, "invalid_request", explain(error.errors()))
+        case ClientDisconnect():
+            return _problem(400, "incomplete_body", "The connection closed before the body's end.")
+        case HTTPException():
+            code = HTTPStatus(error.status_code).name.lower()
+            detail = f"{request.method} {request.url.path}: {error.detail}. /docs lists the calls."
+            return _problem(error.status_code, code, detail, error.headers)
+    _log.error("%s %r failed: %r", request.method, request.url.path, error)
+    match error:
+        case RedisError():
+            return _problem(503, "redis_unavailable", "Redis does not answer. Try again shortly.")
+        case StorageError() | OSError():
+            detail = "The service cannot use its storage, which may be full. Its log says more."
+            return _problem(503, "storage_unavailable", detail)
+    return _problem(500, "internal_error", "This is a bug in Quantry. The service's log says more.")
+
+
+def _problem(
+    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
+) -> JSONResponse:
+    # A message may quote the request, and JSON can spell half a surrogate pair, which UTF-8 cannot.
+    detail = detail.encode(errors="replace").decode()
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+    return JSONResponse(problem.model_dump(), status, headers, MEDIA_TYPE)

@@ -1,0 +1,94 @@
+"""Runs a worker: what `quantry worker` becomes."""
+
+import logging
+import os
+import secrets
+import socket
+import threading
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import psutil
+from celery import signals
+from redis import RedisError
+
+from quantry.schemas.worker import Worker
+from quantry.settings import Settings, load_settings
+from quantry.store import Store
+from quantry.store.queue import WAKE_TASK, celery_app, queue_name
+from workers.supervisor import supervise
+
+_LOG_FORMAT = "%(asctime)s worker %(levelname)s %(message)s"
+
+
+def take_job(worker_id: str) -> None:
+    """Runs in a pool process, which opens the stores itself: obstore does not survive a fork."""
+    settings = load_settings()
+    store = Store(settings)
+    with store.redis, suppress(RedisError):  # the reaper makes up for a wasted message
+        if lease := store.queue.claim(settings.device, worker_id):
+            supervise(lease, store, settings)
+
+
+class Presence(threading.Thread):
+    """Keeps a worker listed, and hands its jobs back when it is told to stop."""
+
+    def __init__(self, worker: Worker, settings: Settings) -> None:
+        super().__init__(daemon=True)
+        self.stopping = threading.Event()
+        self._worker = worker
+        self._store = Store(settings)
+        self._pause = settings.lease_seconds / 4
+
+    def run(self) -> None:
+        while not self.stopping.is_set():
+            with suppress(RedisError):
+                self._store.workers.announce(self._worker)
+            self.stopping.wait(self._pause)
+        # Each supervisor finds its lease gone, stops its engine and returns, so Celery can exit.
+        with suppress(RedisError):
+            self._store.workers.withdraw(self._worker.id)
+            self._store.queue.hand_back(self._worker.id)
+
+
+def main() -> None:
+    settings = load_settings()
+    worker = Worker(
+        id=f"{socket.gethostname()}-{secrets.token_hex(4)}",
+        devices=[settings.device],
+        concurrency=settings.concurrency,
+        cores=os.cpu_count() or 1,
+        memory_bytes=psutil.virtual_memory().total,
+        release=version("quantry"),
+        started_at=datetime.now(UTC),
+    )
+    presence = Presence(worker, settings)
+    app = celery_app(settings.redis_url)
+    app.task(name=WAKE_TASK)(lambda: take_job(worker.id))
+
+    def set_up_logging(**_: Any) -> None:
+        logging.basicConfig(format=_LOG_FORMAT)
+        logging.getLogger("workers").setLevel(logging.INFO)
+
+    signals.setup_logging.connect(set_up_logging)
+    signals.worker_ready.connect(lambda **_: presence.start(), weak=False)
+    signals.worker_shutting_down.connect(lambda **_: presence.stopping.set(), weak=False)
+    app.Worker(
+        hostname=f"quantry@{worker.id}",
+        queues=[queue_name(settings.device)],
+        pool_cls="prefork",
+        concurrency=settings.concurrency,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+        quiet=True,
+    ).start()
+    if presence.is_alive():
+        presence.stopping.set()
+        presence.join()
+
+
+if __name__ == "__main__":
+    main()
