@@ -1,0 +1,95 @@
+"""The integers that a QuantizeLinear or DequantizeLinear node maps a tensor to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from quantry.engine.arrays import Array
+from quantry.engine.graph.inspect import attribute, constant, operand, source
+
+_TYPES = (ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.INT16, ir.DataType.UINT16)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One scale and zero point for a whole tensor."""
+
+    scale: float
+    zero_point: int
+    dtype: ir.DataType
+
+    @property
+    def low(self) -> float:
+        return (int(self.dtype.min) - self.zero_point) * self.scale
+
+    @property
+    def high(self) -> float:
+        return (int(self.dtype.max) - self.zero_point) * self.scale
+
+    def operands(self) -> tuple[Array, Array]:
+        return np.array(self.scale, np.float32), np.array(self.zero_point, self.dtype.numpy())
+
+    def covers(self, low: float, high: float) -> bool:
+        """Whether nothing in the range is clipped by more than rounding would move it."""
+        return self.low - self.scale / 2 <= low and high <= self.high + self.scale / 2
+
+
+def grid_of(node: ir.Node | None) -> Grid | None:
+    """None unless the node has one constant float32 scale, and 8 or 16 bits."""
+    if node is None or (dtype := _integer_type(node)) not in _TYPES:
+        return None
+    scale, zero_point = constant(node.inputs[1]), _zero_point(node)
+    if scale is None or zero_point is None or scale.size != 1 or zero_point.size != 1:
+        return None
+    if dtype is None or scale.dtype != np.float32 or not scale.item() > 0:
+        return None
+    return Grid(scale.item(), int(zero_point.item()), dtype)
+
+
+def quantized(node: ir.Node, array: Array) -> Array | None:
+    """What a QuantizeLinear node makes of the array, per tensor, per axis or in blocks."""
+    dtype, parameters = _integer_type(node), _spread(node, array.shape)
+    if dtype is None or not dtype.is_integer() or parameters is None:
+        return None
+    scale, zero_point = parameters
+    codes = np.rint(array / scale).astype(np.float64) + zero_point
+    return np.asarray(np.clip(codes, dtype.min, dtype.max)).astype(np.int64).astype(dtype.numpy())
+
+
+def dequantized(node: ir.Node) -> Array | None:
+    """The output of a DequantizeLinear node whose inputs are all constant."""
+    codes = constant(source(node))
+    if codes is None or (parameters := _spread(node, codes.shape)) is None:
+        return None
+    scale, zero_point = parameters
+    return np.asarray((codes.astype(np.float64) - zero_point) * scale, scale.dtype)
+
+
+def _spread(node: ir.Node, shape: tuple[int, ...]) -> tuple[Array, Array] | None:
+    """The scale and the zero point, shaped to broadcast against the data."""
+    scale, zero_point = constant(node.inputs[1]), _zero_point(node)
+    if scale is None or zero_point is None:
+        return None
+    axis, block = attribute(node, "axis", 1), attribute(node, "block_size", 0)
+
+    def spread(array: Array) -> Array:
+        if array.size == 1:
+            return array.reshape(())
+        if block:
+            return array.take(np.arange(shape[axis]) // block, axis)
+        return array.reshape(-1, *[1] * (len(shape) - 1 - axis % len(shape)))
+
+    return spread(scale), spread(zero_point.astype(np.float64))
+
+
+def _zero_point(node: ir.Node) -> Array | None:
+    return constant(given) if (given := operand(node, 2)) else np.zeros(())
+
+
+def _integer_type(node: ir.Node) -> ir.DataType | None:
+    if given := operand(node, 2):
+        return given.dtype if given.const_value is None else given.const_value.dtype
+    if node.op_type == "DequantizeLinear":
+        return source(node).dtype
+    return ir.DataType(attribute(node, "output_dtype", 0) or ir.DataType.UINT8)

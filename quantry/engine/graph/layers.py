@@ -1,0 +1,239 @@
+"""The layers of a prepared model: its nodes that have weights, each seen as a matrix."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx_ir as ir
+
+from quantry.catalog.operators import OPERATORS, Operator
+from quantry.catalog.schemes import ACTIVATION_BITS, RUN_TIME_FORMS
+from quantry.engine.arrays import Array
+from quantry.engine.graph.inspect import attribute, constant, only_reader, operand, source
+from quantry.schemas.recipe import Form
+
+# A table or a lone vector this small is a setting, such as an anchor size, and not a weight.
+_FEWEST_STORED_VALUES = 256
+_FILLER = 1e30
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    """One constant operand. As a matrix, it has a column for each output channel."""
+
+    node: str
+    index: int
+    array: Array
+    order: tuple[int, ...]
+    """The transposition that puts the axes of the rows first, input channels innermost."""
+    row_axes: int
+    output: str
+    """The tensor that it computes, bias included."""
+    bias: Array | None = None
+    bias_node: str | None = None
+    """The Add that holds a MatMul's bias."""
+
+    @property
+    def ordered_shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape[axis] for axis in self.order)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows = math.prod(self.ordered_shape[: self.row_axes])
+        return rows, self.array.size // rows
+
+    def matrix(self) -> Array:
+        return self.array.transpose(self.order).reshape(self.shape)
+
+    def from_matrix(self, matrix: Array) -> Array:
+        return matrix.reshape(self.ordered_shape).transpose(np.argsort(self.order))
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a convolution slides over its input."""
+
+    kernel: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    pads: tuple[int, ...]
+    groups: int
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """What takes one form. Products that share an input, such as Q, K and V, are one layer."""
+
+    op: str
+    weights: tuple[Weight, ...]
+    forms: tuple[Form, ...]
+    input: str | None = None
+    """The activations that the rows multiply, where the layer is that simple."""
+    window: Window | None = None
+    table: Weight | None = None
+    """An embedding table that holds the same numbers, and is stored only once."""
+
+    @property
+    def name(self) -> str:
+        return self.weights[0].node
+
+    @property
+    def members(self) -> tuple[Weight, ...]:
+        return (*self.weights, self.table) if self.table else self.weights
+
+    @property
+    def nodes(self) -> list[str]:
+        return list(dict.fromkeys(weight.node for weight in self.members))
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.window.kernel) if self.window else 1
+
+    @property
+    def groups(self) -> int:
+        return self.window.groups if self.window else 1
+
+    @property
+    def channels(self) -> int:
+        """Of its input."""
+        return self.weights[0].shape[0] // self.taps * self.groups
+
+    @property
+    def size(self) -> int:
+        return sum(weight.array.size for weight in self.weights)
+
+
+def operator_of(node: ir.Node) -> Operator | None:
+    return OPERATORS.get(node.op_type) if node.domain == "" else None
+
+
+def is_float(value: ir.Value | None) -> bool:
+    return value is not None and value.dtype == ir.DataType.FLOAT
+
+
+def find_layers(
+    model: ir.Model, settings: Callable[[str], Hashable] = lambda _: None
+) -> list[Layer]:
+    """In the graph's order. Nodes share a layer only if their `settings` are equal."""
+    layers: dict[Hashable, Layer] = {}
+    for node in model.graph.all_nodes():
+        if (layer := _layer(node)) is None:
+            continue
+        shares = layer.input and not layer.window
+        key = (id(node.graph), layer.input, layer.op, settings(layer.name)) if shares else node.name
+        if earlier := layers.get(key):
+            layer = replace(earlier, weights=earlier.weights + layer.weights)
+        layers[key] = layer
+    return list(_with_ties(list(layers.values()), settings))
+
+
+def _layer(node: ir.Node) -> Layer | None:
+    operator = operator_of(node)
+    if operator is None:
+        return None
+    weights = [found for index in operator.weights if (found := _weight(node, operator, index))]
+    if not weights:
+        return None
+    forms, first = operator.forms, weights[0]
+    if operator.channel_axis is None:
+        if node.op_type == "LSTM" and (len(weights) < 2 or attribute(node, "layout")):
+            forms = _without(forms, *RUN_TIME_FORMS)
+        layer = Layer(node.op_type, tuple(weights), forms)
+        return layer if layer.size >= _FEWEST_STORED_VALUES else None
+
+    plain_bias = operator.bias is None or not operand(node, operator.bias) or first.bias is not None
+    if node.op_type == "Conv" and plain_bias:
+        return Layer("Conv", (first,), forms, source(node).name, _window(node, first))
+    is_product = first.index == 1 and first.array.ndim == 2 and not attribute(node, "transA")
+    unscaled = attribute(node, "alpha", 1) == 1 and attribute(node, "beta", 1) == 1
+    if operator.channel_axis == -1 and is_product and unscaled and plain_bias:
+        return Layer(node.op_type, (first,), forms, source(node).name)
+    if node.op_type != "ConvTranspose" and first.array.size < _FEWEST_STORED_VALUES:
+        return None
+    return Layer(node.op_type, (first,), _without(forms, *RUN_TIME_FORMS, *ACTIVATION_BITS))
+
+
+def _without(forms: tuple[Form, ...], *unwanted: Form) -> tuple[Form, ...]:
+    return tuple(form for form in forms if form not in unwanted)
+
+
+def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | None:
+    value = operand(node, index)
+    array = constant(value) if is_float(value) else None
+    if array is None or array.size == 0 or array.ndim == 0:
+        return None
+    if not -_FILLER < array.min() <= array.max() < _FILLER:  # a mask, or broken: not on any grid
+        return None
+    order, row_axes = _layout(node, index, array.ndim)
+    result = next(output for output in node.outputs if output.name)
+    weight = Weight(str(node.name), index, array, order, row_axes, str(result.name))
+    columns = (weight.shape[1],)
+    if operator.bias is not None:
+        bias = constant(operand(node, operator.bias))
+        return replace(weight, bias=bias) if bias is not None and bias.shape == columns else weight
+    is_product = node.op_type == "MatMul" and index == 1 and array.ndim == 2
+    if is_product and (add := only_reader(result, "Add")):
+        bias = constant(add.inputs[1 - add.inputs.index(result)])
+        if bias is not None and bias.shape == columns and np.abs(bias).max() < _FILLER:
+            return replace(weight, bias=bias, bias_node=add.name, output=str(add.outputs[0].name))
+    return weight
+
+
+def _layout(node: ir.Node, index: int, rank: int) -> tuple[tuple[int, ...], int]:
+    """The order of the axes that makes a weight a matrix, and how many of them are its rows."""
+    axes = range(rank)
+    if rank == 1:
+        return (0,), 1
+    if node.op_type == "Conv":
+        return (*axes[2:], 1, 0), rank - 1
+    if node.op_type in ("LSTM", "GRU", "RNN"):
+        return (2, 0, 1), 1
+    channel = rank - 1
+    if node.op_type == "ConvTranspose":
+        channel = 1
+    elif node.op_type == "Gather":
+        channel = attribute(node, "axis", 0) % rank
+    elif attribute(node, "transB") or (node.op_type == "MatMul" and index == 0):
+        channel = rank - 2
+    return (*(axis for axis in axes if axis != channel), channel), rank - 1
+
+
+def _window(node: ir.Node, weight: Weight) -> Window:
+    kernel = weight.array.shape[2:]
+    ones = (1,) * len(kernel)
+    dilations = tuple(attribute(node, "dilations", ones))
+    pads = tuple(attribute(node, "pads", (0, 0) * len(kernel)))
+    if attribute(node, "auto_pad", "").startswith("SAME"):
+        # The exact split depends on the input's size, and statistics do not need it.
+        pads = 2 * tuple(
+            (size - 1) * gap // 2 + 1 - size % 2
+            for size, gap in zip(kernel, dilations, strict=True)
+        )
+    strides = tuple(attribute(node, "strides", ones))
+    return Window(kernel, strides, dilations, pads, attribute(node, "group", 1))
+
+
+def _with_ties(layers: list[Layer], settings: Callable[[str], Hashable]) -> Iterator[Layer]:
+    """A table that is also a product's weight joins that product's layer."""
+    tables = [one for one in layers if one.op == "Gather" and one.weights[0].order == (1, 0)]
+    tied: dict[Layer, Layer] = {}
+    for table in tables:
+        for head in layers:
+            is_free_product = head.input and not head.window and head not in tied
+            if is_free_product and settings(head.name) == settings(table.name):
+                if len(head.weights) == 1 and _equal(head.weights[0], table.weights[0]):
+                    tied[head] = table
+                    break
+    for layer in layers:
+        if layer in tied:
+            yield replace(layer, table=tied[layer].weights[0])
+        elif layer not in tied.values():
+            yield layer
+
+
+def _equal(first: Weight, second: Weight) -> bool:
+    if first.shape != second.shape:
+        return False
+    ours, theirs = first.matrix(), second.matrix()
+    return np.array_equal(ours[0], theirs[0]) and np.array_equal(ours, theirs)
