@@ -18,7 +18,7 @@ from quantry.schemas.task import external_data_of
 def external_files(model: Path) -> dict[str, Path]:
     """The data files that lie beside a model, by their paths from its folder."""
     with open_model(model, siblings=True) as files:
-        return {file.name: file.path for file in files.data.values() if file.path != model}
+        return {data.name: data.file for data in files.data.values() if data.entry is None}
 
 
 def pack_model(model: Path, archive: Path) -> Path:
@@ -32,7 +32,7 @@ def pack_dataset(dataset: Path, archive: Path) -> Path:
     if not dataset.is_dir():
         return dataset
     with open_archive(dataset, "dataset") as members:
-        return write_zip({member.name: member.path for member in members}, archive)
+        return write_zip({member.name: member.file for member in members}, archive)
 
 
 def write_zip(members: dict[str, Path], archive: Path) -> Path:

@@ -66,12 +66,15 @@ def main() -> None:
     )
     presence = Presence(worker, settings)
     app = celery_app(settings.redis_url)
-    app.task(name=WAKE_TASK)(lambda: take_job(worker.id))
+
+    def wake() -> None:
+        take_job(worker.id)
 
     def set_up_logging(**_: Any) -> None:
         logging.basicConfig(format=_LOG_FORMAT)
         logging.getLogger("workers").setLevel(logging.INFO)
 
+    app.task(wake, name=WAKE_TASK)
     signals.setup_logging.connect(set_up_logging)
     signals.worker_ready.connect(lambda **_: presence.start(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: presence.stopping.set(), weak=False)

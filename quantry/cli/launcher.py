@@ -24,6 +24,8 @@ from quantry.cli.terminal import say
 from quantry.errors import InputError, QuantryError
 from quantry.lifetime import die_with_parent
 from quantry.settings import load_settings
+from quantry.store.records import CONNECTION_OPTIONS
+from quantry.store.workers import Workers
 
 # With -P, a folder named `service` or `workers` in the working directory cannot shadow ours.
 ROLES = {
@@ -132,8 +134,13 @@ def launch(data: Path, port: int) -> Iterator[Service]:
             _await(lambda: _redis_answers(settings.redis_url), children, data)
         elif not _redis_answers(settings.redis_url):
             raise QuantryError("redis_unavailable", "No Redis answers at QUANTRY_REDIS_URL.")
-        for name, command in ROLES.items():
-            start(name, command)
+        # The API comes last, so that whoever finds it ready also finds a worker.
+        with Redis.from_url(settings.redis_url, **CONNECTION_OPTIONS) as redis:
+            workers = Workers(redis, settings.lease_seconds)
+            earlier = workers.alive()
+            start("worker", ROLES["worker"])
+            _await(lambda: any(new not in earlier for new in workers.alive()), children, data)
+        start("api", ROLES["api"])
         url = f"http://{_HOST}:{port}"
         with httpx.Client(base_url=url, trust_env=False) as api:
             _await(lambda: _is_ready(api), children, data)
