@@ -32,14 +32,19 @@ class OutputMetrics(Reported):
     accuracy_drop: float | None = None
     kl: float | None = None
     float_accuracy: float | None = None
-    intervals: dict[str, tuple[float, float]] = Field({}, description="At 95%, by metric.")
-    budget: dict[str, float] = Field({}, description="The limits that it was held to.")
+    intervals: dict[str, tuple[float, float]] = Field(default={}, description="At 95%, by metric.")
+    budget: dict[str, float] = Field(default={}, description="The limits that it was held to.")
     missed: list[str] = Field(
-        [], description="Keys of `budget` missed by it or by a group; also `finite` and `shape`."
+        default=[],
+        description="Keys of `budget` missed by it or by a group; also `finite` and `shape`.",
     )
-    groups: list[ChannelGroup] = Field([], description="Held to `sqnr_db` and `cosine` apart.")
+    groups: list[ChannelGroup] = Field(
+        default=[], description="Held to `sqnr_db` and `cosine` apart."
+    )
     class_axis: int | None = None
-    mask: str | None = Field(None, description="The input that marked the positions that count.")
+    mask: str | None = Field(
+        default=None, description="The input that marked the positions that count."
+    )
 
 
 class Size(Reported):
@@ -57,7 +62,7 @@ class Latency(Reported):
     ms: float
     speedup: float
     threads: int
-    interval: tuple[float, float] | None = Field(None, description="Of `speedup`, at 95%.")
+    interval: tuple[float, float] | None = Field(default=None, description="Of `speedup`, at 95%.")
 
 
 class Device(Reported):
@@ -65,10 +70,12 @@ class Device(Reported):
 
     name: str
     runtime: str | None = None
-    version: str | None = Field(None, description="Of the runtime.")
+    version: str | None = Field(default=None, description="Of the runtime.")
     processor: str | None = None
     architecture: str | None = None
-    flags: list[str] = Field([], description="The instruction sets that matter to quantization.")
+    flags: list[str] = Field(
+        default=[], description="The instruction sets that matter to quantization."
+    )
     saturates: bool | None = Field(
-        None, description="Whether it adds pairs of 8-bit products in a saturating int16."
+        default=None, description="Whether it adds pairs of 8-bit products in a saturating int16."
     )

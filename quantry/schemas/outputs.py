@@ -10,16 +10,20 @@ class Budget(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    sqnr_db: float | None = Field(None, description="Floor of signal over noise, in decibels.")
-    cosine: float | None = Field(None, ge=-1, le=1, description="Floor of cosine similarity.")
+    sqnr_db: float | None = Field(
+        default=None, description="Floor of signal over noise, in decibels."
+    )
+    cosine: float | None = Field(
+        default=None, ge=-1, le=1, description="Floor of cosine similarity."
+    )
     agreement: float | None = Field(
-        None, ge=0, le=1, description="Floor of the share of decisions that stay the same."
+        default=None, ge=0, le=1, description="Floor of the share of decisions that stay the same."
     )
     accuracy_drop: float | None = Field(
-        None, ge=-1, le=1, description="Ceiling of the accuracy lost: 0.01 is one point."
+        default=None, ge=-1, le=1, description="Ceiling of the accuracy lost: 0.01 is one point."
     )
     kl: float | None = Field(
-        None, ge=0, description="Ceiling of the mean Kullback-Leibler divergence, in nats."
+        default=None, ge=0, description="Ceiling of the mean Kullback-Leibler divergence, in nats."
     )
 
 
@@ -29,24 +33,34 @@ class Boxes(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     layout: Literal["dense", "dense-objectness", "list", "separate"] = Field(
-        "dense",
+        default="dense",
         description="What follows a box's four numbers: class scores (`dense`), an objectness and "
         "class scores, a score and a class (`list`), or nothing (`separate`).",
     )
-    scores: str | None = Field(None, description="With `separate`: the output with the scores.")
-    classes: str | None = Field(None, description="With `separate`: the output with class numbers.")
-    format: Literal["cxcywh", "xyxy", "xywh"] | None = Field(
-        None, description="By default `cxcywh` with a score a class, and `xyxy` with one a box."
+    scores: str | None = Field(
+        default=None, description="With `separate`: the output with the scores."
     )
-    axis: Literal[-1, -2] | None = Field(None, description="The axis that one box lies along.")
+    classes: str | None = Field(
+        default=None, description="With `separate`: the output with class numbers."
+    )
+    format: Literal["cxcywh", "xyxy", "xywh"] | None = Field(
+        default=None,
+        description="By default `cxcywh` with a score a class, and `xyxy` with one a box.",
+    )
+    axis: Literal[-1, -2] | None = Field(
+        default=None, description="The axis that one box lies along."
+    )
     class_count: int | None = Field(
-        None, ge=1, description="For heads with masks or key points after the class scores."
+        default=None, ge=1, description="For heads with masks or key points after the class scores."
     )
     activation: Literal["sigmoid", "softmax"] | None = Field(
-        None, description="For scores that are logits. `softmax` drops the last, empty, class."
+        default=None,
+        description="For scores that are logits. `softmax` drops the last, empty, class.",
     )
-    threshold: float = Field(0.25, ge=0, le=1, description="The least score of a detection.")
-    iou: float = Field(0.5, gt=0, le=1, description="The least overlap of two that agree.")
+    threshold: float = Field(
+        default=0.25, ge=0, le=1, description="The least score of a detection."
+    )
+    iou: float = Field(default=0.5, gt=0, le=1, description="The least overlap of two that agree.")
 
     @model_validator(mode="after")
     def _names_go_with_separate(self) -> Self:
@@ -63,10 +77,16 @@ class OutputRule(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str = Field(description="An output's name, or a shell glob.")
-    ignore: bool | None = Field(None, description="Neither measure nor judge it.")
-    budget: Budget | None = Field(None, description="Replaces the recipe's limits, key by key.")
-    class_axis: int | None = Field(None, description="The axis that holds one score a class.")
-    mask: str | None = Field(None, description="An input that is not 0 at positions that count.")
+    ignore: bool | None = Field(default=None, description="Neither measure nor judge it.")
+    budget: Budget | None = Field(
+        default=None, description="Replaces the recipe's limits, key by key."
+    )
+    class_axis: int | None = Field(
+        default=None, description="The axis that holds one score a class."
+    )
+    mask: str | None = Field(
+        default=None, description="An input that is not 0 at positions that count."
+    )
     boxes: Boxes | None = None
 
 
@@ -75,5 +95,5 @@ class Benchmark(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    threads: int = Field(1, ge=1, le=1024)
+    threads: int = Field(default=1, ge=1, le=1024)
     shapes: dict[str, list[Annotated[int, Field(ge=0)]]] = {}

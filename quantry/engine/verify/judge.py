@@ -122,7 +122,7 @@ class Judge:
                 parts.append(tally.powers[:, NOISE] / signal)
             else:
                 parts.append(np.array([tally.decisions.changed / max(tally.decisions.count, 1)]))
-        return np.minimum(np.concatenate(parts), _BROKEN_NOISE)
+        return np.asarray(np.minimum(np.concatenate(parts), _BROKEN_NOISE))
 
     @property
     def _goldens(self) -> Goldens:

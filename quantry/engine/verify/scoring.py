@@ -119,9 +119,10 @@ class Scorer:
         self, metrics: OutputMetrics, faults: list[str], findings: Findings
     ) -> OutputMetrics:
         """No budget allows these, and no metric would mean anything."""
+        total = findings.samples
         for fault in faults:
             count = sum(tally.fault == fault for tally in self._tallies)
-            message = f"Output {metrics.name!r} {_FAULTS[fault]}, on {count} of {findings.samples} samples."
+            message = f"Output {metrics.name!r} {_FAULTS[fault]}, on {count} of {total} samples."
             findings.misses.append(message)
             findings.warn("broken_output", message)
         findings.slacks.append((-MAX_SLACK_DB, -MAX_SLACK_DB))
