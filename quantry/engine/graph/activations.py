@@ -17,12 +17,12 @@ from quantry.engine.graph.inspect import (
     attribute,
     either_order,
     is_close,
-    is_op,
+    keeps_rank,
     made_by,
     only_reader,
     operand,
-    rank,
     scalar,
+    scaling,
     source,
 )
 
@@ -71,7 +71,12 @@ def _hard_sigmoid(editor: Editor, clip: ir.Node, top: float) -> None:
     end, gain = _scaled_onwards(clip.outputs[0])
     last = end.producer()
     for shifted, offset in either_order(made_by(source(clip), "Add")):
-        if last and is_close(offset, top / 2) and _fits(offset, shifted) and _near(gain * top, 1):
+        if (
+            last
+            and is_close(offset, top / 2)
+            and keeps_rank(offset, shifted)
+            and _near(gain * top, 1)
+        ):
             *_, (x, slope) = _scaled_from(shifted)
             _finish(editor, last, "HardSigmoid", x, 1, alpha=slope / top, beta=0.5)
 
@@ -103,21 +108,6 @@ def _products(gate: ir.Value) -> Iterator[tuple[ir.Value, ir.Node, float]]:
                 yield x, end.producer() or product, gain * later_gain * earlier_gain
 
 
-def scaling(node: ir.Node | None) -> tuple[ir.Value, float] | None:
-    """The operand and the factor of a multiplication or division by one number."""
-    if node is None or not is_op(node, "Mul", "Div"):
-        return None
-    for data, other in either_order(node)[: 2 if node.op_type == "Mul" else 1]:
-        if (factor := scalar(other)) and math.isfinite(factor) and _fits(other, data):
-            return data, factor if node.op_type == "Mul" else 1 / factor
-    return None
-
-
-def _fits(number: ir.Value, data: ir.Value) -> bool:
-    """Whether broadcasting the constant leaves the data's rank as it is."""
-    return (rank(number) or 0) <= (rank(data) or 0)
-
-
 def _scaled_onwards(value: ir.Value) -> tuple[ir.Value, float]:
     gain = 1.0
     while (node := only_reader(value)) and (found := scaling(node)):
@@ -147,7 +137,7 @@ def _polynomial(value: ir.Value, x: ir.Value, depth: int) -> Array | None:
     if value is x:
         return np.array([0.0, 1.0])
     if value.const_value is not None:
-        number = scalar(value) if value.const_value.size == 1 and _fits(value, x) else None
+        number = scalar(value) if keeps_rank(value, x) else None
         return None if number is None else np.array([number])
     node = made_by(value, "Add", "Div", "Mul", "Pow")
     if node is None or depth == 0:

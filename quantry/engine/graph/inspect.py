@@ -1,5 +1,6 @@
 """Questions about a graph. Nothing here edits one."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -60,6 +61,8 @@ def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
 
 def scalar(value: ir.Value | None) -> float | None:
     """The number in a constant of one element."""
+    if value is not None and value.const_value is not None and value.const_value.size != 1:
+        return None  # Without reading a weight to find that out.
     array = constant(value)
     return float(array.item()) if array is not None and array.size == 1 else None
 
@@ -98,6 +101,21 @@ def either_order(node: ir.Node | None) -> list[tuple[ir.Value, ir.Value]]:
     if node is None:
         return []
     return [(source(node, 0), source(node, 1)), (source(node, 1), source(node, 0))]
+
+
+def scaling(node: ir.Node | None) -> tuple[ir.Value, float] | None:
+    """The operand and the factor of a multiplication or division by one number."""
+    if node is None or not is_op(node, "Mul", "Div"):
+        return None
+    for data, other in either_order(node)[: 2 if node.op_type == "Mul" else 1]:
+        if (factor := scalar(other)) and math.isfinite(factor) and keeps_rank(other, data):
+            return data, factor if node.op_type == "Mul" else 1 / factor
+    return None
+
+
+def keeps_rank(number: ir.Value, data: ir.Value) -> bool:
+    """Whether broadcasting the constant leaves the data's rank as it is."""
+    return (rank(number) or 0) <= (rank(data) or 0)
 
 
 def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:

@@ -13,6 +13,7 @@ from quantry.engine.graph.deduplicate import deduplicate
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.fold_after import fold_after_layers
 from quantry.engine.graph.fold_before import fold_before_convolutions
+from quantry.engine.graph.gates import merge_residual_gates
 from quantry.engine.graph.gemm import normalise_gemms
 from quantry.engine.graph.normalise import normalised
 from quantry.engine.graph.norms import recognise_layer_norm
@@ -38,6 +39,7 @@ _OPTIONAL: tuple[Step, ...] = (
     _describe,
     fold_after_layers,
     fold_before_convolutions,
+    merge_residual_gates,
     deduplicate,
 )
 

@@ -30,6 +30,8 @@ class Shapes:
         self._model = model
         self._dims: dict[ir.Value, Dims | None] = {}
         self._contents: dict[ir.Value, Dims | None] = {}
+        self._broadcasts: dict[frozenset[Dim], Dim] = {}
+        self._origins: dict[Dim, frozenset[Dim]] = {}
         self._inferred: dict[Hashable, Inferred] = {}
         declared = [dim for value in model.graph.inputs for dim in _listed(value.shape) or ()]
         ends = {dim for value in model.graph.outputs for dim in _listed(value.shape) or ()}
@@ -93,8 +95,17 @@ class Shapes:
             self._contents[node.outputs[0]] = found
 
     def _computed_shape(self, node: ir.Node) -> _Partial | None:
-        """The shape of an output that depends on another tensor's elements."""
+        """The shape of an output where more is known than the operator's schema can use."""
+        operands = [dims for dims in map(self.dims, node.inputs) if dims is not None]
+        all_known = len(operands) == len(node.inputs)
         match node.op_type:
+            case "Add" | "And" | "Div" | "Mul" | "Or" | "Sub" | "Sum" | "Where" if all_known:
+                return self._broadcast(*operands)
+            case "MatMul" if all_known and min(map(len, operands)) > 2:
+                a, b = operands
+                return *self._broadcast(a[:-2], b[:-2]), a[-2], b[-1]
+            case "Concat" if all_known and len(set(map(len, operands))) == 1 and operands[0]:
+                return _concatenated(operands, attribute(node, "axis"))
             case "ConstantOfShape":
                 return self.contents(source(node))
             case "Range":
@@ -103,10 +114,25 @@ class Shapes:
                 return limit if counts else None
             case "Expand":
                 dims, target = self.dims(source(node)), self.contents(source(node, 1))
-                return None if dims is None or target is None else _broadcast(dims, target)
+                return None if dims is None or target is None else self._broadcast(dims, target)
             case "Reshape" if (target := self.contents(operand(node, 1))) is not None:
                 return _reshaped(self.dims(source(node)), target, attribute(node, "allowzero", 0))
         return None
+
+    def _broadcast(self, *shapes: Dims) -> Dims:
+        columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+        return tuple(self._largest(set(column) - {1}) for column in columns)[::-1]
+
+    def _largest(self, sizes: set[Dim]) -> Dim:
+        """Broadcasting the same sizes again, as each layer does with a mask, gives one symbol."""
+        numbers = [size for size in sizes if isinstance(size, int)]
+        if numbers or len(sizes) < 2:
+            return max(numbers) if numbers else next(iter(sizes), 1)
+        origins = frozenset(origin for size in sizes for origin in self._origins.get(size, {size}))
+        if origins not in self._broadcasts:
+            self._broadcasts[origins] = symbol = next(self._symbols)
+            self._origins[symbol] = origins
+        return self._broadcasts[origins]
 
     def _enter(self, node: ir.Node, body: ir.Graph) -> None:
         """A body's inputs may change size from one iteration to the next."""
@@ -158,13 +184,15 @@ def _rank_only(dims: _Partial | None) -> list[Dim | None] | None:
     return None if dims is None else [None] * len(dims)
 
 
-def _broadcast(first: Dims, second: Dims) -> _Partial:
-    pairs = itertools.zip_longest(reversed(first), reversed(second), fillvalue=1)
-    sizes = [{*pair} - {1} or {1} for pair in pairs][::-1]
-    return [
-        size.pop() if len(size) == 1 else next((d for d in size if isinstance(d, int)), None)
-        for size in sizes
+def _concatenated(parts: Sequence[Dims], axis: int) -> _Partial:
+    """The other axes are equal. A cache comes first, so the last part's symbols say more."""
+    columns = list(zip(*parts, strict=True))
+    dims: list[Dim | None] = [
+        next((size for size in column if isinstance(size, int)), column[-1]) for column in columns
     ]
+    sizes = [size for size in columns[axis] if isinstance(size, int)]
+    dims[axis] = sum(sizes) if len(sizes) == len(parts) else None
+    return dims
 
 
 def _reshaped(dims: Dims | None, target: Dims, allow_zero: bool) -> _Partial:

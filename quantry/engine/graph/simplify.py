@@ -144,12 +144,14 @@ def _unchanged_input(shapes: Shapes, node: ir.Node) -> ir.Value | None:
             return data
         case "Expand" | "Flatten" | "Reshape" | "Tile" if keeps_shape:
             return data
+        case "Reshape" if dims is not None and (earlier := made_by(data, "Reshape")):
+            return source(earlier) if shapes.dims(source(earlier)) == dims else None
         case "Transpose" if (perm := attribute(node, "perm")) and list(perm) == sorted(perm):
             return data
         case op_type if op_type in _NEUTRAL and dims is not None:
             for index in (0, 1) if op_type in ("Add", "Mul") else (0,):
                 kept, other = source(node, index), source(node, 1 - index)
-                neutral = small_constant(other) and scalar(other) == _NEUTRAL[op_type]
+                neutral = scalar(other) == _NEUTRAL[op_type]
                 if neutral and shapes.dims(kept) == dims:
                     return kept
     return None

@@ -1,0 +1,1 @@
+"""The rewrites between the weighted layers of a transformer that `fuse` applies."""
