@@ -17,7 +17,10 @@ ADVICE: dict[Role, str] = {
     "dataset": "Save the samples with `numpy.savez(file, INPUT=array)`, one array for each input.",
 }
 
-_READABLE: list[tuple[Content, bytes]] = [
+_SAFETENSORS = rb'(?s).{4}\x00{4}\{\s*"'
+
+_SIGNATURES: list[tuple[Content, bytes]] = [
+    ("unknown", _SAFETENSORS),  # it starts with a length, which may look like anything
     ("zip", rb"PK(\x03\x04|\x05\x06)"),
     ("npy", rb"\x93NUMPY"),
     ("image", rb"\xff\xd8\xff|\x89PNG\r\n"),
@@ -35,7 +38,7 @@ _ARCHIVE_FIX = "Unpack it, and send the file inside or a zip."
 _MISTAKES: list[tuple[bytes, str, str, str | None]] = [
     (rb"version https://git-lfs", "lfs_pointer", "a Git LFS pointer, not its content", _LFS_FIX),
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body)", "html", "an HTML page", _HTML_FIX),
-    (rb'.{4}\x00{4}\{\s*"', "checkpoint", "a safetensors checkpoint", None),
+    (_SAFETENSORS, "checkpoint", "a safetensors checkpoint", None),
     (rb"\x80\x02\x8a\x0al\xfc\x9c", "checkpoint", "a PyTorch checkpoint", None),
     (rb"GGUF", "checkpoint", "a GGUF checkpoint", None),
     (rb"\x80[\x02-\x05]", "pickle", "a Python pickle, which is unsafe to load", None),
@@ -50,7 +53,7 @@ _MISTAKES: list[tuple[bytes, str, str, str | None]] = [
 
 
 def identify(head: bytes) -> Content:
-    for content, signature in _READABLE:
+    for content, signature in _SIGNATURES:
         if re.match(signature, head):
             return content
     text = head.decode(json.detect_encoding(head), errors="replace")
@@ -77,6 +80,6 @@ def identify_file(path: Path, role: Role) -> Content:
             "unreadable_file", f"Cannot read the {role} {str(path)!r}: {error.strerror}."
         ) from error
     content = identify(head)
-    if content in ("unknown", "json"):  # a checkpoint's first byte may happen to be a bracket
+    if content == "unknown":
         refuse_mistake(head, role, f"The {role} file")
     return content

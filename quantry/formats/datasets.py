@@ -1,6 +1,7 @@
 """Which kind of dataset a file or folder is, and the refusals that need no model."""
 
 import json
+import random
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,14 @@ from typing import Literal
 
 from quantry.errors import InputError
 from quantry.formats.archives import Member, open_archive
-from quantry.formats.contents import ADVICE, HEAD_BYTES, identify, identify_file, refuse_mistake
+from quantry.formats.contents import (
+    ADVICE,
+    HEAD_BYTES,
+    Content,
+    identify,
+    identify_file,
+    refuse_mistake,
+)
 from quantry.formats.npy import read_header
 from quantry.formats.wording import listed
 
@@ -17,7 +25,11 @@ Format = Literal["npy", "json", ArchiveFormat]
 
 TEST_DATA_INPUT = re.compile(r"(?P<sample>(.*/)?test_data_set_\d+)/input_(?P<index>\d{1,6})\.pb")
 
-_ARCHIVE_FORMATS: dict[str, ArchiveFormat] = {"npy": "npz", "zip": "npz-files", "image": "images"}
+_ARCHIVE_FORMATS: dict[Content, ArchiveFormat] = {
+    "npy": "npz",
+    "zip": "npz-files",
+    "image": "images",
+}
 _MEMBERS_INSPECTED = 2000
 
 
@@ -57,7 +69,8 @@ def _archive_format(members: list[Member]) -> ArchiveFormat:
         raise InputError("no_samples", f"The dataset holds no samples. {ADVICE['dataset']}")
     if any(TEST_DATA_INPUT.fullmatch(member.name) for member in members):
         return "onnx-test-data"
-    spread = members[:: 1 + len(members) // _MEMBERS_INSPECTED]
+    # Not every so many: images and their annotations often alternate.
+    spread = random.Random(0).sample(members, min(len(members), _MEMBERS_INSPECTED))
     contents = [identify(member.head()) for member in spread]
     # The commonest wins, so that `labels.npy` among photographs does not decide.
     commonest = max(_ARCHIVE_FORMATS, key=contents.count)

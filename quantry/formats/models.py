@@ -192,11 +192,15 @@ def _beside(model: Path, location: str) -> Member | None:
             return None
     except OSError:  # such as a name too long for any file to have
         return None
-    # In a hub's cache the model and its data are all links into one store.
-    homes = (model.parent.resolve(), model.resolve().parent)
-    if not any(path.resolve().is_relative_to(home) for home in homes):
+    # In a hub's cache the model and its data are all links into one folder.
+    in_cache = model.is_symlink() and path.is_symlink() and _link_home(path) == _link_home(model)
+    if not in_cache and not path.resolve().is_relative_to(model.parent.resolve()):
         raise _outside(location)
     return Member.of_file(path, location)
+
+
+def _link_home(link: Path) -> Path:
+    return (link.parent / link.readlink()).parent.resolve()
 
 
 def _describe(value: onnx.ValueInfoProto) -> TensorInfo:

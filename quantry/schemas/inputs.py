@@ -36,7 +36,9 @@ class ImageRule(BaseModel):
         None, description="By default `rgb`, or `gray` for a model that takes one channel."
     )
     scale: Positive | None = Field(
-        None, description="Multiplies pixels of 0 to 255: 0.00392156862745098 gives 0 to 1."
+        None,
+        description="Multiplies pixels of 0 to 255. By default 1/255; but 1 for an integer "
+        "input, or where `mean` or `std` is above 1.",
     )
     mean: float | list[float] = Field(0, description="One number, or one for each channel.")
     std: Positive | list[Positive] = Field(1, description="One number, or one for each channel.")

@@ -45,7 +45,8 @@ def read_npz_files(
         except InputError as error:
             raise InputError(error.code, f"In {member.name!r}: {error.message}") from error
     if len(records) == 1:  # a whole dataset that was zipped once more
-        return _arranged(*records.values(), inputs, context)
+        (arrays,) = records.values()
+        return _arranged(arrays, inputs, context)
     return Dataset(records)
 
 

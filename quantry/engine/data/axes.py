@@ -42,8 +42,9 @@ def is_cache(each: Input) -> bool:
 def time_axis(cache: Input) -> int | None:
     """The axis along which a cache grows."""
     dims = cache.dims or ()
-    free = [axis for axis, dim in enumerate(dims) if not isinstance(dim, int)]
-    free = [axis for axis in free if axis != cache.batch_axis] or free
+    free = [axis for axis, dim in enumerate(dims) if dim == 0 or not isinstance(dim, int)]
+    if len(free) > 1 or cache.fill != "empty" or "batch" in str(dims).lower():
+        free = [axis for axis in free if axis != cache.batch_axis]
     for pattern in _TIME_AXIS_NAMES:
         for axis in free:
             if re.search(pattern, str(dims[axis]), re.IGNORECASE):
@@ -103,7 +104,7 @@ class Axes:
         is_last = axis == len(dims) - 1
         if self.sequence is not None and self._spans_past(each, axis):
             return (self.past or 0) + self.sequence
-        if dim in self.named:
+        if dim is not None and dim in self.named:
             return self.named[dim]
         if is_positions(each) and is_last:
             return self.sequence

@@ -60,12 +60,12 @@ def _shape(each: Input, axes: Axes) -> Shape:
     if each.dims is None:
         raise _unresolved(each, "the model does not declare its shape")
     sizes = [axes.size(each, axis) for axis in range(len(each.dims))]
-    if each.fill == "empty" and 0 not in each.dims:
+    if each.fill == "empty":
         axis = time_axis(each)
         if axis is None:
             raise InputError(
                 "invalid_fill",
-                f"The input {each.name!r} cannot be `empty`, because its shape is fixed at "
+                f"The input {each.name!r} cannot be `empty`, because no length is free in "
                 f"{shape_text(each.dims)}. Fill it with `zeros`.",
             )
         sizes[axis] = 0

@@ -36,6 +36,12 @@ def read_images(
         )
     for each in preparations:
         check_size(each.input, (each.channels, *(each.size or ())))
+        if each.rule.scale is None and each.input.dtype.kind == "f":
+            context.warn(
+                "image_scale_assumed",
+                f"The recipe gives no `scale` for {each.input.name!r}, so pixels run from 0 to "
+                f"{255 * each.scale:g} before `mean` and `std`. Set it if that is wrong.",
+            )
     images = [member for member in members if identify(member.head()) == "image"]
     with warnings.catch_warnings():  # of large pictures and odd EXIF tags, which both work
         warnings.filterwarnings("ignore", module="PIL")

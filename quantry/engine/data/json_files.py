@@ -45,7 +45,8 @@ def read_json(path: Path, inputs: Mapping[str, Input], spool: Spool) -> Dataset:
         message = f"The dataset is not valid {encoding} text. Save it as UTF-8."
         raise InputError("invalid_json", message) from error
     if len(records) == 1 and not is_array:  # one object, holding whole inputs as an .npz does
-        return Dataset.of_stacks(*records.values(), typed=False)
+        (stacks,) = records.values()
+        return Dataset.of_stacks(stacks, typed=False)
     return Dataset(records, typed=False)
 
 

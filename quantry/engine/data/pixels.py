@@ -58,6 +58,13 @@ class Preparation:
         preparation._check_normalisation()
         return preparation
 
+    @property
+    def scale(self) -> float:
+        """By default to between 0 and 1, unless the input or the statistics are in pixel units."""
+        rule = self.rule
+        in_pixels = np.max(np.abs(rule.mean)) > 1 or np.max(rule.std) > 1
+        return rule.scale or (1 if in_pixels or self.input.dtype.kind != "f" else 1 / 255)
+
     def pixels(self, picture: Image.Image) -> Array:
         """Bytes in the input's shape: a quarter the size of the finished tensor."""
         picture = self._resized(picture.convert("L" if self.channels == 1 else "RGB"))
@@ -73,7 +80,7 @@ class Preparation:
         precision = np.result_type(self.input.dtype, np.float32)
         mean = np.array(self.rule.mean, precision).reshape(shape)
         std = np.array(self.rule.std, precision).reshape(shape)
-        values: Array = (pixels.astype(precision) * (self.rule.scale or 1) - mean) / std
+        values: Array = (pixels.astype(precision) * self.scale - mean) / std
         return values
 
     def _resized(self, picture: Image.Image) -> Image.Image:
@@ -105,13 +112,6 @@ class Preparation:
         if rule.scale == 255:
             reason = f"`scale` multiplies pixels, so to divide by 255 it must be {1 / 255}"
             raise _refusal(self.input, reason)
-        in_pixel_units = np.max(np.abs(rule.mean)) > 1 or np.max(rule.std) > 1
-        if rule.scale is None and self.input.dtype.kind == "f" and not in_pixel_units:
-            raise _refusal(
-                self.input,
-                f"the recipe has no `scale`. Pixels run from 0 to 255: give {1 / 255} if the "
-                "model, `mean` and `std` expect 0 to 1, or 1 to leave them as they are",
-            )
 
 
 def upright(picture: Image.Image) -> Image.Image:

@@ -76,7 +76,8 @@ def _runs(dataset: Dataset, inputs: Mapping[str, Input], context: Context) -> Ru
     if dataset.typed:
         _note_casts(list(records.values()), inputs, context)
     if dataset.stacked:
-        runs = runs_of_stacks(*records.values(), inputs, context)
+        (stacks,) = records.values()
+        runs = runs_of_stacks(stacks, inputs, context)
     else:
         runs = runs_of_records(records, inputs, context)
     if not runs.count:

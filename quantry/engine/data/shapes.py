@@ -33,8 +33,9 @@ def read_sample(shape: Shape, expected: Input, where: str) -> Shape:
         return shape
     if shape[:1] == (1,) and expected.takes(shape[1:]):
         return shape[1:]
-    if expected.takes((1, *shape)):
-        return (1, *shape)
+    batched = (*shape[: expected.batch_axis], 1, *shape[expected.batch_axis :])
+    if expected.takes(batched):
+        return batched
     return _as_batch(shape, expected, where)
 
 

@@ -118,5 +118,6 @@ def _ruled(declared: Input, rule: InputRule | None) -> Input:
                 f"The recipe gives {declared.name!r} the shape {shape_text(rule.shape)}, but the "
                 f"model takes {shape_text(dims)}.",
             )
-        dims = tuple(rule.shape)
+        # An empty cache's length stays free, for data or a benchmark that has a past.
+        dims = tuple("past" if dim == 0 and rule.fill == "empty" else dim for dim in rule.shape)
     return replace(declared, dims=dims, fill=rule.fill, image=rule.image)

@@ -1,0 +1,138 @@
+import hashlib
+import os
+import tracemalloc
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+from quantry.engine.context import Context
+from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.graph.load import load_model
+from tests.formats.files import (
+    HOLDERS,
+    WEIGHT,
+    matmul,
+    model_bytes,
+    refused,
+    upload,
+    weight,
+    zipped,
+)
+
+FEED = {"x": np.eye(32, dtype=np.float32)}
+
+
+@pytest.fixture
+def context(tmp_path):
+    (tmp_path / "scratch").mkdir()
+    return Context(tmp_path / "scratch")
+
+
+def assert_computes(loaded, context, expected=WEIGHT):
+    """Both the file and the graph in memory."""
+    for session in (CpuSession(loaded.path), CpuSession.of(loaded.model, context.scratch)):
+        np.testing.assert_array_equal(session.run(FEED)[0], expected)
+
+
+def test_a_plain_model_is_used_where_it_lies(tmp_path, context):
+    path = upload(tmp_path, model_bytes())
+    loaded = load_model(path, context)
+    assert (loaded.path, loaded.bytes, loaded.external) == (path, len(model_bytes()), False)
+    assert loaded.fingerprint == hashlib.sha256(model_bytes()).hexdigest()
+    assert_computes(loaded, context)
+
+
+@pytest.mark.parametrize("held_in", HOLDERS)
+@pytest.mark.parametrize("top", ["", "my model/", "../../", "/", "win\\"])
+def test_a_zip_is_the_same_model_as_its_files(tmp_path, context, held_in, top):
+    model, data = model_bytes("sub/w.bin", held_in, offset=4), bytes(4) + WEIGHT.tobytes()
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/w.bin").write_bytes(data)
+    (tmp_path / "m.onnx").write_bytes(model)
+    members = {f"{top}m.onnx": model, f"{top}sub/w.bin": data, "__MACOSX/._m.onnx": b"\0\5\26\7"}
+
+    bare = load_model(tmp_path / "m.onnx", context)
+    packed = load_model(upload(tmp_path, zipped(members)), context)
+
+    assert packed.fingerprint == bare.fingerprint
+    assert packed.bytes == bare.bytes == len(model) + len(data)
+    assert packed.external and bare.external
+    assert sorted(path.name for path in packed.path.parent.iterdir()) == ["data-0", "model.onnx"]
+    assert_computes(bare, context)
+    assert_computes(packed, context)
+
+
+def test_the_fingerprint_covers_external_data(tmp_path, context):
+    def fingerprint(values):
+        content = zipped({"m.onnx": model_bytes("w"), "w": values.tobytes()})
+        return load_model(upload(tmp_path, content), context).fingerprint
+
+    assert fingerprint(WEIGHT) != fingerprint(WEIGHT + 1)
+
+
+def test_the_linked_layout_of_a_hub_cache_works(tmp_path, context):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots/main"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    (blobs / "aa").write_bytes(model_bytes("model.onnx_data"))
+    (blobs / "bb").write_bytes(WEIGHT.tobytes())
+    (snapshot / "model.onnx").symlink_to("../../blobs/aa")
+    (snapshot / "model.onnx_data").symlink_to("../../blobs/bb")
+    assert_computes(load_model(snapshot / "model.onnx", context), context)
+
+
+def test_hard_linked_data_works(tmp_path, context):
+    (tmp_path / "original").write_bytes(WEIGHT.tobytes())
+    os.link(tmp_path / "original", tmp_path / "w")
+    assert_computes(load_model(upload(tmp_path, model_bytes("w")), context), context)
+
+
+def test_external_weights_stay_on_disk(tmp_path, context):
+    model, large = matmul("w"), weight("w", "large")
+    large.dims[:] = [4096, 4096]
+    model.graph.initializer.append(large)
+    with (tmp_path / "w").open("wb") as file:
+        file.truncate(64 << 20)
+    tracemalloc.start()
+    loaded = load_model(upload(tmp_path, model.SerializeToString()), context)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 << 20
+    assert loaded.model.graph.initializers["large"].const_value.numpy().shape == (4096, 4096)
+
+
+def test_data_too_short_for_a_tensors_shape_is_refused(tmp_path, context):
+    (tmp_path / "w").write_bytes(bytes(100))
+    with refused("damaged_file", "'w'", "4,096"):
+        load_model(upload(tmp_path, model_bytes("w")), context)
+
+
+@pytest.mark.parametrize("indices", [[33], [[1, 1]]])
+def test_a_sparse_weight_keeps_its_values(tmp_path, context, indices):
+    model = matmul()
+    model.graph.ClearField("initializer")
+    values = numpy_helper.from_array(np.float32([7]), "w")
+    places = numpy_helper.from_array(np.int64(indices), "places")
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [32, 32]))
+    expected = np.zeros((32, 32))
+    expected[1, 1] = 7
+    loaded = load_model(upload(tmp_path, model.SerializeToString()), context)
+    assert_computes(loaded, context, expected)
+
+
+def test_a_map_input_is_refused(tmp_path, context):
+    model = matmul()
+    value = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [])
+    table = helper.make_map_type_proto(onnx.TensorProto.INT64, value)
+    model.graph.input.append(helper.make_value_info("table", table))
+    with refused("unsupported_model", "Map types", "zipmap"):
+        load_model(upload(tmp_path, model.SerializeToString()), context)
+
+
+def test_a_graph_that_defines_a_value_twice_is_refused(tmp_path, context):
+    model = matmul()
+    model.graph.node.append(model.graph.node[0])
+    with refused("invalid_model", "'y'"):
+        load_model(upload(tmp_path, model.SerializeToString()), context)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from quantry.formats import limits
+from quantry.formats.archives import natural_order
+from quantry.formats.datasets import inspect_dataset
+from tests.formats.files import model_bytes, npy, npz, refused, upload, zipped
+
+X = np.ones((4, 3), np.float32)
+PNG = b"\x89PNG\r\n\x1a\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (npy(X), "npy"),
+        (npz({"x": X}), "npz"),
+        (zipped({"0.npz": npz({"x": X}), "README": b"hello"}), "npz-files"),
+        (zipped({"m.onnx": model_bytes(), "test_data_set_0/input_0.pb": b""}), "onnx-test-data"),
+        (zipped({"a.png": PNG, "b.png": PNG, "labels.npy": npy(X)}), "images"),
+        (b' [{"x": 1}]\n', "json"),
+        ('{"x": 1}\r\n'.encode("utf-16"), "json"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_format_is_told_by_content(tmp_path, content, expected):
+    assert inspect_dataset(upload(tmp_path, content)).format == expected
+
+
+REFUSALS = {
+    "model": (model_bytes(), "not_a_dataset", "as the model"),
+    "zipped-model": (zipped({"m.onnx": model_bytes()}), "not_a_dataset", "as the model"),
+    "one-image": (PNG, "not_a_dataset", "single image"),
+    "csv": (b"a,b\n1,2\n", "not_a_dataset", "numpy.savez"),
+    "empty-zip": (zipped({}), "no_samples", "no samples"),
+    "other-files": (zipped({"a.csv": b"1,2"}), "no_samples", "'a.csv'"),
+    "cut-npy": (npy(X)[:-1], "damaged_file", "cut short"),
+    "cut-member": (zipped({"x.npy": npy(X)[:-1]}), "damaged_file", "'x'"),
+    "cut-json": (b'[{"x": [1, 2', "invalid_json", "cut short"),
+    "pickled-npy": (npy(np.array({"x": X})), "pickle", "numpy.savez"),
+    "pickled-npz": (npz({"x": np.array([[1], [1, 2]], object)}), "pickle", "0/input_ids"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSALS)
+def test_what_cannot_be_a_dataset_is_refused(tmp_path, case):
+    content, code, words = REFUSALS[case]
+    with refused(code, words):
+        inspect_dataset(upload(tmp_path, content))
+
+
+@pytest.mark.parametrize("limit", ["ARCHIVE_MEMBERS", "ARCHIVE_INDEX_BYTES", "UNPACKED_BYTES"])
+def test_an_archive_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 30)
+    with refused("too_large", "limit"):
+        inspect_dataset(upload(tmp_path, npz({f"{i}/x": X for i in range(31)})))
+
+
+def test_numbers_in_names_sort_by_value():
+    names = ["a/2", "a/09", "a/10", "b"]
+    assert sorted(reversed(names), key=natural_order) == names
