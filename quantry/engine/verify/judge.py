@@ -19,7 +19,14 @@ from quantry.engine.verify.goldens import Goldens, needed_outputs, open_float_mo
 from quantry.engine.verify.metrics import MAX_SLACK_DB
 from quantry.engine.verify.reading import Reading, read_outputs
 from quantry.engine.verify.scoring import Findings, Scorer
-from quantry.engine.verify.tally import NOISE, SIGNAL, Tally, tally_output, tally_values
+from quantry.engine.verify.tally import (
+    NOISE,
+    SIGNAL,
+    Tally,
+    tally_noise,
+    tally_output,
+    tally_values,
+)
 from quantry.engine.verify.values import as_array
 from quantry.errors import InputError
 from quantry.schemas.measurements import OutputMetrics
@@ -115,7 +122,7 @@ class Judge:
         parts = []
         for reading, signal in signals:
             got = as_array(outputs[self._names.index(reading.name)])
-            tally = tally_values(reading, channels[reading.name], golden, got)
+            tally = tally_noise(reading, channels[reading.name], golden, got)
             if tally.fault:
                 parts.append(np.full(len(signal), _BROKEN_NOISE))
             elif reading.numeric:

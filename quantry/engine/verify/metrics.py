@@ -178,8 +178,8 @@ def _accuracy_drop(
         allowed = (floor(limit * count + 1e-9) + 0.5) / count
         if allowed < 0:
             return limit - drop, limit - drop
-        # Solve harm * r + 1.5 * sqrt(r / n) = allowed for the rate r.
-        spread = 1.5 / sqrt(independent if lost + gained else count)
+        # Solve harm * r + 1.1 * sqrt(r / n) = allowed for the rate r.
+        spread = 1.1 / sqrt(independent if lost + gained else count)
         safe = ((sqrt(spread**2 + 4 * harm * allowed) - spread) / (2 * harm)) ** 2
         return _amplitude_db(allowed, harm * rate), _amplitude_db(safe, rate)
 

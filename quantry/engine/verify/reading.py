@@ -100,6 +100,12 @@ def _read(
         class_axis = recognise_class_axis(rule.name, first, sample.labels)
     mask = _stated_mask(rule, sample.feed, first) or _plain_mask(model, value, sample.feed, first)
 
+    channel_axes = _channel_axes(model, declared, first) if numeric else ()
+    if class_axis is not None:
+        channel_axes = (class_axis,)
+    elif mask and (keep := align(sample.feed, mask, first.shape)) is not None:
+        channel_axes = tuple(axis for axis in channel_axes if keep.shape[axis] == 1)
+
     applies = {"sqnr_db", "cosine"} if numeric else {"agreement"}
     if detector:
         applies.add("agreement")
@@ -114,7 +120,7 @@ def _read(
         numeric=numeric,
         limits={key: limit for key, limit in limits.items() if key in applies},
         fixed_axes=tuple(axis for axis, size in enumerate(declared) if isinstance(size, int)),
-        channel_axes=_channel_axes(model, declared, first, class_axis) if numeric else (),
+        channel_axes=channel_axes,
         class_axis=class_axis,
         probabilities=class_axis is not None and are_probabilities(first, class_axis),
         mask=mask,
@@ -195,14 +201,13 @@ def _plain_mask(model: ir.Model, value: ir.Value, feed: Feed, first: Array) -> s
 
 
 def _channel_axes(
-    model: ir.Model, declared: Sequence[int | ir.SymbolicDim], first: Array, class_axis: int | None
+    model: ir.Model, declared: Sequence[int | ir.SymbolicDim], first: Array
 ) -> tuple[int, ...]:
     if first.ndim < 2:
-        fixed = class_axis is not None or (declared and isinstance(declared[0], int))
-        return (0,) if fixed else ()
+        return (0,) if declared and isinstance(declared[0], int) else ()
     last = first.ndim - 1
     channels_first = first.ndim > 3 and not first.shape[last] <= 4 < first.shape[1]
-    axes = [class_axis, *((1, last) if channels_first else (last, 1))]
+    axes = (1, last) if channels_first else (last, 1)
     # A length or height that an input sets is a position, however steady the samples keep it.
     lengths = {
         size.value
@@ -211,7 +216,7 @@ def _channel_axes(
         if isinstance(size, ir.SymbolicDim) and size.value
     }
     positions = {axis for axis, size in enumerate(declared) if str(size) in lengths}
-    return tuple(a for a in dict.fromkeys(axes) if a is not None and a not in positions)
+    return tuple(axis for axis in dict.fromkeys(axes) if axis not in positions)
 
 
 def _judge_selections_by_boxes(readings: list[Reading]) -> list[Reading]:

@@ -25,6 +25,7 @@ from quantry.schemas.report import Notice
 
 _DEAD_CHANNEL = 1e-6  # of the median channel's power
 _RUINED_CHANNEL_DB = 3.0
+_FAR_BELOW_DB = 20.0
 _LEAST_SHORTFALL_DB = 0.1
 _FAULTS = {
     "finite": "has NaN or infinite values that differ from the float model's",
@@ -168,7 +169,9 @@ class Scorer:
         for group in self._channels.groups:
             live[group] |= signal[group] >= np.median(signal[group])
         metrics.worst_channel_sqnr_db = float(levels[live].min())
-        ruined = np.flatnonzero((levels < _RUINED_CHANNEL_DB) & (signal >= typical / 4))
+        # Among sound channels only: where all are noisy, some are always at the bottom.
+        least = min(_RUINED_CHANNEL_DB, float(np.median(levels[live])) - _FAR_BELOW_DB)
+        ruined = np.flatnonzero((levels < least) & (signal >= typical / 4))
         if (
             ruined.size
             and metrics.budget

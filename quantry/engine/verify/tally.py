@@ -35,7 +35,7 @@ class Tally:
 
 
 def tally_values(reading: Reading, channels: Channels | None, golden: Golden, got: Array) -> Tally:
-    """The error alone, which is all that sensitivity needs."""
+    """Value against value."""
     expected, keep = golden.outputs[reading.name], golden.keep.get(reading.name)
     groups = channels.groups if channels else ()
     tally = Tally(np.zeros((1 + len(groups), 3)), resized=got.shape != expected.shape)
@@ -65,6 +65,19 @@ def tally_values(reading: Reading, channels: Channels | None, golden: Golden, go
         for part, group in enumerate(groups, 1):
             tally.powers[part] = powers[group].sum(0)
     return tally
+
+
+def tally_noise(reading: Reading, channels: Channels | None, golden: Golden, got: Array) -> Tally:
+    """Only the noise is sure to be filled in, which in the plain case is several times quicker."""
+    expected = golden.outputs[reading.name]
+    whole = reading.name not in golden.keep and not (channels and channels.groups)
+    if whole and got.dtype == expected.dtype == np.float32 and got.shape == expected.shape:
+        with np.errstate(invalid="ignore", over="ignore"):
+            error = got.ravel() - expected.ravel()
+            noise = np.square(error, out=error).sum()
+        if np.isfinite(noise):
+            return Tally(np.array([[0.0, noise, 0.0]]))
+    return tally_values(reading, channels, golden, got)
 
 
 def tally_output(

@@ -1,0 +1,58 @@
+from time import perf_counter
+
+import numpy as np
+import pytest
+
+from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.verify import latency
+from quantry.engine.verify.latency import measure_latency, race
+
+
+class Machine:
+    """A clock that only runs advance, on a machine that other work slows now and then."""
+
+    def __init__(self, busy):
+        self.now, self.busy, self.random = 0.0, busy, np.random.default_rng(0)
+
+    def session(machine, seconds):
+        class Session:
+            def run(self, feed):
+                interrupted = machine.random.random() < machine.busy
+                machine.now += seconds * (1 + interrupted * machine.random.exponential(2))
+
+        return Session()
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    machine = Machine(busy=0)
+    monkeypatch.setattr(latency, "perf_counter", lambda: machine.now)
+    return machine
+
+
+def test_a_busy_machine_does_not_move_the_ratio(machine):
+    machine.busy = 0.4
+    own, same, twice = race([machine.session(s) for s in (0.01, 0.01, 0.005)], {}, 3)
+    assert own.speedup == 1
+    assert same.interval[0] < 1 < same.interval[1]
+    assert (twice.speedup, twice.ms) == pytest.approx((2, 5), rel=0.02)
+
+
+@pytest.mark.parametrize(("seconds", "most"), [(1e-5, 0.1), (5, 30)])
+def test_tiny_and_slow_models_both_stop_soon(machine, seconds, most):
+    measure_latency(machine.session(seconds), machine.session(seconds), {}, 1)
+    assert machine.now <= most
+
+
+def test_four_times_the_work_takes_longer(bench):
+    def session(count):
+        steps = " ".join(f"x{i + 1} = MatMul(x{i}, x0)" for i in range(count))
+        header = '<ir_version: 8, opset_import: ["" : 18]>'
+        text = f"{header} g (float[200, 200] x0) => (float[200, 200] x{count}) {{ {steps} }}"
+        return CpuSession(bench.save(text))
+
+    sessions, start = (session(8), session(2)), perf_counter()
+    found = measure_latency(*sessions, {"x0": np.eye(200, dtype=np.float32)}, 1, seconds=0.3)
+    assert perf_counter() - start < 5
+    assert 2 < found.speedup < 8
+    assert found.interval[0] < found.speedup < found.interval[1]
