@@ -188,6 +188,10 @@ class Client(Runner):
 
     def _call(self, method: str, route: str, **options: Any) -> bytes:
         with self._send(method, route, **options) as response:
+            if response.status_code != 204 and "json" not in response.headers.get(
+                "content-type", ""
+            ):
+                raise _refusal(response)
             return response.read()
 
     @contextmanager

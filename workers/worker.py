@@ -5,6 +5,7 @@ import os
 import secrets
 import socket
 import threading
+import warnings
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -12,6 +13,7 @@ from typing import Any
 
 import psutil
 from celery import signals
+from celery.exceptions import SecurityWarning
 from redis import RedisError
 
 from quantry.schemas.worker import Worker
@@ -78,6 +80,8 @@ def main() -> None:
     signals.setup_logging.connect(set_up_logging)
     signals.worker_ready.connect(lambda **_: presence.start(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: presence.stopping.set(), weak=False)
+    # As root, Celery advises an option that `quantry worker` does not have.
+    warnings.simplefilter("ignore", SecurityWarning)
     app.Worker(
         hostname=f"quantry@{worker.id}",
         queues=[queue_name(settings.device)],

@@ -60,7 +60,7 @@ class Lease:
     _change: Changes
 
     def renew(self, stage: str, progress: float) -> bool:
-        return self._call("heartbeat", round(self.seconds * 1000), stage, f"{progress:.3f}")
+        return self._call("heartbeat", round(self.seconds * 1000), stage, f"{round(progress, 3):g}")
 
     def succeed(self, result: dict[str, Any], report: str) -> bool:
         """`result` holds the fields that the job gains."""

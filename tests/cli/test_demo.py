@@ -1,0 +1,21 @@
+import json
+import subprocess
+
+import pytest
+
+from quantry.cli.demo import sentences
+from tests.harness import QUANTRY
+
+
+def test_the_sentences_differ_in_words_and_length():
+    texts = sentences(256)
+    assert len(set(texts)) == 256
+    assert len({len(text.split()) for text in texts}) > 25
+
+
+@pytest.mark.slow
+def test_the_demo_starts_a_service_and_passes(tmp_path):
+    command = [*QUANTRY, "demo", "--report", tmp_path / "report.json"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    assert done.returncode == 0 and "PASSED" in done.stdout
+    assert json.loads((tmp_path / "report.json").read_text())["size"]["ratio"] > 2

@@ -1,0 +1,131 @@
+"""Real servers for the tests: a Redis, and the whole service as `quantry serve` runs it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).parent.parent
+QUANTRY = [sys.executable, "-m", "quantry"]
+
+
+def until(condition, seconds=60):
+    """The first true value of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@dataclass
+class Served:
+    process: subprocess.Popen
+    url: str
+    data: Path
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def find(self, word):
+        """The live processes whose command has the word, parents first."""
+        found = []
+        for process in self.descendants():
+            with suppress(psutil.Error):
+                if word in " ".join(process.cmdline()):
+                    found.append(process)
+        return found
+
+    def engine(self):
+        return until(lambda: self.find("workers.child"))[0]
+
+
+@contextmanager
+def running(command, variables=None, **options):
+    with subprocess.Popen(command, env=os.environ | (variables or {}), **options) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGTERM)
+            try:
+                process.wait(30)
+            finally:
+                process.kill()
+
+
+@contextmanager
+def serving(data, command=QUANTRY, cwd=None, **variables):
+    command = [*command, "serve", "--port", "0", "--data", data]
+    with running(command, variables, stdout=subprocess.PIPE, text=True, cwd=cwd) as process:
+        line = process.stdout.readline()
+        assert "serving at" in line
+        yield Served(process, line.split()[-1], data)
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("state")) as served:
+        yield served
+
+
+@pytest.fixture
+def client(service):
+    from quantry import Client
+
+    with Client(service.url) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def redis_url():
+    from quantry.cli.redis_server import find_redis, redis_command
+
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        path = Path(folder, "redis.sock")
+        with running(redis_command(find_redis(), path.parent, path)):
+            until(path.exists)
+            yield f"unix://{path}"
+
+
+@pytest.fixture
+def store_settings(redis_url, tmp_path):
+    from quantry.settings import Settings
+
+    return Settings(redis_url=redis_url, storage_url=str(tmp_path / "storage"))
+
+
+@pytest.fixture
+def store(store_settings):
+    """Empty stores, which no worker watches."""
+    from quantry.store import Store
+
+    store = Store(store_settings)
+    store.redis.flushall()
+    return store
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    from tests.small_models import write_all
+
+    return write_all(tmp_path_factory.mktemp("small"))

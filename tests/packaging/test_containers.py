@@ -1,0 +1,54 @@
+"""No image is built here, so these check what the files name against the real thing."""
+
+import re
+from contextlib import ExitStack, suppress
+
+import httpx
+import pytest
+import yaml
+
+from quantry import Client, QuantryError
+from quantry.cli.redis_server import find_redis
+from tests.harness import QUANTRY, ROOT, free_port, running, until
+from tests.small_models import submit
+
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+
+
+def test_the_image_copies_what_exists_and_drops_root():
+    admitted = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
+    sources = " ".join(re.findall(r"^COPY (?!--)(.*) \S+$", DOCKERFILE, re.MULTILINE)).split()
+    assert {"quantry", "service", "workers"} < set(sources)
+    for source in sources:
+        assert (ROOT / source).exists() and source.split("/")[0] in admitted
+    assert int(re.findall(r"^USER (\d+)", DOCKERFILE, re.MULTILINE)[-1]) > 0
+
+
+@pytest.mark.slow
+def test_composes_commands_and_variables_run_a_job(tmp_path, small):
+    redis_port, api_port = free_port(), free_port()
+    here = {
+        "QUANTRY_REDIS_URL": f"redis://127.0.0.1:{redis_port}/0",
+        "QUANTRY_STORAGE_URL": (tmp_path / "blobs").as_uri(),
+        "QUANTRY_API_KEY": "secret",
+    }
+    url = f"http://127.0.0.1:{api_port}"
+
+    def ready():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{url}/readyz").is_success
+
+    with ExitStack() as stack:
+        redis = [find_redis(), *SERVICES["redis"]["command"][1:], "--bind", "127.0.0.1"]
+        stack.enter_context(running([*redis, "--port", str(redis_port)], cwd=tmp_path))
+        for role in ("api", "worker"):
+            words = [word.replace("0.0.0.0", "127.0.0.1") for word in SERVICES[role]["command"]]
+            variables = {name: here[name] for name in SERVICES[role]["environment"]}
+            variables["QUANTRY_PORT"] = str(api_port)
+            stack.enter_context(running([*QUANTRY, *words[1:]], variables))
+        until(ready)
+        with Client(url) as stranger, pytest.raises(QuantryError, match="Bearer"):
+            stranger.upload("dataset", small.data)
+        with Client(url, "secret") as client:
+            assert client.job(submit(client, small.model, small.data).id, wait=120).verdict

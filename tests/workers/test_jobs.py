@@ -1,0 +1,64 @@
+"""Whole jobs on the real service."""
+
+import httpx
+import numpy as np
+import onnxruntime as ort
+
+from tests.harness import gone, until
+from tests.small_models import submit
+
+
+def test_the_downloaded_model_is_the_one_reported(service, client, small):
+    job = client.wait(submit(client, small.model, small.data).id)
+    assert (job.status, job.verdict, job.progress) == ("succeeded", "passed", 1)
+    report = client.report(job)
+    model = httpx.get(f"{service.url}/v1/jobs/{job.id}/model").content
+    assert len(model) == report.size.bytes == job.artifact("model.onnx").size
+    feed = {"x": np.random.default_rng(7).normal(size=(500, 64)).astype(np.float32)}
+    exact, got = (ort.InferenceSession(m).run(None, feed)[0] for m in (small.model, model))
+    sqnr_db = 10 * np.log10((exact**2).sum() / ((exact - got) ** 2).sum())
+    assert abs(sqnr_db - report.outputs[0].sqnr_db) < 1.5
+
+    missing = httpx.get(f"{service.url}/v1/jobs/{job.id}/artifacts/other")
+    assert missing.status_code == 404 and "model.onnx" in missing.json()["detail"]
+    assert list(service.data.glob(f"storage/*/jobs/{job.id}/*/model.onnx"))
+    client.delete_job(job.id)
+    assert not list(service.data.glob(f"storage/*/jobs/{job.id}"))
+
+
+def test_a_profile_job_registers_what_it_made(service, client, small):
+    job = client.wait(submit(client, small.model, small.data, kind="profile").id)
+    assert job.profile in [profile.id for profile in client.uploads("profile")]
+    routes = (f"profiles/{job.profile}/content", f"jobs/{job.id}/artifacts/profile.json")
+    registered, artifact = (httpx.get(f"{service.url}/v1/{route}").json() for route in routes)
+    assert registered == artifact
+    assert registered["fingerprint"] == client.report(job).fingerprint
+
+
+def test_bad_data_fails_at_the_first_attempt(client, small):
+    job = client.wait(submit(client, small.model, small.misfit).id)
+    assert (job.status, job.error.fault, job.attempt) == ("failed", "input", 1)
+    assert "Traceback" not in job.error.message
+
+
+def test_cancel_stops_the_engine_and_clears_its_files(service, client, small):
+    job = submit(client, small.endless, small.data)
+    engine = service.engine()
+    assert client.cancel(job.id).status == "canceled"
+    until(lambda: gone(engine), 10)
+    until(lambda: not list(service.data.glob("tmp/worker/quantry-job-*")), 10)
+
+
+def test_an_engine_that_keeps_dying_fails_its_job(service, client, small):
+    job = submit(client, small.endless, small.data)
+    for _ in range(3):
+        engine = service.engine()
+        engine.kill()
+        until(lambda engine=engine: gone(engine))
+    job = client.wait(job.id)
+    assert (job.status, job.error.code, job.attempt) == ("failed", "engine_crashed", 3)
+
+
+def test_the_worker_is_listed(service):
+    (worker,) = httpx.get(f"{service.url}/v1/workers").json()["items"]
+    assert worker["devices"] == ["cpu"]
