@@ -37,7 +37,7 @@ def recognise_class_axis(name: str, values: Array, labels: Array | None) -> int 
     if values.ndim == 0:
         return None
     axis = 1 if values.ndim > 3 else values.ndim - 1
-    if values.shape[axis] < 2 or values.size == 0:
+    if values.shape[axis] < 2:
         return None
     if "logit" in name.lower() or are_probabilities(values, axis):
         return axis

@@ -94,6 +94,7 @@ def test_ragged_and_empty_samples_add_up(bench):
     got = [noisy(x, 0.01) for x in golden]
     found = bench.assess({"logits": golden}, {"logits": got})
     assert found.sqnr_db == approx(sqnr(np.hstack(golden), np.hstack(got)))
+    assert found.outputs[0].class_axis == 2
     assert "too_few_samples" in codes(found)
 
 
