@@ -26,9 +26,9 @@ Format = Literal["npy", "json", ArchiveFormat]
 TEST_DATA_INPUT = re.compile(r"(?P<sample>(.*/)?test_data_set_\d+)/input_(?P<index>\d{1,6})\.pb")
 
 _ARCHIVE_FORMATS: dict[Content, ArchiveFormat] = {
+    "image": "images",
     "npy": "npz",
     "zip": "npz-files",
-    "image": "images",
 }
 _MEMBERS_INSPECTED = 2000
 

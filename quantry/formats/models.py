@@ -104,7 +104,7 @@ def _outline(model: Member, looks_right: bool) -> Outline:
     return outline
 
 
-def damaged_model(cause: Exception) -> InputError:
+def damaged_model(cause: Exception | str) -> InputError:
     return InputError(
         "damaged_file",
         f"The ONNX model is cut short or damaged: {cause}. Export or download it again.",

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from quantry.errors import InputError
+from quantry.formats import limits
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,10 @@ def read_header(stream: IO[bytes], size: int, name: str) -> Header:
             "plain arrays: `numpy.savez(file, **arrays)` for a dictionary, `dtype=str` for text, "
             "and for samples of different lengths one array each, under keys like `0/input_ids`.",
         )
-    if min(header.shape, default=0) < 0 or stream.tell() + header.data_bytes > size:
+    # An array of no bytes could claim any shape.
+    extent = math.prod(length or 1 for length in header.shape) * header.dtype.itemsize
+    possible = min(header.shape, default=0) >= 0 and 0 < extent <= limits.UNPACKED_BYTES
+    if not possible or stream.tell() + header.data_bytes > size:
         raise _damaged(name)
     return header
 

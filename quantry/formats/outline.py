@@ -86,7 +86,7 @@ class _Walk:
                 entry = onnx.StringStringEntryProto.FromString(self.take(value))
                 entries[entry.key] = entry.value
             elif (number, wire) == (_DATA_LOCATION, _VARINT):
-                external = value == onnx.TensorProto.EXTERNAL
+                external |= value != onnx.TensorProto.DEFAULT
         if external:
             location = entries.get("location", "")
             span = [entries.get(key) or "0" for key in ("offset", "length")]

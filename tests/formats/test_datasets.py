@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from quantry.formats import limits
+from quantry.formats import datasets, limits
 from quantry.formats.archives import natural_order
 from quantry.formats.datasets import inspect_dataset
 from tests.formats.files import model_bytes, npy, npz, refused, upload, zipped
@@ -25,6 +25,13 @@ PNG = b"\x89PNG\r\n\x1a\n"
 )
 def test_the_format_is_told_by_content(tmp_path, content, expected):
     assert inspect_dataset(upload(tmp_path, content)).format == expected
+
+
+def test_images_are_found_between_their_annotations(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets, "_MEMBERS_INSPECTED", 11)
+    pairs = {"json": b"{}", "png": PNG}
+    content = zipped({f"{i}.{kind}": pairs[kind] for i in range(10) for kind in pairs})
+    assert inspect_dataset(upload(tmp_path, content)).format == "images"
 
 
 REFUSALS = {
@@ -57,5 +64,4 @@ def test_an_archive_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
 
 
 def test_numbers_in_names_sort_by_value():
-    names = ["a/2", "a/09", "a/10", "b"]
-    assert sorted(reversed(names), key=natural_order) == names
+    assert sorted(["b", "a/10", "a/09", "a/2"], key=natural_order) == ["a/2", "a/09", "a/10", "b"]

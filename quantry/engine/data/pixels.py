@@ -80,7 +80,8 @@ class Preparation:
         precision = np.result_type(self.input.dtype, np.float32)
         mean = np.array(self.rule.mean, precision).reshape(shape)
         std = np.array(self.rule.std, precision).reshape(shape)
-        values: Array = (pixels.astype(precision) * self.scale - mean) / std
+        # Dividing gives the very bits of the usual `pixels / 255`, and so the same digests.
+        values: Array = (pixels.astype(precision) / (1 / self.scale) - mean) / std
         return values
 
     def _resized(self, picture: Image.Image) -> Image.Image:

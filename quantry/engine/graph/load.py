@@ -48,7 +48,7 @@ def load_model(path: Path, context: Context) -> LoadedModel:
         members = [files.model, *files.data.values()]
         fingerprint = _fingerprint(members)
         proto = _parse(files.model)
-        external = list(_external_tensors(proto)) if files.data else []
+        external = list(_external_tensors(proto))
         for tensor, _ in external:
             _check_extent(tensor, files)
         on_disk = path.absolute() if _usable_in_place(files) else _stage(proto, files, context)
@@ -101,16 +101,18 @@ def _offset(tensor: onnx.TensorProto) -> int:
 
 
 def _byte_size(tensor: onnx.TensorProto) -> int:
-    try:
-        return ir.serde.TensorProtoTensor(tensor).nbytes
-    except (ValueError, TypeError) as error:
-        raise damaged_model(error) from error
+    return ir.serde.TensorProtoTensor(tensor).nbytes
 
 
 def _check_extent(tensor: onnx.TensorProto, files: ModelFiles) -> None:
     """A tensor need not state its length, so only its shape shows whether the file holds it."""
     location = _entry(tensor, "location")
-    end, size = _offset(tensor) + _byte_size(tensor), files.data[location].size
+    if location not in files.data or min(tensor.dims, default=0) < 0:
+        raise damaged_model(f"the external tensor {tensor.name!r} is described wrongly")
+    try:
+        end, size = _offset(tensor) + _byte_size(tensor), files.data[location].size
+    except (ValueError, TypeError) as error:
+        raise damaged_model(error) from error
     if end > size:
         raise short_data_file(location, size, end)
 

@@ -60,6 +60,7 @@ def test_free_axes_are_resolved(load, dims, rule, shape):
     [
         (["n", "width"], {"fill": "zeros"}, "invalid_fill", "'width'"),
         (None, {"fill": "zeros"}, "invalid_fill", "`shape`"),
+        (["batch", 4], {"fill": "empty"}, "invalid_fill", "`zeros`"),
         ([1, 4], {"fill": "empty"}, "invalid_fill", "`zeros`"),
         ([1, 4], {"fill": "zeros", "shape": [1, 5]}, "shape_mismatch", "[1, 4]"),
         (["a", "b"], {"fill": "ones", "shape": [10**6, 10**6]}, "too_large", "limit"),

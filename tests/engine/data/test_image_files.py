@@ -36,8 +36,8 @@ def prepare(load):
 def test_pixels_are_scaled_then_normalised_for_each_channel(prepare, load):
     mean, std = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
     fed = prepare(saved(NOISE), ["n", 3, 30, 50], scale=1 / 255, mean=mean, std=std)
-    expected = ((NOISE / 255 - mean) / std).transpose(2, 0, 1)[None].astype(np.float32)
-    np.testing.assert_allclose(fed, expected, atol=1e-6, strict=True)
+    expected = (NOISE / np.float32(255) - np.float32(mean)) / np.float32(std)
+    assert_same(fed, expected.transpose(2, 0, 1)[None])
     assert load.warnings == {}
 
 

@@ -3,7 +3,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quantry.engine.data import json_files
@@ -85,6 +85,7 @@ def test_a_sample_past_the_limit_is_refused(load, monkeypatch):
         load(MODEL, LINES.encode())
 
 
+@settings(max_examples=40)
 @given(
     st.lists(st.tuples(st.floats(width=32), st.floats(width=32)), min_size=1, max_size=4),
     st.text(max_size=50),

@@ -72,6 +72,7 @@ def test_free_axes_get_usual_sizes_and_values_their_types():
             "past_values": ("float16", ["n", "t", 2]),
             "text": ("string", ["n"]),
             "gain": [],
+            "fixed_cache": ["n", 2, 8, 4],
         }
     )
     feed = synthetic_feed(model, [], {})
@@ -81,8 +82,9 @@ def test_free_axes_get_usual_sizes_and_values_their_types():
         "past_values": (1, 32, 2),
         "text": (1,),
         "gain": (),
+        "fixed_cache": (1, 2, 8, 4),
     }
-    assert [array.dtype.char for array in feed.values()] == list("ffeOf")
+    assert [array.dtype.char for array in feed.values()] == list("ffeOff")
     assert feed["image"].std() == pytest.approx(1, abs=0.05)
     assert_same(synthetic_feed(model, [], {})["image"], feed["image"])
 

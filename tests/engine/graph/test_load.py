@@ -72,12 +72,15 @@ def test_the_fingerprint_covers_external_data(tmp_path, context):
     assert fingerprint(WEIGHT) != fingerprint(WEIGHT + 1)
 
 
-def test_the_linked_layout_of_a_hub_cache_works(tmp_path, context):
+@pytest.mark.parametrize("shared_store", [False, True])
+def test_the_linked_layout_of_a_hub_cache_works(tmp_path, context, shared_store):
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots/main"
     blobs.mkdir()
     snapshot.mkdir(parents=True)
     (blobs / "aa").write_bytes(model_bytes("model.onnx_data"))
     (blobs / "bb").write_bytes(WEIGHT.tobytes())
+    if shared_store:
+        (blobs / "bb").symlink_to((blobs / "bb").rename(tmp_path / "shared"))
     (snapshot / "model.onnx").symlink_to("../../blobs/aa")
     (snapshot / "model.onnx_data").symlink_to("../../blobs/bb")
     assert_computes(load_model(snapshot / "model.onnx", context), context)
@@ -101,6 +104,21 @@ def test_external_weights_stay_on_disk(tmp_path, context):
     tracemalloc.stop()
     assert peak < 8 << 20
     assert loaded.model.graph.initializers["large"].const_value.numpy().shape == (4096, 4096)
+
+
+def test_a_location_hidden_in_a_repeated_field_is_refused(tmp_path, context):
+    def nested(content, *numbers):
+        for number in numbers:
+            content = bytes([number << 3 | 2, len(content)]) + content
+        return content
+
+    # A parser merges two values of one field, so the second location is the one that counts.
+    first, second = weight("w"), onnx.TensorProto()
+    second.external_data.add(key="location", value="../private")
+    attribute = b"".join(nested(tensor.SerializeToString(), 5) for tensor in (first, second))
+    (tmp_path / "w").write_bytes(WEIGHT.tobytes())
+    with refused("damaged_file", "described wrongly"):
+        load_model(upload(tmp_path, model_bytes() + nested(attribute, 5, 1, 7)), context)
 
 
 def test_data_too_short_for_a_tensors_shape_is_refused(tmp_path, context):
