@@ -5,6 +5,7 @@ Each is c * x * gate(p(x)) for a polynomial p, so the match is on p and c, not o
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,15 +28,15 @@ from quantry.engine.graph.inspect import (
 )
 
 _TANH_GAIN = math.sqrt(2 / math.pi)
+_CUBIC = 0.044715
 _GELUS = {
     "Erf": ("none", (0, math.sqrt(0.5))),
-    "Tanh": ("tanh", (0, _TANH_GAIN, 0, 0.044715 * _TANH_GAIN)),
+    "Tanh": ("tanh", (0, _TANH_GAIN, 0, _CUBIC * _TANH_GAIN)),
 }
 
 
 def recognise_gelu(editor: Editor) -> None:
-    if editor.opset < 20:
-        return
+    """At any opset, so that the folds do the same at each. `spell_out_gelu` must follow them."""
     for node in editor.nodes(*_GELUS):
         approximate, expected = _GELUS[node.op_type]
         add = only_reader(node.outputs[0], "Add")
@@ -45,6 +46,20 @@ def recognise_gelu(editor: Editor) -> None:
             if _is_polynomial(source(node), x, expected):
                 _finish(editor, last, "Gelu", x, 2 * gain, approximate=approximate)
                 break
+
+
+def spell_out_gelu(editor: Editor) -> None:
+    """Below opset 20, in the spelling that runtimes know."""
+    half, one = np.array(0.5, np.float32), np.array(1, np.float32)
+    for node in editor.nodes("Gelu") if editor.opset < 20 else ():
+        x, add = source(node), partial(editor.add, node)
+        if attribute(node, "approximate") == "tanh":
+            cube = add("Pow", [x, np.array(3, np.float32)])
+            inner = add("Add", [x, add("Mul", [cube, np.array(_CUBIC, np.float32)])])
+            gate = add("Tanh", [add("Mul", [inner, np.array(_TANH_GAIN, np.float32)])])
+        else:
+            gate = add("Erf", [add("Div", [x, np.array(math.sqrt(2), np.float32)])])
+        editor.rewrite(node, "Mul", [add("Mul", [x, add("Add", [gate, one])]), half])
 
 
 def recognise_hard_swish(editor: Editor) -> None:

@@ -57,7 +57,7 @@ class Chain:
 def chain_from(value: ir.Value, channels: Channels) -> Chain | None:
     """The longest chain that is the value's only reader."""
     node = only_reader(value)
-    first = node and step(node, channels)
+    first = step(node, channels) if node else None
     if first is None or first.start is not value:
         return None
     rest = chain_from(first.end, channels)

@@ -36,9 +36,9 @@ def follow(node: ir.Node, known: Sequence[Dims | None]) -> Dims | None:
             return tuple(picked) if len(picked) == len(indices) else None
         case "Slice" if len(operands) >= 3:
             step = operands[4] if len(operands) > 4 and operands[4] else (1,)
-            bounds = [*operands[1], *operands[2], *step]
-            static = all(isinstance(bound, int) for bound in bounds)
-            return operands[0][slice(*bounds)] if static and step == (1,) else None
+            match *operands[1], *operands[2], *step:
+                case int(start), int(end), 1:
+                    return operands[0][start:end]
         case "Div" | "Equal" | "Mul" | "Where":
             if len({len(item) for item in operands} - {1}) > 1:
                 return None

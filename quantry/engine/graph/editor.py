@@ -55,11 +55,11 @@ class Editor:
     def store(self, value: ir.Value, tensor: ir.TensorProtocol) -> None:
         """Make a value without a producer an initializer of the main graph."""
         value.const_value = tensor
-        value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(list(tensor.shape))
+        value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
         self.model.graph.initializers.add(value)
 
     def add(
-        self, before: ir.Node, op_type: str, inputs: Operands, name: str = "", **attributes: Any
+        self, before: ir.Node, op_type: str, inputs: Operands, name: str = "", /, **attributes: Any
     ) -> ir.Value:
         """Insert a node with one output, and return that. A prefix on `op_type` is its domain."""
         assert before.graph is not None

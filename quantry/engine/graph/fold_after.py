@@ -12,7 +12,7 @@ from quantry.engine.graph.inspect import attribute, constant, operand, rank, sou
 def fold_after_layers(editor: Editor) -> None:
     for node in editor.nodes("Conv", "ConvTranspose", "Gemm", "MatMul"):
         channels = _output_channels(node)
-        chain = channels and chain_from(node.outputs[0], channels)
+        chain = chain_from(node.outputs[0], channels) if channels else None
         if channels is None or chain is None:
             continue
         if node.op_type == "MatMul":

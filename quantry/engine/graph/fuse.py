@@ -1,4 +1,4 @@
-"""Making the work between a transformer's weighted layers fast on ONNX Runtime's CPU provider."""
+"""Making the work between the weighted layers fast on ONNX Runtime's CPU provider."""
 
 from collections import Counter
 from collections.abc import Sequence

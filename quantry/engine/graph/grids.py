@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.arrays import Array
-from quantry.engine.graph.inspect import attribute, constant, operand, source
+from quantry.engine.graph.inspect import attribute, constant, made_by, operand, source
 
 _TYPES = (ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.INT16, ir.DataType.UINT16)
 
@@ -77,7 +77,7 @@ def _spread(node: ir.Node, shape: tuple[int, ...]) -> tuple[Array, Array] | None
         if array.size == 1:
             return array.reshape(())
         if block:
-            return array.take(np.arange(shape[axis]) // block, axis)
+            return np.asarray(array.take(np.arange(shape[axis]) // block, axis))
         return array.reshape(-1, *[1] * (len(shape) - 1 - axis % len(shape)))
 
     return spread(scale), spread(zero_point.astype(np.float64))
@@ -89,7 +89,9 @@ def _zero_point(node: ir.Node) -> Array | None:
 
 def _integer_type(node: ir.Node) -> ir.DataType | None:
     if given := operand(node, 2):
-        return given.dtype if given.const_value is None else given.const_value.dtype
+        array = constant(given)
+        return given.dtype if array is None else ir.DataType.from_numpy(array.dtype)
     if node.op_type == "DequantizeLinear":
-        return source(node).dtype
+        quantize = made_by(source(node), "QuantizeLinear")
+        return _integer_type(quantize) if quantize else source(node).dtype
     return ir.DataType(attribute(node, "output_dtype", 0) or ir.DataType.UINT8)

@@ -1,6 +1,6 @@
 """Making chosen nodes compute in float16."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import onnx
@@ -47,7 +47,7 @@ def to_float16(model: ir.Model, nodes: Collection[str]) -> None:
         if source(node, index).dtype != dtype and not reads_any:
             editor.set_input(node, index, casts.converted(source(node, index), dtype))
     for node in editor.nodes("Cast"):
-        if node.name in names and attribute(node, "to") == source(node).dtype == _HALF:
+        if attribute(node, "to") == source(node).dtype == _HALF:
             editor.replace(node.outputs[0], source(node))
 
 
@@ -66,7 +66,7 @@ def _convertible(node: ir.Node, model: ir.Model) -> tuple[list[int], list[ir.Val
         if "tensor(float16)" in rule.allowed_type_strs
     }
 
-    def may_narrow(formals: list[onnx.defs.OpSchema.FormalParameter], index: int) -> bool:
+    def may_narrow(formals: Sequence[onnx.defs.OpSchema.FormalParameter], index: int) -> bool:
         return formals[min(index, len(formals) - 1)].type_str in halves
 
     inputs = [

@@ -27,7 +27,7 @@ def constant(value: ir.Value | None) -> Array | None:
 
 def is_random(model: ir.Model) -> bool:
     """Whether two runs on the same inputs may differ."""
-    bodies = [model.graph, *model.functions.values()]
+    bodies = [model.graph, *(function.graph for function in model.functions.values())]
     return any(draws_randomly(node) for body in bodies for node in body.all_nodes())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.arrays import Array
-from quantry.engine.graph.editor import Editor
+from quantry.engine.graph.editor import Editor, Operands
 from quantry.engine.graph.inspect import (
     attribute,
     constant,
@@ -40,7 +40,7 @@ def recognise_layer_norm(editor: Editor) -> None:
             last, gain = follow(node, "Mul", root.width)
             last, offset = follow(last, "Add", root.width)
             gain = np.ones(root.width, np.float32) if gain is None else gain
-            inputs = [x, gain] if offset is None else [x, gain, offset]
+            inputs: Operands = [x, gain] if offset is None else [x, gain, offset]
             editor.rewrite(last, "LayerNormalization", inputs, axis=-1, epsilon=root.epsilon)
 
 
@@ -83,7 +83,7 @@ def _as_scale_and_offset(editor: Editor, add: ir.Node) -> None:
                 pairs = either_order(made_by(source(sub, 1), "Mul"))
                 centred = any(_averaged(mean) is x and factor is k for mean, factor in pairs)
                 if centred and gain is not None and offset is not None:
-                    inputs = [x, gain, offset]
+                    inputs: Operands = [x, gain, offset]
                     editor.rewrite(add, "LayerNormalization", inputs, axis=-1, epsilon=root.epsilon)
                     return
 

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from quantry.engine.arrays import Feed
 from quantry.engine.context import Context
-from quantry.engine.graph.activations import recognise_gelu, recognise_hard_swish
+from quantry.engine.graph.activations import recognise_gelu, recognise_hard_swish, spell_out_gelu
 from quantry.engine.graph.agreement import Witness
 from quantry.engine.graph.deduplicate import deduplicate
 from quantry.engine.graph.editor import Editor
@@ -40,6 +40,7 @@ _OPTIONAL: tuple[Step, ...] = (
     fold_after_layers,
     fold_before_convolutions,
     merge_residual_gates,
+    spell_out_gelu,
     deduplicate,
 )
 
@@ -60,9 +61,13 @@ def prepare(model: ir.Model, probes: Sequence[Feed], context: Context, opset: in
         (essential + _OPTIONAL, "Layers were not fused before quantizing"),
         (essential, "The model keeps its opset, its float types and its constant expressions"),
     ):
-        prepared = _apply(model, steps)
-        if (objection := witness.objection(prepared)) is None:
-            return prepared
+        try:
+            prepared = _apply(model, steps)
+            if (objection := witness.objection(prepared)) is None:
+                return prepared
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            # No rewrite is worth failing a job for, and a faulty model is named when it is run.
+            objection = f"a rewrite failed on it ({error!r})"
         context.warn("rewrites_skipped", f"{left_out}, because {objection}.")
     return _apply(model, ())
 

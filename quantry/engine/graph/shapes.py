@@ -139,7 +139,7 @@ class Shapes:
         for index, value in enumerate(body.inputs):
             if value.type is None and is_op(node, "Loop", "Scan"):
                 outer = operand(node, index)
-                value.type = outer and outer.type
+                value.type = outer.type if outer else None
             self._dims[value] = self._complete(_rank_only(_listed(value.shape)))
 
     def _leave(self, node: ir.Node, bodies: list[ir.Graph]) -> None:

@@ -34,21 +34,19 @@ def small_constant(value: ir.Value | None) -> Hashable | None:
     tensor = None if value is None else value.const_value
     if tensor is None or tensor.size > _SMALL or tensor.dtype == ir.DataType.STRING:
         return None
-    return tensor.dtype, tuple(tensor.shape), tensor.tobytes()
+    return _key(tensor)
 
 
 def settings(node: ir.Node) -> Hashable:
     """A key that is equal for nodes that do the same thing to their inputs."""
-    attributes = [
-        (name, attr.value.tobytes() if attr.type == ir.AttributeType.TENSOR else repr(attr.value))
-        + (
-            (attr.value.dtype, str(attr.value.shape))
-            if attr.type == ir.AttributeType.TENSOR
-            else ()
-        )
-        for name, attr in sorted(node.attributes.items())
-    ]
-    return node.domain, node.op_type, tuple(attributes), tuple(bool(v.name) for v in node.outputs)
+    attributes = tuple((name, _key(attr.value)) for name, attr in sorted(node.attributes.items()))
+    return node.domain, node.op_type, attributes, tuple(bool(v.name) for v in node.outputs)
+
+
+def _key(setting: Any) -> Hashable:
+    if hasattr(setting, "tobytes"):
+        return setting.dtype, str(setting.shape), setting.tobytes()
+    return repr(setting)
 
 
 def infer_outputs(node: ir.Node, version: int, shapes: Sequence[Dims | None]) -> Inferred:

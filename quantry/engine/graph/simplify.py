@@ -8,6 +8,7 @@ import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
 from quantry.engine.arrays import Array
+from quantry.engine.graph.branches import take_branch
 from quantry.engine.graph.dimensions import Dims
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import (
@@ -41,7 +42,9 @@ def simplify(editor: Editor) -> Shapes:
     seen: dict[Hashable, ir.Node] = {}
 
     def visit(node: ir.Node) -> None:
-        if node.domain != "" or draws_randomly(node) or any(True for _ in subgraphs(node)):
+        if any(True for _ in subgraphs(node)):
+            return take_branch(editor, node)
+        if node.domain != "" or draws_randomly(node):
             return None
         if _fold(editor, shapes, node):
             return None

@@ -68,7 +68,7 @@ class Masks:
         has_heads: bool,
         drop_keys: bool,
     ) -> Mask:
-        """`operands` are the queries and the keys, each with its length on the last axis but one."""
+        """`operands` are the queries and the keys, with their lengths on axis -2."""
         key = id(before.graph), terms, lengths, has_heads, drop_keys
         if key not in self._built:
             add = self._editor.add

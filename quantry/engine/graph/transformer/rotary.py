@@ -89,7 +89,7 @@ def _repeats(value: ir.Value) -> bool:
     """Whether the two halves of the last axis are equal, as the fused operator assumes."""
     if (array := constant(value)) is not None:
         even = array.ndim > 0 and array.shape[-1] % 2 == 0
-        return even and np.array_equal(*np.split(array, 2, axis=-1))
+        return even and np.array_equal(array, np.roll(array, array.shape[-1] // 2, axis=-1))
     node = value.producer()
     if node is None or node.domain != "" or not node.inputs:
         return False
