@@ -1,13 +1,46 @@
-"""Tying a child process's life to its parent's."""
+"""Making sure that a process ends when it should."""
 
 import ctypes
+import os
 import signal
 import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+INTERRUPTED = 130
 
 _PR_SET_PDEATHSIG = 1
+_CLEANUP_SECONDS = 3
+
+# Looked up now, because the dynamic loader is not safe to call between a fork and an exec.
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
 def die_with_parent() -> None:
     """On Linux, have the kernel kill this process when the thread that started it ends."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+@contextmanager
+def prompt_interrupts() -> Iterator[None]:
+    """Exit soon after a signal even inside a native call, where Python's handlers must wait."""
+    signals, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+
+    def watch() -> None:
+        with os.fdopen(signals, "rb", buffering=0) as numbers:
+            while number := numbers.read(1):
+                if number[0] in (signal.SIGINT, signal.SIGTERM):
+                    time.sleep(_CLEANUP_SECONDS)
+                    os._exit(INTERRUPTED)
+
+    threading.Thread(target=watch, daemon=True).start()
+    earlier = signal.set_wakeup_fd(wakeup)
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(earlier)
+        os.close(wakeup)

@@ -24,7 +24,7 @@ _MEMORY_SHARE = 0.9
 
 # The child reads untrusted files, so it gets what the libraries need and no credentials.
 _PASSED_ON = ("HOME", "LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "TZ", "XDG_CACHE_HOME")
-_PASSED_PREFIXES = ("COVERAGE_PROCESS_", "LC_", "MKL_", "NUMBA_", "OMP_", "OPENBLAS_")
+_PASSED_PREFIXES = ("LC_", "MKL_", "NUMBA_", "OMP_", "OPENBLAS_")
 
 
 class Failure(Exception):

@@ -5,6 +5,7 @@ import os
 import secrets
 import socket
 import threading
+import time
 import warnings
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -22,6 +23,7 @@ from quantry.store import Store
 from quantry.store.queue import WAKE_TASK, celery_app, queue_name
 from workers.supervisor import supervise
 
+_LEAVE_SECONDS = 0.5
 _LOG_FORMAT = "%(asctime)s worker %(levelname)s %(message)s"
 
 
@@ -50,6 +52,12 @@ class Presence(threading.Thread):
                 self._store.workers.announce(self._worker)
             self.stopping.wait(self._pause)
         # Each supervisor finds its lease gone, stops its engine and returns, so Celery can exit.
+        # Until it has, a message that was already on its way may still claim a job.
+        while True:
+            self.leave()
+            time.sleep(_LEAVE_SECONDS)
+
+    def leave(self) -> None:
         with suppress(RedisError):
             self._store.workers.withdraw(self._worker.id)
             self._store.queue.hand_back(self._worker.id)
@@ -92,9 +100,7 @@ def main() -> None:
         without_heartbeat=True,
         quiet=True,
     ).start()
-    if presence.is_alive():
-        presence.stopping.set()
-        presence.join()
+    presence.leave()
 
 
 if __name__ == "__main__":

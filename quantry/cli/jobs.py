@@ -11,6 +11,7 @@ from quantry.cli.options import DATA_HELP, BudgetLimits, RecipeFile, ReportFile,
 from quantry.cli.summary import print_summary
 from quantry.cli.terminal import progress_bar, say
 from quantry.destinations import check_destinations
+from quantry.lifetime import prompt_interrupts
 from quantry.local import Local
 from quantry.runner import Runner
 from quantry.schemas.recipe import Goal, Scheme, TargetName
@@ -116,7 +117,8 @@ def _spare(recipe_file: Path | None, *outputs: Path | None) -> None:
 @contextmanager
 def _runner(url: str | None) -> Iterator[Runner]:
     if not url:
-        yield Local()
+        with prompt_interrupts():
+            yield Local()
         return
     from quantry.client import Client
 

@@ -20,7 +20,8 @@ def serve(
     """Run Redis, the API and a worker on loopback, until Ctrl-C."""
     from quantry.cli.launcher import launch
 
-    signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGHUP) or signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     # A shell starts background commands with SIGINT ignored, and `kill -INT` should still work.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

@@ -9,11 +9,12 @@ import sys
 import numpy as np
 import onnx
 import onnxruntime as ort
+import psutil
 import pytest
 from PIL import Image
 
 from quantry.cli.main import main
-from tests.harness import QUANTRY, free_port, running
+from tests.harness import QUANTRY, free_port, running, until
 
 
 @pytest.fixture
@@ -136,6 +137,16 @@ def test_stopping_the_command_cancels_its_job(service, client, small, tmp_path):
         assert process.wait(30) == 130
     assert next(client.jobs()).status == "canceled"
     assert names(tmp_path) == []
+
+
+def test_a_model_that_never_returns_does_not_outlast_sigterm(small):
+    command = [*QUANTRY, "compare", small.endless, small.endless, "--data", small.data]
+    with running(command, stderr=subprocess.PIPE) as process:
+        process.stderr.readline()
+        busy = psutil.Process(process.pid).cpu_times().user + 1
+        until(lambda: psutil.Process(process.pid).cpu_times().user > busy)
+        process.terminate()
+        assert process.wait(15) == 130
 
 
 def test_help_loads_nothing_heavy():
