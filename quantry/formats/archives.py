@@ -79,7 +79,9 @@ def open_archive(path: Path, role: Role) -> Iterator[list[Member]]:
                     "checkpoint", f"The {role} file is a PyTorch checkpoint. {ADVICE[role]}"
                 )
             yield members
-    except _DAMAGE as error:
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # bzip2 reports damage with no number
+            raise
         raise InputError(
             "damaged_file",
             f"The {role} is a zip or npz that is cut short or damaged ({error}). "

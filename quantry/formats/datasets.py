@@ -57,10 +57,11 @@ def inspect_dataset(path: Path) -> DatasetInfo:
         raise InputError(
             "not_a_dataset", "The dataset is a single image. Send a zip or folder of many images."
         )
+    start = Member.of_file(path, path.name).head()[:16].decode(errors="replace")
     raise InputError(
         "not_a_dataset",
-        "The dataset is not .npz, .npy, a zip, JSON (which starts with `[`) or JSON Lines "
-        f"(whose lines start with `{{`). {ADVICE['dataset']}",
+        f"The dataset starts with {start!r}, so it is not .npz, .npy, a zip, JSON (which starts "
+        f"with `[`) or JSON Lines (whose lines start with `{{`). {ADVICE['dataset']}",
     )
 
 

@@ -204,7 +204,7 @@ def _link_home(link: Path) -> Path:
 
 
 def _describe(value: onnx.ValueInfoProto) -> TensorInfo:
-    name, kind = str(value.name), value.type.WhichOneof("value") or "unknown"
+    name, kind = value.name, value.type.WhichOneof("value") or "unknown"
     if kind != "tensor_type":
         return TensorInfo(name, kind.removesuffix("_type"), None)
     tensor = value.type.tensor_type

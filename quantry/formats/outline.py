@@ -71,6 +71,8 @@ class _Walk:
             if main and kind == "graph" and number in (_INPUT, _OUTPUT):
                 values = self.outline.inputs if number == _INPUT else self.outline.outputs
                 values.append(onnx.ValueInfoProto.FromString(self.take(value)))
+                if isinstance(cast(object, values[-1].name), bytes):
+                    raise DecodeError("a name is not UTF-8")
             elif inner := _NESTED[kind].get(number):
                 is_graph = kind == "model" and number == _GRAPH
                 self.found_graph |= is_graph

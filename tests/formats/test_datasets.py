@@ -1,3 +1,5 @@
+from zipfile import ZIP_BZIP2
+
 import numpy as np
 import pytest
 
@@ -38,7 +40,8 @@ REFUSALS = {
     "model": (model_bytes(), "not_a_dataset", "as the model"),
     "zipped-model": (zipped({"m.onnx": model_bytes()}), "not_a_dataset", "as the model"),
     "one-image": (PNG, "not_a_dataset", "single image"),
-    "csv": (b"a,b\n1,2\n", "not_a_dataset", "numpy.savez"),
+    "csv": (b"a,b\n1,2\n", "not_a_dataset", "starts with 'a,b"),
+    "bzip2": (zipped({"x": npy(X)}, ZIP_BZIP2).replace(b"BZh", b"???"), "damaged_file", "damaged"),
     "empty-zip": (zipped({}), "no_samples", "no samples"),
     "other-files": (zipped({"a.csv": b"1,2"}), "no_samples", "'a.csv'"),
     "cut-npy": (npy(X)[:-1], "damaged_file", "cut short"),

@@ -102,6 +102,7 @@ def test_a_link_may_not_lead_out_of_the_folder(tmp_path):
         ({"m.onnx": model_bytes("w", length=4096), "w": LFS_POINTER}, "lfs_pointer", ["'w'"]),
         ({"m.onnx": LFS_POINTER}, "lfs_pointer", ["'m.onnx'"]),
         ({"m.onnx": model_bytes()[:-100]}, "damaged_file", ["cut short"]),
+        ({"m.onnx": model_bytes().replace(b"\n\1x", b"\n\1\xff")}, "damaged_file", ["UTF-8"]),
     ],
 )
 def test_a_zip_must_hold_one_whole_model(tmp_path, members, code, words):

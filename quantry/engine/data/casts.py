@@ -55,6 +55,13 @@ def cast(array: Array, expected: Input, where: str, typed: bool) -> Array:
     return result
 
 
+def as_labels(array: Array) -> Array:
+    """Whole numbers become int64, however they were saved. Soft labels stay as they are."""
+    with np.errstate(all="ignore"):
+        whole = array.astype(np.int64)
+    return whole if np.array_equal(whole, array) else array
+
+
 def _looks_raw(array: Array) -> bool:
     if array.dtype.kind not in "iu":
         return False

@@ -62,7 +62,7 @@ def _array(value: Any, key: str, expected: Input | None, where: str) -> Array:
         raise InputError(
             "type_mismatch",
             f"{subject} a null, an object or a number too large for 64 bits. Give nested lists "
-            "of numbers, with `NaN` for a missing value.",
+            "of numbers, with `NaN` for a missing one, or of strings.",
         )
     if array.size == 0 and expected and expected.dims:  # `[[]]` cannot show its later axes
         rest = (dim if isinstance(dim, int) else 0 for dim in expected.dims[array.ndim :])

@@ -32,7 +32,7 @@ def by_input(arrays: Arrays, inputs: Mapping[str, Input], where: str) -> tuple[A
 def _fix(missing: list[Input]) -> str:
     fills = {_pattern(each): _usual_fill(each) for each in missing}
     if not fills or not all(fills.values()):
-        return "Name each array after its input, as in `numpy.savez(file, **{name: array})`."
+        return "Give every input, under its exact name."
     rules = json.dumps([{"name": name, "fill": fill} for name, fill in fills.items()])
     return f'Add that to the data, or have the recipe fill it in: "inputs": {rules}'
 

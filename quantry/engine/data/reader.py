@@ -11,7 +11,7 @@ from quantry.engine.arrays import Feed
 from quantry.engine.context import Context
 from quantry.engine.data.array_files import read_npz, read_npz_files, read_test_data
 from quantry.engine.data.batches import Runs, no_samples, runs_of_records, runs_of_stacks, sentence
-from quantry.engine.data.casts import cast, type_name
+from quantry.engine.data.casts import as_labels, cast, type_name
 from quantry.engine.data.fills import filled
 from quantry.engine.data.image_files import read_images
 from quantry.engine.data.json_files import read_json
@@ -42,7 +42,8 @@ def open_samples(
             for name, each in inputs.items()
             if name in arrays
         }
-        return Sample(filled(given, inputs), None if LABELS in inputs else arrays.get(LABELS))
+        labels = None if LABELS in inputs else arrays.get(LABELS)
+        return Sample(filled(given, inputs), None if labels is None else as_labels(labels))
 
     positions = range(runs.count)
     return Samples(read, positions, [_digest(read(position).feed) for position in positions])

@@ -73,11 +73,13 @@ def _fingerprint(members: list[Member]) -> str:
 
 
 def _parse(member: Member) -> onnx.ModelProto:
+    proto = onnx.ModelProto()
     try:
         with member.open() as stream:
-            return onnx.ModelProto.FromString(stream.read())
+            proto.ParseFromString(stream.read())
     except DecodeError as error:
         raise damaged_model(error) from error
+    return proto
 
 
 def _external_tensors(message: Message) -> Iterator[tuple[onnx.TensorProto, bool]]:
@@ -93,7 +95,8 @@ def _external_tensors(message: Message) -> Iterator[tuple[onnx.TensorProto, bool
 
 
 def _entry(tensor: onnx.TensorProto, key: str) -> str:
-    return {entry.key: entry.value for entry in tensor.external_data}.get(key, "")
+    entries: dict[str, str] = {entry.key: entry.value for entry in tensor.external_data}
+    return entries.get(key, "")
 
 
 def _offset(tensor: onnx.TensorProto) -> int:

@@ -128,7 +128,8 @@ def test_the_sample_that_does_not_fit_is_named(load):
     ("data", "expected"),
     [
         ({"x": counting(4, 3), "labels": np.arange(4)}, [1]),
-        ({"x": counting(4, 1, 3), "labels": np.arange(4)}, [1]),
+        ({"x": counting(4, 1, 3), "labels": np.arange(4.0)}, [1]),
+        ({"x": counting(4, 3), "labels": np.full((4, 2), 0.5)}, [[0.5, 0.5]]),
         ({"x": counting(4, 3), "labels": counting(4, 3, dtype=int)}, [[3, 4, 5]]),
         ({"x": counting(4, 2, 3), "labels": counting(4, 2, dtype=int)}, [2, 3]),
         (per_sample(x=counting(4, 1, 3), labels=np.arange(4)), [1]),
