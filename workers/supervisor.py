@@ -1,6 +1,7 @@
 """One attempt at one job: fetch its inputs, watch the engine, and publish what it made."""
 
 import logging
+import shutil
 import tempfile
 import threading
 import time
@@ -76,7 +77,7 @@ def supervise(lease: Lease, store: Store, settings: Settings) -> None:
 
 def _attempt(lease: Lease, store: Store, settings: Settings, heartbeat: Heartbeat) -> str:
     try:
-        with tempfile.TemporaryDirectory(prefix="quantry-job-") as name:
+        with _job_folder(lease.job.id) as name:
             folder = Path(name)
             task = _fetch(lease, store, folder)
             report = run_in_child(task, folder, settings, heartbeat.advance, heartbeat.over)
@@ -91,6 +92,14 @@ def _attempt(lease: Lease, store: Store, settings: Settings, heartbeat: Heartbea
     with suppress(StorageError):
         store.blobs.delete_under(artifact_key(lease.project, lease.job))
     return outcome
+
+
+def _job_folder(id: str) -> "tempfile.TemporaryDirectory[str]":
+    """A new folder, in place of any that a killed attempt left on this machine."""
+    prefix = f"quantry-{id}-"
+    for stale in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
+        shutil.rmtree(stale, ignore_errors=True)
+    return tempfile.TemporaryDirectory(prefix=prefix)
 
 
 def _give_up(lease: Lease, exception: Exception) -> str:

@@ -47,6 +47,7 @@ def test_a_job_outlives_any_one_process(tmp_path, small, victim):
         assert (job.status, job.attempt) == ("succeeded", 1 if victim in ("redis", "api") else 2)
         story = httpx.get(f"{served.url}/v1/jobs/{job.id}/events").text
         assert story.count('"succeeded"') == 1
+        assert not list(tmp_path.glob(f"tmp/worker/*{job.id}*"))
         assert client.wait(submit(client, small.model, small.data).id).status == "succeeded"
 
 

@@ -44,9 +44,10 @@ def test_bad_data_fails_at_the_first_attempt(client, small):
 def test_cancel_stops_the_engine_and_clears_its_files(service, client, small):
     job = submit(client, small.endless, small.data)
     engine = service.engine()
+    (folder,) = service.data.glob(f"tmp/worker/*{job.id}*")
     assert client.cancel(job.id).status == "canceled"
     until(lambda: gone(engine), 10)
-    until(lambda: not list(service.data.glob("tmp/worker/quantry-job-*")), 10)
+    until(lambda: not folder.exists(), 10)
 
 
 def test_an_engine_that_keeps_dying_fails_its_job(service, client, small):
