@@ -13,6 +13,8 @@ from quantry.engine.devices.cpu import CpuSession, RuntimeRefusal
 from quantry.engine.graph.inspect import attribute, is_random, values
 from quantry.engine.graph.widen import NARROW
 
+REWRITE_FAULTS = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
+"""What a rewrite may raise on a model that it did not foresee. None is worth failing a job for."""
 _TOLERANCE = 2e-3
 _COARSE_TOLERANCE = 5e-2
 """Where the model rounds to 8 or 16 bits inside, a change in the last bit can move a whole step."""

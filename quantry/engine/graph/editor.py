@@ -138,7 +138,7 @@ class Editor:
                 del value.graph.initializers[value.name]
             elif node and node.graph is not None and not any(map(_is_read, node.outputs)):
                 for body in subgraphs(node):
-                    pending += body.outputs
+                    pending.extend(body.outputs)
                     body.outputs.clear()
                 pending += node.inputs
                 node.graph.remove(node, safe=True)

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from quantry.engine.arrays import Feed
 from quantry.engine.context import Context
-from quantry.engine.graph.agreement import Witness
+from quantry.engine.graph.agreement import REWRITE_FAULTS, Witness
 from quantry.engine.graph.blocked_layout import keep_blocked_layout
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import is_op, is_random, source
@@ -32,18 +32,22 @@ def fuse_for_onnxruntime(model: ir.Model, probes: Sequence[Feed], context: Conte
     """
     if not probes or is_random(model):
         return model
-    editor = _with_fused_operators(model) or Editor(model.clone())
-    keep_residuals_apart(editor)
-    keep_blocked_layout(editor)
-    if _census(editor.model) == _census(model):
-        return model
-    witness = Witness(model, probes, context.scratch)
-    if not witness.saw_it_run:
-        return model
-    if objection := witness.objection(editor.model):
-        context.warn("fusion_skipped", f"Attention and norms were not fused, because {objection}.")
-        return model
-    return editor.model
+    try:
+        editor = _with_fused_operators(model) or Editor(model.clone())
+        keep_residuals_apart(editor)
+        keep_blocked_layout(editor)
+    except REWRITE_FAULTS as error:
+        objection: str | None = f"a rewrite failed on it ({error!r})"
+    else:
+        if _census(editor.model) == _census(model):
+            return model
+        witness = Witness(model, probes, context.scratch)
+        if not witness.saw_it_run:
+            return model
+        if (objection := witness.objection(editor.model)) is None:
+            return editor.model
+    context.warn("fusion_skipped", f"Attention and norms were not fused, because {objection}.")
+    return model
 
 
 def _with_fused_operators(model: ir.Model) -> Editor | None:

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from quantry.engine.arrays import Array
 
+_WORTH_MAPPING = 2**20
 _RANDOM = frozenset(
     {"Bernoulli", "Multinomial"}
     | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
@@ -22,7 +23,24 @@ def constant(value: ir.Value | None) -> Array | None:
     tensor = value.const_value
     if tensor is None and is_op(value.producer(), "Constant"):
         tensor = ir.convenience.get_const_tensor(value)
+    if isinstance(tensor, ir.ExternalTensor):
+        return _mapped(tensor)
     return None if tensor is None else tensor.numpy()
+
+
+def _mapped(tensor: ir.ExternalTensor) -> Array:
+    """A mapping of its own: saving a model closes the tensor's, and fails if a view is alive."""
+    twin = ir.ExternalTensor(
+        tensor.location,
+        tensor.offset,
+        tensor.length,
+        tensor.dtype,
+        shape=tensor.shape,
+        name=tensor.name or "",
+        base_dir=tensor.base_dir,
+    )
+    # Each mapping holds a file descriptor.
+    return twin.numpy().copy() if tensor.nbytes < _WORTH_MAPPING else twin.numpy()
 
 
 def is_random(model: ir.Model) -> bool:

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from quantry.engine.arrays import Feed
 from quantry.engine.context import Context
 from quantry.engine.graph.activations import recognise_gelu, recognise_hard_swish, spell_out_gelu
-from quantry.engine.graph.agreement import Witness
+from quantry.engine.graph.agreement import REWRITE_FAULTS, Witness
 from quantry.engine.graph.deduplicate import deduplicate
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.fold_after import fold_after_layers
@@ -65,8 +65,7 @@ def prepare(model: ir.Model, probes: Sequence[Feed], context: Context, opset: in
             prepared = _apply(model, steps)
             if (objection := witness.objection(prepared)) is None:
                 return prepared
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            # No rewrite is worth failing a job for, and a faulty model is named when it is run.
+        except REWRITE_FAULTS as error:
             objection = f"a rewrite failed on it ({error!r})"
         context.warn("rewrites_skipped", f"{left_out}, because {objection}.")
     return _apply(model, ())

@@ -16,6 +16,7 @@ from quantry.engine.graph.inspect import attribute, is_op, operand, source, subg
 from quantry.engine.graph.signatures import Inferred, infer_outputs, settings, small_constant
 
 _Partial = Sequence[Dim | None]
+_BROADCASTING = ("Add", "And", "Div", "Max", "Min", "Mul", "Or", "Sub", "Sum", "Where")
 
 
 def infer_shapes(model: ir.Model) -> "Shapes":
@@ -32,12 +33,17 @@ class Shapes:
         self._contents: dict[ir.Value, Dims | None] = {}
         self._broadcasts: dict[frozenset[Dim], Dim] = {}
         self._origins: dict[Dim, frozenset[Dim]] = {}
+        self._capped: dict[Dim, Dim] = {}
         self._inferred: dict[Hashable, Inferred] = {}
         declared = [dim for value in model.graph.inputs for dim in _listed(value.shape) or ()]
         ends = {dim for value in model.graph.outputs for dim in _listed(value.shape) or ()}
         numbered = (f"size_{count}" for count in itertools.count())
         self._symbols = (name for name in numbered if name not in declared and name not in ends)
-        usable = {d for d in declared if str(d).isidentifier() and declared.count(d) == 1}
+        # torch.export checks that axes of one name are equal, and reads a size from any of them.
+        checked = any(key.startswith("pkg.torch.export") for key in model.graph.metadata_props)
+        usable = {
+            d for d in declared if str(d).isidentifier() and (checked or declared.count(d) == 1)
+        }
         for value in model.graph.inputs:
             dims = _listed(value.shape)
             self._dims[value] = self._complete(
@@ -99,13 +105,15 @@ class Shapes:
         operands = [dims for dims in map(self.dims, node.inputs) if dims is not None]
         all_known = len(operands) == len(node.inputs)
         match node.op_type:
-            case "Add" | "And" | "Div" | "Mul" | "Or" | "Sub" | "Sum" | "Where" if all_known:
+            case op_type if op_type in _BROADCASTING and all_known:
                 return self._broadcast(*operands)
             case "MatMul" if all_known and min(map(len, operands)) > 2:
                 a, b = operands
                 return *self._broadcast(a[:-2], b[:-2]), a[-2], b[-1]
             case "Concat" if all_known and len(set(map(len, operands))) == 1 and operands[0]:
                 return _concatenated(operands, attribute(node, "axis"))
+            case "Slice" if (dims := self.dims(source(node))) is not None:
+                return self._sliced(node, dims)
             case "ConstantOfShape":
                 return self.contents(source(node))
             case "Range":
@@ -119,12 +127,28 @@ class Shapes:
                 return _reshaped(self.dims(source(node)), target, attribute(node, "allowzero", 0))
         return None
 
+    def _sliced(self, node: ir.Node, dims: Dims) -> _Partial | None:
+        """A table cut to a computed length, as positions are."""
+        start, end, axes, step = (self.contents(operand(node, index)) for index in (1, 2, 3, 4))
+        if start != (0,) or (operand(node, 4) and step != (1,)):
+            return None
+        match end, axes:
+            case (str(length),), (int(axis),):
+                sliced = list(dims)
+                if dims[axis] != length:
+                    sliced[axis] = next(self._symbols)
+                    self._capped[sliced[axis]] = length
+                return sliced
+        return None
+
     def _broadcast(self, *shapes: Dims) -> Dims:
         columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
         return tuple(self._largest(set(column) - {1}) for column in columns)[::-1]
 
     def _largest(self, sizes: set[Dim]) -> Dim:
         """Broadcasting the same sizes again, as each layer does with a mask, gives one symbol."""
+        # min(n, limit) either equals n, or is 1, or does not broadcast with it.
+        sizes = {size for size in sizes if self._capped.get(size) not in sizes}
         numbers = [size for size in sizes if isinstance(size, int)]
         if numbers or len(sizes) < 2:
             return max(numbers) if numbers else next(iter(sizes), 1)

@@ -6,7 +6,7 @@ from quantry.engine.context import Context
 from quantry.engine.graph import prepare as module
 from quantry.engine.graph.inspect import constant, is_random, values
 from quantry.engine.graph.prepare import prepare
-from tests.engine.graph.graphs import assert_same, build, feed_for, find, normal, ops, prepared
+from tests.engine.graph.graphs import assert_same, build, feed_for, find, normal, ops, prepared, run
 
 FLAGS = [{"x": normal(2, 4), "c": np.array(flag)} for flag in (True, False)]
 
@@ -164,3 +164,25 @@ def test_equal_matrices_are_stored_once_but_not_equal_biases():
     weight = normal(32, 32) / 6
     result = prepared(build(text, v=weight, w=weight, b=normal(32), c=normal(32)))
     assert set(result.graph.initializers) == {"v", "b", "c"}
+
+
+def test_views_of_external_weights_do_not_stop_the_model_being_saved(tmp_path):
+    text = """(float[n,600] x) => (float[n,600] y) {
+        t = Transpose(w)  a = MatMul(x, t)  u = Transpose(s)  b = Max(a, u)  y = MatMul(b, w) }"""
+    path = tmp_path / "model.onnx"
+    source = build(text, w=normal(600, 600) / 25, s=normal(1, 1))
+    ir.save(source, path, external_data="weights", size_threshold_bytes=0)
+    model, context = ir.load(path), Context(tmp_path)
+    result = prepare(model, [feed_for(model)], context)
+    assert context.warnings == []
+    assert ops(result) == ["MatMul", "Max", "MatMul"]
+    np.testing.assert_allclose(*(run(m, feed_for(model)) for m in (model, result)), atol=1e-4)
+
+
+def test_bfloat16_weights_and_arithmetic_become_float32():
+    text = """(float[n,4] x) => (float[n,4] y) {
+        a = Cast<to = 16>(x)  b = MatMul(a, w)  y = Cast<to = 1>(b) }"""
+    weight = np.eye(4).astype(ir.DataType.BFLOAT16.numpy())
+    result = prepare(build(text, w=weight), [], Context(None))
+    assert ops(result) == ["MatMul"]
+    np.testing.assert_array_equal(run(result, {"x": normal(2, 4)})[0], normal(2, 4))

@@ -74,3 +74,10 @@ def test_an_if_on_a_fixed_size_becomes_its_branch(width, expected):
 def test_a_neutral_operand_that_broadcasts_stays():
     model = build("(float[4] x) => (float[1,4] y) { y = Mul(x, one) }", one=[[1.0]])
     assert ops(prepared(model)) == ["Mul"]
+
+
+def test_names_of_sizes_are_believed_where_the_exporter_checked_them():
+    text, constants = reshape_like("(float[n,t,8] x, float[n,t] like) => (float[n,t,2,4] y)")
+    model = build(text, **constants)
+    model.graph.metadata_props["pkg.torch.export.ExportedProgram.range_constraints"] = "{}"
+    assert ops(prepared(model)) == ["Reshape"]

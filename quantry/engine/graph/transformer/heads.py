@@ -19,7 +19,7 @@ class Heads:
     """`gain * Transpose(value, order)`, then turned by `rotary`: [batch, heads, length, width]."""
 
     value: ir.Value
-    order: tuple[int, ...]
+    order: tuple[int, ...] = _BY_HEAD
     gain: float = 1.0
     rotary: ir.Node | None = None
 

@@ -17,6 +17,7 @@ from quantry.engine.graph.inspect import (
     source,
 )
 from quantry.engine.graph.shapes import Shapes, infer_shapes
+from quantry.engine.graph.transformer.heads import Heads, trace
 
 
 def fuse_rotary(editor: Editor) -> None:
@@ -27,10 +28,11 @@ def fuse_rotary(editor: Editor) -> None:
             continue
         x, *factors = found
         batch, _, length, width = shapes.dims(x) or ()
+        heads = trace(Heads(x), shapes)
         keys = [(factor, id(add.graph), batch, length) for factor in factors]
         for key, factor in zip(keys, factors, strict=True):
             if key not in tables:
-                tables[key] = _table(editor, add, factor, x, int(width) // 2)
+                tables[key] = _table(editor, add, factor, heads, int(width) // 2)
         editor.rewrite(add, "RotaryEmbedding", [x, *(tables[key] for key in keys)])
 
 
@@ -117,11 +119,12 @@ def _repeats(value: ir.Value) -> bool:
     return False
 
 
-def _table(editor: Editor, before: ir.Node, factor: ir.Value, x: ir.Value, half: int) -> ir.Value:
+def _table(editor: Editor, before: ir.Node, factor: ir.Value, x: Heads, half: int) -> ir.Value:
     """[batch, length, half]: the operator broadcasts nothing."""
     zero, one, last = (np.array([number], np.int64) for number in (0, 1, -1))
-    batch = editor.add(before, "Shape", [x], end=1)
-    length = editor.add(before, "Shape", [x], start=2, end=3)
+    batch, length = (
+        editor.add(before, "Shape", [x.value], start=axis, end=axis + 1) for axis in x.order[::2]
+    )
     shape = editor.add(before, "Concat", [batch, one, length, one], axis=0)
     halved = editor.add(before, "Slice", [factor, zero, one * half, last])
     return editor.add(before, "Squeeze", [editor.add(before, "Expand", [halved, shape]), one])
