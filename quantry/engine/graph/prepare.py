@@ -25,6 +25,13 @@ from quantry.engine.graph.widen import widen
 
 Step = Callable[[Editor], object]
 
+_LOWEST_OPSET = 13
+"""The first with a scale for each channel."""
+
+
+def _essential(opset: int) -> tuple[Step, ...]:
+    return widen, partial(convert, version=opset), simplify, normalise_gemms
+
 
 def _describe(editor: Editor) -> None:
     infer_shapes(editor.model)
@@ -50,16 +57,11 @@ def prepare(model: ir.Model, probes: Sequence[Feed], context: Context, opset: in
 
     The probes decide nothing unless a rewrite goes wrong: then fewer are applied, with a warning.
     """
-    essential: tuple[Step, ...] = (
-        widen,
-        partial(convert, version=opset),
-        simplify,
-        normalise_gemms,
-    )
     witness = Witness(model, probes, context.scratch)
     for steps, left_out in (
-        (essential + _OPTIONAL, "Layers were not fused before quantizing"),
-        (essential, "The model keeps its opset, its float types and its constant expressions"),
+        (_essential(opset) + _OPTIONAL, "Layers were not fused before quantizing"),
+        (_essential(opset), f"The model was not converted to opset {opset}"),
+        (_essential(_LOWEST_OPSET), "The model was quantized as it came"),
     ):
         try:
             prepared = _apply(model, steps)
