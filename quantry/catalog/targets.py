@@ -35,6 +35,10 @@ class Target:
     block_operators: frozenset[str] | None = None
     """If set, the only operators whose weights may be stored in blocks."""
     integer_bias: bool = True
+    unsigned_only: bool = False
+    """Symmetric activations are stored unsigned, around the middle code."""
+    float_products: bool = True
+    """An integer Gemm or MatMul can give float results."""
     pair_safe: bool = False
     """It may run on x86 without VNNI, which adds pairs of products in a saturating int16."""
     contrib: bool = False
@@ -100,6 +104,8 @@ TARGETS: Mapping[TargetName, Target] = {
             description="Qualcomm's NPU, through ONNX Runtime's QNN provider",
             forms=frozenset({"static", "int16"}),
             placement="everywhere",
+            unsigned_only=True,
+            float_products=False,
             per_channel=frozenset({"Conv", "ConvTranspose"}),
             fixed_outputs={("Sigmoid", 16): (1 / 65536, 0), ("Tanh", 16): (1 / 32768, 32768)},
             forbidden_operators=frozenset({"If", "Loop", "GRU"}),
@@ -108,6 +114,8 @@ TARGETS: Mapping[TargetName, Target] = {
             name="nnapi",
             description="Android's NNAPI, through ONNX Runtime's NNAPI provider",
             forms=frozenset({"float", "static"}),
+            unsigned_only=True,
+            float_products=False,
             per_channel=frozenset({"Conv"}),
             fixed_outputs={
                 ("Sigmoid", 8): (1 / 256, 0),

@@ -1,5 +1,6 @@
 """Matching the names in a recipe against those in a model."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -22,3 +23,8 @@ def matching(pattern: str, names: Iterable[str], what: str) -> list[str]:
     near = get_close_matches(pattern, known, n=_SUGGESTIONS, cutoff=0)
     hint = f"The nearest: {', '.join(map(repr, near))}." if near else "The model has none."
     raise InputError("no_match", f"No {what} matches {pattern!r}. {hint}")
+
+
+def literally(name: str) -> str:
+    """A pattern that matches this name and no other."""
+    return re.sub(r"[*?\[]", r"[\g<0>]", name)

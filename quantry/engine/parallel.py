@@ -18,15 +18,21 @@ def cores() -> int:
 
 
 def ordered_map(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int | None = None,
+    ahead: int = 0,
 ) -> Iterator[Result]:
-    """Like `map`, with few results in flight, so that memory does not grow with the items."""
+    """Like `map`, with few results in flight, so that memory does not grow with the items.
+
+    Where items take very different times, `ahead` lets that many more finish out of turn.
+    """
     threads = threads or cores()
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > threads:
+            if len(pending) > threads + ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -41,13 +41,17 @@ class CpuSession:
 
     @classmethod
     def of(
-        cls, model: ir.Model, scratch: Path, options: ort.SessionOptions | None = None
+        cls,
+        model: ir.Model,
+        scratch: Path,
+        options: ort.SessionOptions | None = None,
+        threads: int = 1,
     ) -> "CpuSession":
-        """Open a model held in memory, of any size, for one thread a run."""
+        """Open a model held in memory, of any size."""
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             path = Path(folder, "model.onnx")
             ir.save(model, path, external_data="weights", size_threshold_bytes=_INLINE_BYTES)
-            return cls(path, options=options)
+            return cls(path, threads, options)
 
     def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]:
         try:

@@ -29,9 +29,9 @@ class Golden:
     labels: Array | None
 
 
-def open_float_model(path: Path) -> CpuSession:
+def open_float_model(path: Path, threads: int = 1) -> CpuSession:
     try:
-        return CpuSession(path)
+        return CpuSession(path, threads)
     except RuntimeRefusal as refusal:
         raise InputError(
             "model_refused", f"ONNX Runtime cannot load the float model: {refusal.message}"

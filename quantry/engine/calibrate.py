@@ -1,0 +1,164 @@
+"""From a prepared model and its calibration samples to a planner: place, observe, equalise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from quantry.catalog.targets import Target
+from quantry.engine.arrays import Array
+from quantry.engine.context import Context
+from quantry.engine.data.samples import Samples
+from quantry.engine.graph.inspect import rank, source
+from quantry.engine.graph.layers import Layer, find_layers, operator_of
+from quantry.engine.graph.scale_groups import ScaleGroup, rescale_channels, scale_groups
+from quantry.engine.plan.choices import Choice, Choices
+from quantry.engine.plan.equalisation import equalising_gains
+from quantry.engine.plan.options import (
+    calibrated_bits,
+    has_run_time,
+    open_forms,
+    possible_forms,
+    without_calibrated,
+)
+from quantry.engine.plan.placement import Placer
+from quantry.engine.plan.planner import Planner, widest_placement
+from quantry.engine.plan.solver import UNQUANTIZED
+from quantry.engine.profile.moments import Moments, gather_moments
+from quantry.engine.profile.observe import Profile, finished, observe, quantizable_tensors
+from quantry.engine.profile.statistics import TensorObserver
+from quantry.engine.profile.taps import visible_values
+from quantry.schemas.recipe import Form
+
+Options = dict[Layer, list[Form]]
+
+
+class Calibrator:
+    """Owns the model, whose channels it may rescale."""
+
+    def __init__(
+        self, model: ir.Model, target: Target, default: Choice, choices: Choices, context: Context
+    ) -> None:
+        self._model, self._target, self._default = model, target, default
+        self._choices, self._context = dict(choices), context
+
+    def calibrate(self, samples: Samples, profile: Profile | None) -> Planner:
+        model, context = self._model, self._context
+        options = self._options(profile, before_profiling=profile is None)
+        groups = self._equalisable(list(options)) if samples else []
+        if profile is None:
+            advance = context.stage("profile", 0.1, 0.25)
+            names = self._needed(options, groups) if samples else []
+            profile = observe(model, names, samples, context.scratch, advance)
+
+        advance = context.stage("correlate", 0.25, 0.5)
+        gains = self._equalise(groups, profile)
+        observers = {name: TensorObserver(None) for name in gains}
+        profile = {
+            **profile,
+            **{name: profile[old] for name, (old, _) in gains.items() if old in profile},
+        }
+        observers = {name: one for name, one in observers.items() if name in profile}
+        options = self._options(profile)
+        if samples:
+            layers = [one for one, forms in options.items() if set(forms) - set(UNQUANTIZED)]
+            moments = gather_moments(model, layers, samples, observers, context.scratch, advance)
+            profile = {**profile, **finished(observers)}
+        else:
+            moments = self._moments_in(profile, options)
+        for layer in options.keys() - moments.keys():  # with no statistics, no outlier is known
+            options[layer] = [f for f in options[layer] if "outliers" not in f] or options[layer]
+        factors = {name: gain for name, (_, gain) in gains.items()}
+        return Planner(
+            model, self._target, self._default, self._choices, options, profile, moments, factors
+        )
+
+    def _options(self, profile: Profile | None, before_profiling: bool = False) -> Options:
+        model, target, choices = self._model, self._target, self._choices
+        layers = find_layers(model, choices.__getitem__)
+        placer = Placer(model, layers, target, choices, None if before_profiling else profile)
+        options = {}
+        for layer in layers:
+            possible = possible_forms(layer, target, model.opset_imports[""])
+            if calibrated_bits(possible) and placer.obstacle(layer):
+                possible = without_calibrated(possible)
+            options[layer] = open_forms(choices[layer.name], possible)
+
+        # A range taken at run time beats a calibrated one, unless the input is quantized anyway.
+        in_integers = widest_placement(placer, options).after_convolutions
+        for layer, forms in options.items():
+            tensor = (profile or {}).get(str(layer.input))
+            if tensor and tensor.histogram is None and "static" in forms:  # the user set its range
+                options[layer] = ["static"]
+            elif has_run_time(forms) and layer.input not in in_integers:
+                options[layer] = without_calibrated(forms)
+        return options
+
+    def _needed(self, options: Options, groups: Sequence[ScaleGroup]) -> list[str]:
+        """Only the tensors that this recipe can use are worth watching."""
+        if any("fp16" in forms for forms in options.values()):
+            return quantizable_tensors(self._model)
+        placer = Placer(self._model, options, self._target, self._choices, None)
+        widest = widest_placement(placer, options)
+        needed = widest.read | widest.written | {name for one in groups for name in one.tensors}
+        usable = {*quantizable_tensors(self._model), *widest.read}
+        return [str(v.name) for v in visible_values(self._model.graph) if v.name in needed & usable]
+
+    def _equalisable(self, layers: list[Layer]) -> list[ScaleGroup]:
+        """Forms that rules pin are not looked at, so a search's recipe gives the same gains."""
+        nodes = {node.name: node for node in self._model.graph.all_nodes()}
+
+        def is_calibrated(layer: Layer) -> bool:
+            possible = possible_forms(layer, self._target, self._model.opset_imports[""])
+            forms = open_forms(replace(self._choices[layer.name], form=None), possible)
+            return bool(calibrated_bits(forms)) and not has_run_time(forms)
+
+        def can_take_a_mul(layer: Layer) -> bool:
+            """Not between integer kernels, nor before a Conv that a search may leave in float."""
+            choice, before = self._choices[layer.name], source(nodes[layer.name]).producer()
+            if self._target.placement == "everywhere" or not is_calibrated(layer):
+                return False
+            settled = choice.scheme != "auto" and not choice.form
+            return not layer.window or (settled and not (before and operator_of(before)))
+
+        def is_wanted(group: ScaleGroup) -> bool:
+            touched = [one.name for one in group.readers] + [one.node for one in group.writers]
+            if any(self._choices[name].scheme == "float" for name in touched):
+                return False
+            if group.is_free:
+                return any(map(is_calibrated, group.readers))
+            return all(map(can_take_a_mul, group.readers))
+
+        return list(filter(is_wanted, scale_groups(self._model, layers)))
+
+    def _equalise(
+        self, groups: Sequence[ScaleGroup], profile: Profile
+    ) -> dict[str, tuple[str, Array]]:
+        """For each tensor that is now scaled: the one that it was made from, and the gains."""
+        gains = equalising_gains(groups, profile)
+        added = rescale_channels(self._model, gains)
+        for node in self._model.graph.all_nodes():
+            self._choices.setdefault(str(node.name), self._default)
+        ranks = {value.name: rank(value) or 2 for value in visible_values(self._model.graph)}
+        scaled = {}
+        for group, gain in gains.items():
+            pairs = [(name, name) for name in group.tensors] if group.is_free else added.items()
+            for name, old in pairs:
+                if old in group.tensors:
+                    spatial = ranks.get(name, 2) - 2 if group.axis == 1 else 0
+                    scaled[name] = old, gain.reshape(-1, *[1] * spatial)
+        return scaled
+
+    def _moments_in(self, profile: Profile, options: Options) -> Mapping[Layer, Moments]:
+        found = {}
+        for layer in options:
+            channels = profile[layer.input].channels if layer.input in profile else None
+            if channels and len(channels.lows) == layer.channels:
+                found[layer] = Moments.of_profile(channels, layer.taps)
+        if found:
+            self._context.warn(
+                "steps_need_samples",
+                "Equalisation and error-feedback rounding were skipped: they need samples to "
+                "calibrate on, which a profile does not hold. Give the data too for less error.",
+            )
+        return found

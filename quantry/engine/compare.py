@@ -1,0 +1,31 @@
+"""The same report for a model that any tool has quantized."""
+
+from quantry.engine.conclude import conclude
+from quantry.engine.devices.cpu import RuntimeRefusal
+from quantry.engine.graph.load import LoadedModel
+from quantry.engine.intake import Intake
+from quantry.errors import InputError
+from quantry.schemas.report import Report
+
+
+def compare(intake: Intake, candidate: LoadedModel) -> Report:
+    ours, theirs = (
+        sorted(str(value.name) for value in one.model.graph.inputs if not value.is_initializer())
+        for one in (intake.upload, candidate)
+    )
+    if ours != theirs:
+        raise InputError(
+            "inputs_differ",
+            f"The float model takes {ours}, but the other takes {theirs}. To be compared, they "
+            "need the same inputs.",
+        )
+    judge = intake.judge(intake.splits.verdict)
+    intake.context.stage("verify", 0.1, 1)
+    try:
+        report = conclude(intake, judge, candidate.model, candidate.path, candidate.bytes)
+    except RuntimeRefusal as refusal:
+        raise InputError(
+            "candidate_refused", f"ONNX Runtime cannot run the other model: {refusal.message}"
+        ) from refusal
+    report.recipe = intake.recipe.model_copy(update={"budget": intake.budget})
+    return report

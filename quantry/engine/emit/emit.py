@@ -1,0 +1,67 @@
+"""Applying a plan to a copy of the prepared model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, RUN_TIME_FORMS
+from quantry.engine.emit.blocks import store_blocks, store_weight_blocks
+from quantry.engine.emit.builder import Builder
+from quantry.engine.emit.dynamic import multiply_dynamically
+from quantry.engine.emit.folded import fold_float16, fold_int8, set_bias
+from quantry.engine.emit.qdq import dequantize_weight, wrap_sites
+from quantry.engine.emit.recurrent import quantize_lstm
+from quantry.engine.emit.tables import look_up_rows
+from quantry.engine.graph.half import to_float16
+from quantry.engine.graph.layers import Layer
+from quantry.engine.graph.rescale import clean_rescales
+from quantry.engine.plan.plan import Conditioning, Plan, Solution
+
+
+@dataclass(frozen=True)
+class Emitted:
+    model: ir.Model
+    weights: Mapping[str, str]
+    """The initializer that holds each weighted node's integers."""
+    altered: Mapping[str, Conditioning]
+    """Tensors that kept their names when a shift or gains were folded into them."""
+
+
+def emit(model: ir.Model, plan: Plan) -> Emitted:
+    builder = Builder(model.clone())
+    for layer, solution in plan.layers.items():
+        _emit_layer(builder, layer, solution, plan)
+        if layer.table and solution.table and solution.table.block:
+            store_weight_blocks(builder, layer.table, solution.table, plan.target)
+        elif layer.table and solution.table and "int8-rows" in plan.target.forms:
+            look_up_rows(builder, layer.table, solution.table)
+    if plan.sites:
+        wrap_sites(builder, plan.sites)
+        clean_rescales(builder.model)
+    if plan.half:
+        to_float16(builder.model, plan.half)
+    return Emitted(builder.model, builder.weights, builder.altered)
+
+
+def _emit_layer(builder: Builder, layer: Layer, solution: Solution, plan: Plan) -> None:
+    form = solution.form
+    if form in RUN_TIME_FORMS:
+        (multiply_dynamically if layer.input else quantize_lstm)(builder, layer, solution)
+    elif form in BLOCK_BITS:
+        store_blocks(builder, layer, solution, plan.target)
+    elif form == "fp16-folded":
+        for weight in layer.members:
+            fold_float16(builder, weight)
+    else:
+        for weight, codes, bias in zip(
+            layer.weights, solution.codes, solution.biases, strict=False
+        ):
+            if form in ACTIVATION_BITS:
+                grid = plan.sites[weight.node].inputs[0]
+                dequantize_weight(builder, weight, codes, bias, grid, plan.target)
+            elif form == "int8-rows":
+                look_up_rows(builder, weight, codes)
+            else:
+                fold_int8(builder, weight, codes)
+                set_bias(builder, weight, bias)

@@ -1,0 +1,124 @@
+"""Calibrated forms: QuantizeLinear and DequantizeLinear around float operators."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnx_ir as ir
+
+from quantry.catalog.targets import Target
+from quantry.engine.arrays import Array
+from quantry.engine.emit.builder import Builder
+from quantry.engine.emit.folded import set_bias
+from quantry.engine.graph.inspect import attribute, constant, is_op, operand, scalar, source
+from quantry.engine.graph.layers import Weight
+from quantry.engine.plan.grid import Grid
+from quantry.engine.plan.plan import Codes, Site
+
+
+def dequantize_weight(
+    builder: Builder, weight: Weight, codes: Codes, bias: Array | None, grid: Grid, target: Target
+) -> None:
+    """`grid` is that of the node's input."""
+    node = builder.named[weight.node]
+    values, scales = weight.from_matrix(codes.values), codes.scales[0]
+    zeros = np.zeros(scales.shape, np.int8)
+    if node.op_type not in target.per_channel:
+        # Runtimes that have one scale a tensor want the same type as the activations.
+        values, scales = (values.astype(np.int16) + 128).astype(np.uint8), np.array(scales[0])
+        zeros = np.array(128, np.uint8)
+    stored = builder.stored(node, values, "int8")
+    builder.weights[weight.node] = str(stored.name)
+    axis = {"axis": weight.order[-1]} if scales.ndim else {}
+    floats = builder.add(node, "DequantizeLinear", [stored, scales, zeros], **axis)
+    builder.set_input(node, weight.index, floats)
+
+    if bias is None or weight.bias_node or not target.integer_bias:
+        set_bias(builder, weight, bias)
+        return
+    if is_op(node, "ConvTranspose") and scales.ndim:
+        scales = np.tile(scales, attribute(node, "group", 1))
+    steps = np.asarray(scales * np.float32(grid.scale))
+    limits = np.iinfo(np.int32)
+    integers = np.clip(np.rint(bias / steps.astype(np.float64)), limits.min, limits.max)
+    axis = {"axis": 0} if scales.ndim else {}
+    floats = builder.add(node, "DequantizeLinear", [integers.astype(np.int32), steps], **axis)
+    builder.set_input(node, 2, floats)
+
+
+def wrap_sites(builder: Builder, sites: Mapping[str, Site]) -> None:
+    """A quantized tensor keeps its name, which moves to the DequantizeLinear's result."""
+    wrapper = _Wrapper(builder)
+    for node in builder.nodes():
+        if (site := sites.get(str(node.name))) is None:
+            continue
+        for index, grid in site.inputs.items():
+            builder.set_input(node, index, wrapper.reading(node, source(node, index), grid))
+        for index, grid in site.outputs.items():
+            if site.activation:
+                wrapper.write_through(node, builder.named[site.activation], grid)
+            else:
+                wrapper.write(node.outputs[index], grid)
+
+
+class _Wrapper:
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._on_grid: dict[tuple[ir.Value, Grid, int], ir.Value] = {}
+
+    def reading(self, reader: ir.Node, value: ir.Value, grid: Grid) -> ir.Value:
+        add = self._builder.add
+        if (array := constant(value)) is not None:  # a copy, so that its other readers keep theirs
+            codes = self._builder.stored(reader, grid.quantize(array), grid.dtype)
+            return add(reader, "DequantizeLinear", [codes, *_parameters(grid)])
+        key = value, grid, id(reader.graph)
+        if key not in self._on_grid:
+            codes = add(reader, "QuantizeLinear", [value, *_parameters(grid)], f"{value.name}_Q")
+            inputs = [codes, *_producer(codes).inputs[1:]]
+            self._on_grid[key] = add(reader, "DequantizeLinear", inputs, f"{value.name}_DQ")
+        return self._on_grid[key]
+
+    def write(self, value: ir.Value, grid: Grid) -> None:
+        builder, node, name = self._builder, _producer(value), str(value.name)
+        assert node.graph is not None
+        quantize = builder.node("QuantizeLinear", [None, *_parameters(grid)], f"{name}_Q", {})
+        inputs = [quantize.outputs[0], *quantize.inputs[1:]]
+        dequantize = builder.node("DequantizeLinear", inputs, f"{name}_DQ", {})
+        node.graph.insert_after(node, [quantize, dequantize])
+        result = dequantize.outputs[0]
+        value.replace_all_uses_with(result, replace_graph_outputs=True)
+        quantize.replace_input_with(0, value)
+        value.name = builder.fresh(f"{name}_unrounded")
+        result.name, result.type, result.shape = name, value.type, value.shape
+        self._on_grid[result, grid, id(node.graph)] = result
+
+    def write_through(self, node: ir.Node, activation: ir.Node, grid: Grid) -> None:
+        """The activation vanishes if the grid's ends do its work."""
+        if _is_implied(activation, grid):
+            self._builder.succeed(activation.outputs[0], node.outputs[0])
+            self.write(node.outputs[0], grid)
+        else:
+            self.write(node.outputs[0], grid)
+            self.write(activation.outputs[0], grid)
+
+
+def _producer(value: ir.Value) -> ir.Node:
+    node = value.producer()
+    assert node is not None
+    return node
+
+
+def _parameters(grid: Grid) -> list[Array]:
+    return [np.array(grid.scale, np.float32), np.array(grid.zero_point, grid.dtype)]
+
+
+def _is_implied(activation: ir.Node, grid: Grid) -> bool:
+    low, high = grid.range
+    if is_op(activation, "Relu"):
+        return low >= 0
+    floor, ceiling = (
+        default if (bound := operand(activation, index)) is None else scalar(bound)
+        for index, default in ((1, -np.inf), (2, np.inf))
+    )
+    if floor is None or ceiling is None:
+        return False
+    return floor - grid.scale / 2 <= low and high <= ceiling + grid.scale / 2

@@ -1,0 +1,50 @@
+"""Which kernel runs each quantized layer, once ONNX Runtime has optimised the graph.
+
+A QDQ group that misses one of the runtime's rules still runs, silently, in float.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import onnx_ir as ir
+import onnxruntime as ort
+
+from quantry.engine.devices.cpu import CpuSession
+
+INTEGER_KERNELS = frozenset(
+    {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulInteger", "MatMulIntegerToFloat"}
+    | {"DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
+)
+
+
+def find_kernels(path: Path, weights: Mapping[str, str], scratch: Path) -> dict[str, str]:
+    """By node. Optimising renames nodes, so each is found by the initializer that it reads."""
+    if not weights:
+        return {}
+    with TemporaryDirectory(dir=scratch) as folder:
+        options = ort.SessionOptions()
+        # The last level only changes layouts.
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(Path(folder, "optimised.onnx"))
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.add_session_config_entry(
+            "session.optimized_model_external_initializers_file_name", "weights"
+        )
+        CpuSession(path, options=options)
+        optimised = ir.load(options.optimized_model_filepath)
+
+    nodes = list(optimised.graph.all_nodes())
+    readers: dict[str | None, list[ir.Node]] = {}
+    for node in nodes:
+        for value in filter(None, node.inputs):
+            through = node.successors() if node.op_type == "DequantizeLinear" else [node]
+            readers.setdefault(value.name, []).extend(through)
+    named = {node.name: node for node in nodes}
+    kernels = {}
+    for name, stored in weights.items():
+        found = readers.get(stored) or ([named[name]] if name in named else [])
+        own = [node for node in found if node.name == name] or found
+        if own:
+            kernels[name] = min((node.op_type for node in own), key=INTEGER_KERNELS.__contains__)
+    return kernels

@@ -1,0 +1,83 @@
+"""What the recipe and its rules say about each node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import onnx_ir as ir
+
+from quantry.catalog.schemes import SCHEMES
+from quantry.catalog.targets import Target
+from quantry.engine.context import Context
+from quantry.engine.names import matching
+from quantry.errors import InputError
+from quantry.schemas.recipe import Calibration, Form, Recipe, Rule, Scheme, Symmetry
+
+
+@dataclass(frozen=True)
+class Choice:
+    scheme: Scheme | Literal["float"]
+    calibration: Calibration
+    symmetry: Symmetry
+    block_size: int
+    form: Form | None = None
+    ruled: bool = False
+    """A rule set the scheme or the form."""
+
+    @property
+    def forms(self) -> tuple[Form, ...]:
+        if self.form:
+            return (self.form,)
+        return ("float",) if self.scheme == "float" else SCHEMES[self.scheme].forms
+
+
+Choices = Mapping[str, Choice]
+
+
+def default_choice(recipe: Recipe, target: Target) -> Choice:
+    return Choice(
+        recipe.scheme,
+        recipe.calibration,
+        recipe.symmetry or target.symmetries[0],
+        recipe.block_size or target.block_sizes[0],
+    )
+
+
+def resolve_choices(
+    recipe: Recipe, target: Target, model: ir.Model, upload: ir.Model, context: Context
+) -> Choices:
+    """Rules may name nodes of the upload that preparing the model folded into others."""
+    operators = _operators(model)
+    choices = dict.fromkeys(operators, default_choice(recipe, target))
+    uploaded = _operators(upload)
+    for rule in recipe.rules:
+        is_exact = rule.name in operators and not rule.op and not set("*?[") & set(str(rule.name))
+        names = [str(rule.name)] if is_exact else _matched(rule, uploaded | operators, uploaded)
+        if not (present := [name for name in names if name in choices]):
+            context.warn(
+                "rule_without_effect",
+                f"The rule for {rule.name or rule.op!r} has no effect: its nodes were folded into "
+                "their neighbours before quantizing. Name the layer beside them instead.",
+            )
+        settings = rule.model_dump(exclude={"name", "op"}, exclude_none=True)
+        if rule.scheme or rule.form:
+            settings |= {"form": rule.form, "ruled": True}
+        for name in present:
+            choices[name] = replace(choices[name], **settings)
+    return choices
+
+
+def _operators(model: ir.Model) -> dict[str, str]:
+    bodies = [model.graph, *model.functions.values()]
+    nodes = [node for body in bodies for node in body.all_nodes()]
+    return {node.name or f"\0{index}": node.op_type for index, node in enumerate(nodes)}
+
+
+def _matched(rule: Rule, operators: dict[str, str], uploaded: dict[str, str]) -> list[str]:
+    names = matching(rule.name, operators, "node") if rule.name else list(operators)
+    if rule.op:
+        types = matching(rule.op, [*operators.values(), *uploaded.values()], "operator type")
+        names = [n for n in names if operators[n] in types or uploaded.get(n) in types]
+    if not names:
+        raise InputError("no_match", f"No node named {rule.name!r} is a {rule.op!r}.")
+    return names

@@ -1,0 +1,72 @@
+"""Choosing gains that let the channels of a calibrated tensor share its grid evenly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from quantry.engine.arrays import Array
+from quantry.engine.graph.layers import Layer
+from quantry.engine.graph.scale_groups import ScaleGroup
+from quantry.engine.plan.balance import Rounded, balance, total_noise
+from quantry.engine.plan.noise import FEEDBACK_SHARE, USABLE_CODES
+from quantry.engine.profile.observe import Profile
+from quantry.engine.profile.statistics import Channels
+
+# The share of the noise that may remain, for gains that cost nothing and for those that need a Mul.
+_WORTH_FOLDING = 0.85
+_WORTH_MULTIPLYING = 0.5
+# A channel that was quiet in calibration is taken to reach this share of a typical channel's peak.
+_QUIETEST = 0.5
+_SAMPLED_COLUMNS = 256
+
+
+def equalising_gains(groups: Sequence[ScaleGroup], profile: Profile) -> dict[ScaleGroup, Array]:
+    """Only for the groups where they are predicted to help."""
+    found = ((group, _gains(group, profile)) for group in groups)
+    return {group: gains for group, gains in found if gains is not None}
+
+
+def _gains(group: ScaleGroup, profile: Profile) -> Array | None:
+    channels = {}
+    for name in group.tensors:
+        if tensor := profile.get(name):
+            if tensor.histogram is None or tensor.unbounded:  # a range set by the user stands
+                return None
+            if tensor.channels and len(tensor.channels.lows) == group.readers[0].channels:
+                channels[name] = tensor.channels
+    if any(layer.input not in channels for layer in group.readers):
+        return None
+
+    costs: dict[str | None, Array] = {}
+    weights = []
+    for layer in group.readers:
+        by_tap = _by_channel(layer)
+        energy = np.einsum("tcn,tcn->c", by_tap, by_tap).astype(np.float64)
+        variance = np.square(channels[str(layer.input)].deviations, dtype=np.float64)
+        signal = variance @ energy + 1e-30  # so that each reader counts by its own SQNR
+        costs[layer.input] = costs.get(layer.input, 0) + energy / signal
+        if layer.groups == 1:
+            some = by_tap[..., :: max(1, by_tap.shape[2] // _SAMPLED_COLUMNS)]
+            cost = FEEDBACK_SHARE * variance * layer.taps * by_tap.shape[2] / USABLE_CODES**2
+            weights.append(Rounded(np.abs(some).max(0).T, cost / signal))
+    onward = np.mean(list(costs.values()), axis=0)
+    activations = [_activations(one, costs.get(name, onward)) for name, one in channels.items()]
+
+    gains = balance(activations, weights)
+    worth = _WORTH_FOLDING if group.is_free else _WORTH_MULTIPLYING
+    helps = total_noise(activations, weights, gains) < worth * total_noise(activations, weights)
+    return gains if helps else None
+
+
+def _by_channel(layer: Layer) -> Array:
+    """The weights as [taps, input channels, the outputs that each feeds]."""
+    matrix = np.hstack([weight.matrix() for weight in layer.weights])
+    split = matrix.reshape(layer.taps, layer.channels // layer.groups, layer.groups, -1)
+    return split.transpose(0, 2, 1, 3).reshape(layer.taps, layer.channels, -1)
+
+
+def _activations(channels: Channels, cost: Array) -> Rounded:
+    peaks = np.maximum(channels.highs, -channels.lows)
+    peaks = np.maximum(peaks, _QUIETEST * np.median(peaks[peaks > 0]) if peaks.any() else 1)
+    steps = 255 if channels.lows.min() >= 0 else 127.5
+    return Rounded(peaks[None], cost / steps**2)

@@ -1,0 +1,211 @@
+"""Which nodes compute on calibrated integers, given the layers that do."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+
+from quantry.catalog.operators import Operator
+from quantry.catalog.schemes import ACTIVATION_BITS
+from quantry.catalog.targets import Target
+from quantry.engine.graph.inspect import attribute, constant, is_op, only_reader, operand
+from quantry.engine.graph.layers import Layer, is_float, operator_of
+from quantry.engine.graph.shape_arithmetic import shape_arithmetic
+from quantry.engine.plan.choices import Choices
+from quantry.engine.profile.observe import Profile
+
+# An operand with less than this share of a shared range would keep only a few codes.
+_WIPED_OUT = 1 / 32
+_ANY_OPERATOR = Operator(data=None)
+_NEVER_WRAPPED = ("QuantizeLinear", "DequantizeLinear", "Shape", "Size", "If", "Loop", "Scan")
+
+
+@dataclass(eq=False)
+class Group:
+    """A node, and which of its tensors are quantized, by position."""
+
+    node: ir.Node
+    operator: Operator
+    inputs: dict[int, ir.Value]
+    outputs: dict[int, ir.Value]
+    activation: ir.Node | None = None
+    bits: int = 8
+
+
+@dataclass
+class Placement:
+    groups: list[Group] = field(default_factory=list)
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def read(self) -> set[str]:
+        return {str(value.name) for group in self.groups for value in group.inputs.values()}
+
+    @property
+    def written(self) -> set[str]:
+        return {str(value.name) for group in self.groups for value in group.outputs.values()}
+
+    @property
+    def after_convolutions(self) -> set[str]:
+        """The quantized tensors that a convolution reaches without passing through float."""
+        reached: set[ir.Value] = set()
+        for group in self.groups:
+            if is_op(group.node, "Conv") or reached.intersection(group.inputs.values()):
+                reached.update(group.outputs.values())
+        return {str(value.name) for value in reached}
+
+
+class Placer:
+    def __init__(
+        self,
+        model: ir.Model,
+        layers: Collection[Layer],
+        target: Target,
+        choices: Choices,
+        profile: Profile | None,
+    ) -> None:
+        """Before there is a profile, every tensor is taken to have a usable range."""
+        self._target, self._choices, self._profile = target, choices, profile
+        self._nodes = {str(node.name): node for node in model.graph.all_nodes()}
+        self._everywhere = target.placement == "everywhere"
+        self._sizes = shape_arithmetic(model)
+        self._weighted = {w.node for layer in layers for w in layer.members}
+        if not self._everywhere:
+            self._weighted |= {w.bias_node for one in layers for w in one.weights if w.bias_node}
+
+    def obstacle(self, layer: Layer) -> str | None:
+        """Why the layer cannot have calibrated ranges, if it cannot."""
+        found = (self._obstacle(self._group(self._nodes[w.node], True)) for w in layer.weights)
+        return next(filter(None, found), None)
+
+    def place(self, calibrated: Mapping[str, int]) -> Placement:
+        """`calibrated` has the activations' bits for each weighted node that takes ranges."""
+        placement, groups = Placement(), {}
+        absorbed: set[ir.Node | None] = set()
+        for name, node in self._nodes.items():
+            if name in calibrated:
+                group = self._group(node, weighted=True)
+                group.bits = calibrated[name]
+            elif node in absorbed or not self._is_eligible(name, node):
+                continue
+            elif reason := self._obstacle(group := self._group(node, weighted=False)):
+                placement.reasons[name] = reason
+                continue
+            groups[node] = group
+            absorbed.add(group.activation)
+
+        wanted = self._wanted(groups, calibrated)
+        made: dict[ir.Value, int] = {}
+        default_bits = max(calibrated.values(), default=8)
+        for node, group in groups.items():
+            name = str(node.name)
+            if name not in calibrated:
+                fed = [
+                    made[v] for v in group.inputs.values() if v in made and v.graph is node.graph
+                ]
+                if not self._joins(group, node in wanted, bool(fed)):
+                    continue
+                group.bits = self._ruled_bits(name) or max(fed, default=default_bits)
+            made |= dict.fromkeys(group.outputs.values(), group.bits)
+            placement.groups.append(group)
+        if self._target.placement == "inputs":
+            placement.groups = _inputs_only(placement.groups, calibrated)
+        return placement
+
+    def _is_eligible(self, name: str, node: ir.Node) -> bool:
+        if node in self._sizes or not any(map(is_float, (*node.inputs, *node.outputs))):
+            return False
+        if self._everywhere:
+            return not is_op(node, *_NEVER_WRAPPED)
+        if name in self._weighted or (self._choices[name].ruled and not self._ruled_bits(name)):
+            return False
+        operator = operator_of(node)
+        if operator is None or operator.channel_axis is not None or not is_float(node.outputs[0]):
+            return False
+        interpolates = is_op(node, "Resize") and attribute(node, "mode", "nearest") != "nearest"
+        return (operator.integer_kernel or operator.backward) and not interpolates
+
+    def _ruled_bits(self, name: str) -> int | None:
+        choice = self._choices[name]
+        bits = [ACTIVATION_BITS[form] for form in choice.forms if form in ACTIVATION_BITS]
+        return bits[0] if choice.ruled and bits else None
+
+    def _group(self, node: ir.Node, weighted: bool) -> Group:
+        operator = operator_of(node) or _ANY_OPERATOR
+        positions = operator.data
+        if positions is None or (operator.weights and not weighted and not is_op(node, "Gather")):
+            positions = tuple(range(len(node.inputs)))
+        inputs = {i: value for i in positions if (value := operand(node, i)) and is_float(value)}
+        outputs = {
+            i: value for i, value in enumerate(node.outputs) if is_float(value) and value.name
+        }
+        group = Group(node, operator, inputs, outputs)
+        if operator.absorbs and outputs:
+            group.activation = only_reader(outputs[0], *operator.absorbs)
+            if group.activation:
+                outputs[0] = group.activation.outputs[0]
+        if weighted and operator.float_output and self._target.float_products:
+            group.outputs, group.activation = {}, None
+        return group
+
+    def _obstacle(self, group: Group) -> str | None:
+        if self._profile is None:
+            return None
+        widths = []
+        for value in (*group.inputs.values(), *group.outputs.values()):
+            if constant(value) is not None:
+                continue
+            tensor = self._profile.get(str(value.name))
+            if tensor is None:
+                return f"Calibration never saw a value of {value.name!r}."
+            if tensor.unbounded and not (self._everywhere or pads_with_lowest(group.node)):
+                return f"{value.name!r} holds NaN, infinity or a mask, which no range covers."
+            widths.append((max(tensor.high, 0) - min(tensor.low, 0), value.name))
+        if group.operator.range == "shared" and not self._everywhere:
+            narrow = [name for width, name in widths if 0 < width < _WIPED_OUT * widths[-1][0]]
+            if narrow:
+                return f"Sharing one range would wipe out its much smaller operand {narrow[0]!r}."
+        return None
+
+    def _wanted(self, groups: Mapping[ir.Node, Group], calibrated: Collection[str]) -> set[ir.Node]:
+        """The groups whose results reach a calibrated layer without passing through float."""
+        wanted: set[ir.Node] = set()
+        needed: set[ir.Value] = set()
+        for node, group in reversed(list(groups.items())):
+            results = group.outputs.values()
+            onward = any(v in needed for v in results) and not any(
+                v.is_graph_output() for v in results
+            )
+            if onward or node.name in calibrated:
+                wanted.add(node)
+                needed.update(v for v in group.inputs.values() if v.graph is node.graph)
+        return wanted
+
+    def _joins(self, group: Group, wanted: bool, fed: bool) -> bool:
+        choice = self._choices[str(group.node.name)]
+        only_calibrated = all(form in ACTIVATION_BITS for form in choice.forms)
+        if self._everywhere or (only_calibrated and (choice.ruled or is_op(group.node, "TopK"))):
+            return True
+        # Nothing is lost by quantizing earlier where the same grid is handed back.
+        return wanted and (fed or group.operator.backward)
+
+
+def pads_with_lowest(node: ir.Node) -> bool:
+    """Such a Pad feeds a maximum, and any value below the input's will do."""
+    value = constant(operand(node, 2)) if is_op(node, "Pad") else None
+    return value is not None and value.size == 1 and bool(value < -1e30)
+
+
+def _inputs_only(groups: list[Group], calibrated: Collection[str]) -> list[Group]:
+    """The runtime fuses forwards by itself, and needs only a residual branch marked besides."""
+    results = {v for g in groups if g.node.name in calibrated for v in g.outputs.values()}
+    kept = []
+    for group in groups:
+        inputs = group.inputs
+        if group.node.name not in calibrated:
+            fused = next((i for i, value in inputs.items() if value in results), None)
+            if not is_op(group.node, "Add") or fused is None:
+                continue
+            inputs = {i: v for i, v in inputs.items() if i != fused and constant(v) is None}
+        kept.append(Group(group.node, group.operator, inputs, {}, None, group.bits))
+    return kept

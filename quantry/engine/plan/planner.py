@@ -1,0 +1,125 @@
+"""From a form for each layer to a whole plan, reusing one profile and every solved layer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import onnx_ir as ir
+
+from quantry.catalog.schemes import ACTIVATION_BITS
+from quantry.catalog.targets import Target
+from quantry.engine.arrays import Array
+from quantry.engine.graph.layers import Layer
+from quantry.engine.parallel import ordered_map
+from quantry.engine.plan.choices import Choice, Choices
+from quantry.engine.plan.half_precision import half_nodes
+from quantry.engine.plan.options import calibrated_bits
+from quantry.engine.plan.own_grids import OwnGrids
+from quantry.engine.plan.placement import Group, Placement, Placer
+from quantry.engine.plan.plan import Plan, Solution
+from quantry.engine.plan.propagation import propagate
+from quantry.engine.plan.solver import LayerSolver
+from quantry.engine.profile.moments import Moments
+from quantry.engine.profile.observe import Profile
+from quantry.schemas.recipe import Form
+
+Mix = Mapping[Layer, Form]
+
+
+@dataclass(frozen=True)
+class Planner:
+    model: ir.Model
+    target: Target
+    default: Choice
+    choices: Choices
+    options: Mapping[Layer, Sequence[Form]]
+    """The forms that each layer may take, in the graph's order."""
+    profile: Profile
+    moments: Mapping[Layer, Moments]
+    gains: Mapping[str, Array]
+    """What equalisation multiplied each tensor by, shaped to broadcast against it."""
+
+    def plan(
+        self, mix: Mix, advance: Callable[[float], None] = lambda _: None, sketch: bool = False
+    ) -> Plan:
+        """A sketch runs as fast as the real thing and is much quicker to make, but less exact."""
+        placement = self.place({w.node: mix[one] for one in mix for w in one.weights})
+        grids = self._grids
+        sites = propagate(
+            placement.groups, grids, grids.is_fixed, self.target.concat_shares_parameters
+        )
+
+        def solve(layer: Layer) -> Solution:
+            if sketch:
+                return self._solvers[layer].sketch(mix[layer])
+            calibrated = mix[layer] in ACTIVATION_BITS
+            scales = [sites[w.node].inputs[0].scale for w in layer.weights if calibrated]
+            return self._solvers[layer].solve(mix[layer], min(scales, default=None))
+
+        solutions = {}
+        largest_first = sorted(mix, key=lambda layer: -layer.size)
+        for layer, solution in zip(
+            largest_first, ordered_map(solve, largest_first, ahead=len(mix)), strict=True
+        ):
+            solutions[layer] = solution
+            advance(len(solutions) / len(mix))
+
+        in_half = {name: mix[one] == "fp16" for one in mix for name in one.nodes}
+        half, too_large = half_nodes(self.model, in_half, self.choices, self.profile)
+        for layer in mix:
+            if mix[layer] == "fp16" and layer.name not in half:
+                solutions[layer] = Solution("float")
+        layers = {layer: solutions[layer] for layer in mix}
+        return Plan(self.target, layers, sites, half - set(sites), placement.reasons | too_large)
+
+    def place(self, forms: Mapping[str, Form]) -> Placement:
+        bits = {name: ACTIVATION_BITS[f] for name, f in forms.items() if f in ACTIVATION_BITS}
+        return self.placer.place(bits)
+
+    def noise(self, layer: Layer, form: Form) -> float:
+        """The squared error that the layer is predicted to add to a row of its output."""
+        model = self._solvers[layer].noise
+        noise = model.design(form).noise
+        if form in ACTIVATION_BITS and layer.input:
+            group = self._own_groups[layer.name]
+            steps = [
+                self._grids(ends[0], ACTIVATION_BITS[form]).scale if ends else 0.0
+                for ends in (group.inputs, group.outputs)
+            ]
+            noise += model.activations(*steps)
+        return noise
+
+    def result_of(self, layer: Layer) -> str | None:
+        """The tensor that a calibrated layer rounds on its way out, if any."""
+        return next((v.name for v in self._own_groups[layer.name].outputs.values()), None)
+
+    @cached_property
+    def placer(self) -> Placer:
+        return Placer(self.model, self.options, self.target, self.choices, self.profile)
+
+    @cached_property
+    def widest(self) -> Placement:
+        """With every layer calibrated that can be."""
+        return widest_placement(self.placer, self.options)
+
+    @cached_property
+    def _own_groups(self) -> dict[str | None, Group]:
+        return {group.node.name: group for group in self.widest.groups}
+
+    @cached_property
+    def _grids(self) -> OwnGrids:
+        return OwnGrids(self.profile, self.target, self.choices, self.default)
+
+    @cached_property
+    def _solvers(self) -> dict[Layer, LayerSolver]:
+        return {
+            layer: LayerSolver(
+                layer, self.choices[layer.name], self.target, self.moments.get(layer)
+            )
+            for layer in self.options
+        }
+
+
+def widest_placement(placer: Placer, options: Mapping[Layer, Sequence[Form]]) -> Placement:
+    bits = {layer: calibrated_bits(forms) for layer, forms in options.items()}
+    return placer.place({w.node: n for layer, n in bits.items() if n for w in layer.weights})

@@ -1,0 +1,68 @@
+"""Handing parameters along operators that only move values, so that those need no rescale."""
+
+from collections.abc import Callable, Sequence
+
+import onnx_ir as ir
+
+from quantry.engine.graph.inspect import constant
+from quantry.engine.plan.grid import Grid
+from quantry.engine.plan.placement import Group, pads_with_lowest
+from quantry.engine.plan.plan import Site
+
+OwnGrid = Callable[[ir.Value, int], Grid]
+"""The grid that a tensor would have by itself, at so many bits."""
+
+
+def propagate(
+    groups: Sequence[Group],
+    own: OwnGrid,
+    is_fixed: Callable[[ir.Value, int], bool] = lambda *_: False,
+    share_always: bool = False,
+) -> dict[str, Site]:
+    """The forward walk comes first and the backward one last, so that nothing undoes it.
+
+    With `share_always`, an input that keeps its own grid is rescaled for the node that shares one.
+    """
+    grids: dict[tuple[ir.Value, int], Grid] = {}
+
+    def grid(value: ir.Value, bits: int) -> Grid:
+        return grids.get((value, bits)) or own(value, bits)
+
+    def can_change(value: ir.Value, bits: int) -> bool:
+        sole_reader = len(value.consumers()) == 1 and not value.is_graph_output()
+        return sole_reader and value not in pinned and not is_fixed(value, bits)
+
+    pinned: set[ir.Value] = set()
+    for group in filter(_hands_forward, groups):
+        source = group.inputs[0]
+        grids |= {(v, group.bits): grid(source, group.bits) for v in group.outputs.values()}
+        # Its kernel needs one grid on both sides, so the result changes only with the source.
+        movable = len(group.outputs) == 1 and can_change(source, group.bits)
+        if not movable and not _hands_back(group):
+            pinned.update(group.outputs.values())
+
+    for group in reversed(groups):
+        if _hands_back(group) or (_hands_forward(group) and len(group.outputs) == 1):
+            for value in group.inputs.values():
+                if constant(value) is None and can_change(value, group.bits):
+                    grids[value, group.bits] = grid(group.outputs[0], group.bits)
+
+    def site(group: Group) -> Site:
+        outputs = {index: grid(value, group.bits) for index, value in group.outputs.items()}
+        inputs = {}
+        for index, value in group.inputs.items():
+            shared = group.operator.range == "shared" and outputs
+            takes_result = shared and (share_always or constant(value) is not None)
+            inputs[index] = outputs[0] if takes_result else grid(value, group.bits)
+        return Site(inputs, outputs, group.activation.name if group.activation else None)
+
+    return {str(group.node.name): site(group) for group in groups}
+
+
+def _hands_forward(group: Group) -> bool:
+    moves = group.operator.range == "input" or pads_with_lowest(group.node)
+    return moves and 0 in group.inputs and 0 in group.outputs
+
+
+def _hands_back(group: Group) -> bool:
+    return group.operator.backward and bool(group.outputs) and not pads_with_lowest(group.node)

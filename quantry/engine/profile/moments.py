@@ -1,0 +1,230 @@
+"""The second pass over the samples: how each layer's inputs vary together.
+
+These matrices are too large for a profile, so they are gathered when a recipe needs them, for as
+many layers at a time as memory allows, and wait on disk until a layer is solved.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+
+import numpy as np
+import onnx_ir as ir
+import psutil
+
+from quantry.engine.arrays import Array
+from quantry.engine.data.samples import Samples
+from quantry.engine.graph.layers import Layer
+from quantry.engine.parallel import ordered_map
+from quantry.engine.profile.patches import draw_rows
+from quantry.engine.profile.statistics import Channels, TensorObserver, bounded
+from quantry.engine.profile.taps import Taps
+from quantry.engine.verify.masks import padding_mask
+
+# Wider inputs are cut into blocks of channels that are taken to be independent.
+_WIDEST_BLOCK = 3072
+_ROWS = 8192
+_HELD_OUT_ROWS = 512
+_HELD_OUT_BYTES = 3 << 20
+_SAMPLES_WITH_EXTREMES = 64
+_BATCH_ROWS = 768
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of a layer's input rows, which hold all its channels for each tap in turn."""
+
+    mean: Array
+    variance: Array
+    lows: Array
+    highs: Array
+    """Each channel's extremes in some samples: a row a sample. Padding counts here."""
+    count: int = 0
+    held_out: Array | None = None
+    """Rows that are not in the covariance, on which a step can be shown to help."""
+    stored: Path | None = None
+
+    def covariance(self) -> Array | None:
+        """A matrix for each block of channels."""
+        return None if self.stored is None else np.load(self.stored)
+
+    @classmethod
+    def of_profile(cls, channels: Channels, taps: int) -> "Moments":
+        """The little that a profile tells, for a job that has no samples."""
+        mean, deviations = np.tile(channels.means, taps), np.tile(channels.deviations, taps)
+        return cls(mean, deviations**2, channels.lows[None], channels.highs[None])
+
+
+def block_count(layer: Layer) -> int:
+    if layer.groups > 1:
+        return layer.groups
+    fewest = math.ceil(layer.channels * layer.taps / _WIDEST_BLOCK)
+    # An even width keeps together the neighbours whose products an x86 kernel adds.
+    fitting = (n for n in range(fewest, 4 * fewest) if layer.channels % (2 * n) == 0)
+    return 1 if fewest == 1 else next(fitting, 1)
+
+
+def in_blocks(rows: Array, taps: int, blocks: int) -> Array:
+    """[rows, taps * channels] as [blocks, rows, taps * the channels of a block]."""
+    split = rows.reshape(len(rows), taps, blocks, rows.shape[1] // (taps * blocks))
+    return split.transpose(2, 0, 1, 3).reshape(blocks, len(rows), rows.shape[1] // blocks)
+
+
+class _Gatherer:
+    """One layer's running sums. Rows wait until there are enough for an efficient product."""
+
+    def __init__(self, layer: Layer, samples: int) -> None:
+        self.layer = layer
+        self._blocks = block_count(layer)
+        width = layer.taps * layer.channels
+        wanted = min(_ROWS * 2, max(_ROWS // 4, 8 * width // self._blocks))
+        self._held_a_sample = math.ceil(min(_HELD_OUT_ROWS, _HELD_OUT_BYTES / 4 / width) / samples)
+        self.rows_a_sample = math.ceil(wanted / samples) + self._held_a_sample
+        self._waiting: list[Array] = []
+        self._held: list[Array] = []
+        self._extremes: list[Array] = []
+        self._seen = self._count = 0
+        self._origin = np.zeros(width, np.float32)
+        self._sum = np.zeros(width)
+        self._products: Array | None = None
+
+    @staticmethod
+    def bytes_needed(layer: Layer) -> int:
+        width = layer.taps * layer.channels
+        return 4 * width * (width // block_count(layer) + _BATCH_ROWS)
+
+    def add(self, rows: Array, extremes: Array | None) -> None:
+        # At most one row in eight is held out, however few each sample has.
+        self._seen += len(rows)
+        held = min(self._held_a_sample, self._seen // 8 - (self._seen - len(rows)) // 8)
+        if held and len(self._held) < _HELD_OUT_ROWS:
+            self._held.append(rows[:held].copy())
+            rows = rows[held:]
+        self._waiting.append(rows)
+        if extremes is not None and len(self._extremes) < _SAMPLES_WITH_EXTREMES:
+            self._extremes.append(extremes)
+
+    @property
+    def is_due(self) -> bool:
+        return self._seen - self._count - sum(map(len, self._held)) >= _BATCH_ROWS
+
+    def absorb(self) -> None:
+        if not sum(map(len, self._waiting)):
+            return
+        rows, self._waiting = np.concatenate(self._waiting), []
+        if self._products is None:
+            self._origin = rows.mean(0)  # near the mean, so that float32 keeps the variance
+        rows -= self._origin
+        self._sum += rows.sum(0)
+        self._count += len(rows)
+        blocks = in_blocks(rows, self.layer.taps, self._blocks)
+        products = blocks.transpose(0, 2, 1) @ blocks
+        if self._products is None:
+            self._products = products
+        else:
+            self._products += products
+
+    def finish(self, path: Path) -> Moments | None:
+        self.absorb()
+        covariance, self._products = self._products, None
+        if covariance is None:
+            return None
+        offset = (self._sum / self._count).astype(np.float32)
+        offsets = in_blocks(offset[None], self.layer.taps, self._blocks)
+        covariance /= self._count
+        covariance -= offsets.transpose(0, 2, 1) * offsets
+        diagonals = np.diagonal(covariance, axis1=1, axis2=2)
+        if not np.isfinite(diagonals).all():
+            return None
+        by_tap = diagonals.reshape(self._blocks, self.layer.taps, -1).transpose(1, 0, 2)
+        np.save(path, covariance)
+        extremes = np.array(self._extremes).reshape(-1, 2, self.layer.channels)
+        return Moments(
+            mean=self._origin + offset,
+            variance=np.maximum(by_tap.reshape(-1), 0),
+            lows=extremes[:, 0],
+            highs=extremes[:, 1],
+            count=self._count,
+            held_out=np.concatenate(self._held) if self._held else None,
+            stored=path,
+        )
+
+
+def gather_moments(
+    model: ir.Model,
+    layers: Sequence[Layer],
+    samples: Samples,
+    observers: Mapping[str, TensorObserver],
+    scratch: Path,
+    advance: Callable[[float], None],
+) -> dict[Layer, Moments]:
+    """`observers` see their tensors too, which saves a pass. Layers never run are left out."""
+    folder = Path(mkdtemp(dir=scratch))
+    rounds = list(_fitting_memory([layer for layer in layers if layer.input]))
+    found: dict[Layer, Moments] = {}
+    for turn, some in enumerate(rounds):
+        gatherers = [_Gatherer(layer, len(samples)) for layer in some]
+        for done in _stream(model, gatherers, samples, {} if turn else observers, scratch):
+            advance((turn + done / len(samples)) / len(rounds))
+        paths = {one: folder / f"{turn}-{index}.npy" for index, one in enumerate(gatherers)}
+        results = ordered_map(lambda pair: pair[0].finish(pair[1]), paths.items())
+        found |= {layer: result for layer, result in zip(some, results, strict=True) if result}
+    return found
+
+
+def _fitting_memory(layers: Sequence[Layer]) -> Iterator[list[Layer]]:
+    allowed = psutil.virtual_memory().available // 4
+    some: list[Layer] = []
+    needed = 0
+    for layer in layers:
+        if some and needed + _Gatherer.bytes_needed(layer) > allowed:
+            yield some
+            some, needed = [], 0
+        some.append(layer)
+        needed += _Gatherer.bytes_needed(layer)
+    if some:
+        yield some
+
+
+def _stream(
+    model: ir.Model,
+    gatherers: Sequence[_Gatherer],
+    samples: Samples,
+    observers: Mapping[str, TensorObserver],
+    scratch: Path,
+) -> Iterator[int]:
+    taps = Taps(model, {*observers, *(str(one.layer.input) for one in gatherers)}, scratch)
+
+    def draw(index: int) -> list[tuple[_Gatherer, Array, Array | None]]:
+        feed = samples[index].feed
+        seen, mask = taps.run(feed), feed.get(padding_mask(feed) or "")
+        for name, observer in observers.items():
+            for array in seen.get(name, ()):
+                observer.add(array)
+        drawn = []
+        for one in gatherers:
+            arrays = [array for array in seen.get(str(one.layer.input), ()) if array.size]
+            random = np.random.default_rng(index)
+            for array in arrays:
+                most = math.ceil(one.rows_a_sample / len(arrays))
+                rows = _usable(draw_rows(one.layer, array, mask, most, random))
+                drawn.append((one, rows, None if one.layer.window else _extremes(array)))
+        return drawn
+
+    threads = taps.threads(samples[0].feed)
+    for done, drawn in enumerate(ordered_map(draw, range(len(samples)), threads), 1):
+        for one, rows, extremes in drawn:
+            one.add(rows, extremes)
+        list(ordered_map(_Gatherer.absorb, [one for one in gatherers if one.is_due]))
+        yield done
+
+
+def _extremes(array: Array) -> Array:
+    rows = array.reshape(-1, array.shape[-1])
+    return bounded(np.array([rows.min(0), rows.max(0)]))
+
+
+def _usable(rows: Array) -> Array:
+    return rows if np.isfinite(rows.sum()) else bounded(rows)

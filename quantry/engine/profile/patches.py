@@ -1,0 +1,44 @@
+"""The rows that a layer's weight matrix multiplies: tokens, or patches of an image."""
+
+import numpy as np
+
+from quantry.engine.arrays import Array
+from quantry.engine.graph.layers import Layer, Window
+
+
+def draw_rows(
+    layer: Layer, array: Array, mask: Array | None, most: int, random: np.random.Generator
+) -> Array:
+    """At most `most` of them, in random order. `mask` marks the tokens that are not padding."""
+    if layer.window:
+        return _draw_patches(layer.window, array, most, random)
+    rows = array.reshape(-1, array.shape[-1])
+    real = real_rows(array, mask)
+    return np.asarray(rows[random.permutation(len(rows) if real is None else real)[:most]])
+
+
+def real_rows(array: Array, mask: Array | None) -> Array | None:
+    """The indices of the rows that are not padding, if the mask is about this tensor."""
+    if mask is not None and array.shape[:-1] in (mask.shape, (mask.size,)):
+        return np.flatnonzero(mask)
+    return None
+
+
+def _draw_patches(window: Window, array: Array, most: int, random: np.random.Generator) -> Array:
+    sizes, rank = np.array(array.shape[2:]), len(window.kernel)
+    before, after = np.reshape(window.pads, (2, rank))
+    reach = (np.array(window.kernel) - 1) * window.dilations + 1
+    positions = (len(array), *np.maximum((sizes + before + after - reach) // window.strides + 1, 1))
+    total = int(np.prod(positions))
+    item, *corner = np.unravel_index(random.choice(total, min(most, total), False), positions)
+
+    taps = np.indices(window.kernel).reshape(rank, -1).T * window.dilations
+    spots = (np.stack(corner, 1) * window.strides - before)[:, None] + taps
+    inside = ((spots >= 0) & (spots < sizes)).all(-1)
+    flat = np.ravel_multi_index(tuple(np.moveaxis(spots, -1, 0)), tuple(sizes), mode="clip")
+    pixels = array.reshape(*array.shape[:2], -1).transpose(0, 2, 1)
+    if flat.size > 2 * pixels.shape[1]:  # each pixel is read often enough to repay the copy
+        pixels = np.ascontiguousarray(pixels)
+    patches = pixels[item[:, None], flat]
+    patches[~inside] = 0
+    return np.asarray(patches.reshape(len(item), -1))

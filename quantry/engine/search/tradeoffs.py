@@ -1,0 +1,88 @@
+"""What each mix of forms is predicted to lose in accuracy, and to cost in time and bytes."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from quantry.catalog.schemes import ACTIVATION_BITS
+from quantry.engine.graph.layers import Layer
+from quantry.engine.parallel import ordered_map
+from quantry.engine.plan.planner import Mix, Planner
+from quantry.engine.search.costs import Times
+from quantry.engine.search.frontier import Menu, frontier, point
+from quantry.engine.search.workload import stored_bytes
+from quantry.schemas.recipe import Form, Goal
+
+# How much the other measure counts, so that of two equal mixes the better in it wins.
+_WEIGHTS: dict[Goal, tuple[float, float]] = {"latency": (1.0, 0.1), "size": (0.01, 1.0)}
+
+Options = Mapping[Layer, Sequence[Form]]
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    mix: Mix
+    noise_db: float
+    cost: float
+    time: float
+    bytes: float
+    """Both as a share of the float model's."""
+
+
+@dataclass(frozen=True)
+class Tradeoffs:
+    planner: Planner
+    sensitivities: Mapping[Layer, float]
+    times: Mapping[Layer, Times]
+    goal: Goal
+
+    def noise(self, layer: Layer, form: Form) -> float:
+        """At the model's outputs, as a share of their signal."""
+        return self.sensitivities.get(layer, 0.0) * self.planner.noise(layer, form)
+
+    def frontier(self, options: Options) -> list[Prediction]:
+        """From the cheapest mix to the most accurate."""
+        time_weight, byte_weight = _WEIGHTS[self.goal]
+        layers = list(options)
+        noises = ordered_map(lambda one: [self.noise(one, f) for f in options[one]], layers)
+        noise_rows = dict(zip(layers, map(np.array, noises), strict=True))
+        joined = self.planner.widest.after_convolutions
+        all_time = sum(one.forms["float"] + one.around for one in self.times.values())
+        all_bytes = sum(stored_bytes(layer, "float", 0) for layer in layers)
+
+        def menus(for_time: float, for_bytes: float) -> list[Menu]:
+            made, leaving = [], 0.0
+            for layer in layers:
+                times, forms = self.times[layer], options[layer]
+                calibrated = np.array([form in ACTIVATION_BITS for form in forms])
+                taken = np.array([times.forms[form] for form in forms]) + times.around
+                taken += calibrated * (times.enter + times.leave)
+                block = self.planner.choices[layer.name].block_size
+                stored = np.array([stored_bytes(layer, form, block) for form in forms])
+                saving = (times.enter + leaving) * (layer.input in joined) * for_time / all_time
+                costs = taken * for_time / all_time + stored * for_bytes / all_bytes
+                made.append(Menu(noise_rows[layer], costs, calibrated, saving))
+                leaving = times.leave
+            return made
+
+        in_time, in_bytes = menus(1, 0), menus(0, 1)
+        return [
+            Prediction(
+                {
+                    layer: options[layer][pick]
+                    for layer, pick in zip(layers, one.picks, strict=True)
+                },
+                10 * math.log10(one.noise + 1e-30),
+                one.cost,
+                point(in_time, one.picks).cost,
+                point(in_bytes, one.picks).cost,
+            )
+            for one in frontier(menus(time_weight, byte_weight))
+        ]
+
+
+def restricted(options: Options, keep: Callable[[Form], bool]) -> Options:
+    """A layer that has no such form keeps those that it has."""
+    return {layer: list(filter(keep, forms)) or forms for layer, forms in options.items()}
