@@ -14,8 +14,12 @@ def test_the_downloaded_model_is_the_one_reported(service, client, small):
     report = client.report(job)
     model = httpx.get(f"{service.url}/v1/jobs/{job.id}/model").content
     assert len(model) == report.size.bytes == job.artifact("model.onnx").size
-    feed = {"x": np.random.default_rng(7).normal(size=(500, 64)).astype(np.float32)}
-    exact, got = (ort.InferenceSession(m).run(None, feed)[0] for m in (small.model, model))
+    # One sample a run, as the report measures: a run-time range depends on the whole batch.
+    unseen = np.random.default_rng(7).normal(size=(500, 1, 64)).astype(np.float32)
+    exact, got = (
+        np.array([session.run(None, {"x": x})[0] for x in unseen])
+        for session in map(ort.InferenceSession, (small.model, model))
+    )
     sqnr_db = 10 * np.log10((exact**2).sum() / ((exact - got) ** 2).sum())
     assert abs(sqnr_db - report.outputs[0].sqnr_db) < 1.5
 
