@@ -62,7 +62,7 @@ class Child:
             self.command,
             env=os.environ | self.variables | {"TMPDIR": str(self.scratch)},
             stdin=subprocess.DEVNULL,
-            stdout=sys.stderr,
+            stdout=subprocess.DEVNULL,  # they log to standard error
             pass_fds=[self.lock],
             start_new_session=True,
             preexec_fn=die_with_parent,

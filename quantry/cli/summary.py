@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from quantry.cli.terminal import plain_console, printable
-from quantry.schemas.measurements import OutputMetrics
+from quantry.schemas.measurements import ChannelGroup, OutputMetrics
 from quantry.schemas.report import Layer, ProfileReport, Report, Search
 
 _VERDICT_STYLES = {"passed": "bold green", "failed": "bold red", "unverified": "bold yellow"}
@@ -80,12 +80,18 @@ def _outputs(outputs: Sequence[OutputMetrics]) -> Table:
     metrics = [name for name in _METRICS if any(getattr(o, name) is not None for o in shown)]
     table = _table("Output", [_METRICS[name][0] for name in metrics])
     for output in shown:
-        cells = [_number(getattr(output, name), _METRICS[name][1]) for name in metrics]
-        missed = Text(f"missed {', '.join(output.missed)}" if output.missed else "", "red")
-        table.add_row(printable(output.name), *cells, missed)
+        table.add_row(printable(output.name), *_cells(output, metrics))
+        for group in output.groups:
+            table.add_row(f"  channels {group.channels}", *_cells(group, metrics))
     if len(outputs) > len(shown):
         table.add_row(f"and {len(outputs) - len(shown)} more")
     return table
+
+
+def _cells(measured: OutputMetrics | ChannelGroup, metrics: Sequence[str]) -> Iterator[Text]:
+    for name in metrics:
+        yield Text(_number(getattr(measured, name, None), _METRICS[name][1]))
+    yield Text(f"missed {', '.join(measured.missed)}" if measured.missed else "", "red")
 
 
 def _float_reasons(layers: Sequence[Layer]) -> Iterator[str]:

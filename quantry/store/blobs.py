@@ -88,5 +88,7 @@ class Blobs:
 
 def _open(url: str) -> ObjectStore:
     if "://" not in url:
-        return LocalStore(Path(url).absolute(), mkdir=True)
-    return LocalStore.from_url(url, mkdir=True) if url.startswith("file://") else from_url(url)
+        url = Path(url).absolute().as_uri()
+    if url.startswith("file://"):
+        return LocalStore.from_url(url, mkdir=True, automatic_cleanup=True)
+    return from_url(url)

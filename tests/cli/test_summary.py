@@ -6,10 +6,11 @@ HOSTILE = "[/bold] :smile: \x1b[2J"
 
 def test_the_summary_has_the_essentials_and_names_stay_text(capsys):
     candidate = {"forms": {}, "sqnr_db": 12.34, "bytes": 2e6, "recipe": {}, "within_budget": False}
+    group = {"axis": 1, "channels": "4-83", "sqnr_db": 3, "cosine": 0.5}
     report = Report(
         verdict="failed",
         summary="Over budget.",
-        outputs=[{"name": HOSTILE, "sqnr_db": 12.34, "missed": ["sqnr_db"]}],
+        outputs=[{"name": HOSTILE, "sqnr_db": 12.34, "missed": ["sqnr_db"], "groups": [group]}],
         size={"float_bytes": 8e6, "bytes": 2e6, "ratio": 4},
         latency={"float_ms": 41, "ms": 2.5, "speedup": 16.4, "threads": 1},
         kernels={},
@@ -31,6 +32,7 @@ def test_the_summary_has_the_essentials_and_names_stay_text(capsys):
         "missed sqnr_db",
         "2  Softmax: ",
         "chosen, outside the budget",
+        "channels 4-83",
         "stem",
         "[few_samples]",
     ):

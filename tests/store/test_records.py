@@ -5,6 +5,7 @@ import pytest
 
 from quantry.errors import InputError
 from quantry.schemas.job import QuantizeRequest
+from quantry.store.blobs import Blobs
 from quantry.store.records import PROJECTS, NotFound
 
 
@@ -35,3 +36,9 @@ def test_only_abandoned_staging_files_are_swept(store, store_settings, submit):
         os.utime(file, (0, 0))
     store.blobs.sweep()
     assert set(folder.iterdir()) == {blob, fresh}
+
+
+def test_a_storage_folder_may_have_any_name(tmp_path, small):
+    folder = tmp_path / "größe 50%41 #1?"
+    Blobs(str(folder)).put("p/blobs/a", small.model)
+    assert list(tmp_path.iterdir()) == [folder] and (folder / "p" / "blobs" / "a").is_file()
