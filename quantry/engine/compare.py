@@ -1,7 +1,7 @@
 """The same report for a model that any tool has quantized."""
 
 from quantry.engine.conclude import conclude
-from quantry.engine.devices.cpu import RuntimeRefusal
+from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.load import LoadedModel
 from quantry.engine.intake import Intake
 from quantry.errors import InputError

@@ -15,7 +15,8 @@ from quantry.engine.context import Context
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.split import Splits
 from quantry.engine.data.synthetic import synthetic_feed
-from quantry.engine.devices.cpu import CpuSession, RuntimeRefusal
+from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.inspect import is_random
 from quantry.engine.graph.load import LoadedModel
 from quantry.engine.verify.goldens import open_float_model, run_float_model

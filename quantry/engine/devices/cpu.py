@@ -1,6 +1,5 @@
 """ONNX Runtime on the CPU."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from quantry.engine.arrays import Feed
-from quantry.errors import QuantryError
-
-# Shape inference reads small constants, and cannot read them from an external file.
-_INLINE_BYTES = 1024
-
-
-class RuntimeRefusal(QuantryError):
-    """ONNX Runtime would not load or run a model. Whose fault that is, the caller knows."""
-
-    def __init__(self, cause: Exception) -> None:
-        super().__init__("runtime_error", " ".join(str(cause).split()))
+from quantry.engine.devices.interface import RuntimeRefusal, on_disk
 
 
 class CpuSession:
@@ -48,9 +37,7 @@ class CpuSession:
         threads: int = 1,
     ) -> "CpuSession":
         """Open a model held in memory, of any size."""
-        with tempfile.TemporaryDirectory(dir=scratch) as folder:
-            path = Path(folder, "model.onnx")
-            ir.save(model, path, external_data="weights", size_threshold_bytes=_INLINE_BYTES)
+        with on_disk(model, scratch) as path:
             return cls(path, threads, options)
 
     def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]:

@@ -9,7 +9,8 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from quantry.engine.arrays import Feed
-from quantry.engine.devices.cpu import CpuSession, RuntimeRefusal
+from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.inspect import attribute, is_random, values
 from quantry.engine.graph.widen import NARROW
 

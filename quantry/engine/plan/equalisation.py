@@ -17,6 +17,8 @@ _WORTH_FOLDING = 0.85
 _WORTH_MULTIPLYING = 0.5
 # A channel that was quiet in calibration is taken to reach this share of a typical channel's peak.
 _QUIETEST = 0.5
+_STEADY = 0.3
+_MOST_TRUST = 1.0
 _SAMPLED_COLUMNS = 256
 
 
@@ -68,5 +70,8 @@ def _by_channel(layer: Layer) -> Array:
 def _activations(channels: Channels, cost: Array) -> Rounded:
     peaks = np.maximum(channels.highs, -channels.lows)
     peaks = np.maximum(peaks, _QUIETEST * np.median(peaks[peaks > 0]) if peaks.any() else 1)
+    steadiness = np.hypot(channels.means, channels.deviations) / peaks
+    trust = np.clip(steadiness / _STEADY, 0, _MOST_TRUST)
+    peaks = peaks**trust * peaks.max() ** (1 - trust)
     steps = 255 if channels.lows.min() >= 0 else 127.5
     return Rounded(peaks[None], cost / steps**2)

@@ -64,7 +64,7 @@ class Inputs:
 
 def damping(moments: Moments, width: int) -> float:
     """The fewer rows there were for each channel, the less their correlations are trusted."""
-    return 0.02 + 0.3 * width / max(moments.count, 1)
+    return 0.02 + 0.15 * width / max(moments.count, 1)
 
 
 def fit(matrix: Array, lattice: Lattice, inputs: Inputs | None) -> tuple[Array, bool]:

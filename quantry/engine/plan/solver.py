@@ -73,7 +73,8 @@ class LayerSolver:
         corrects |= all(weight.bias is not None for weight in layer.weights)
         inputs = None
         if moments:
-            white = self.noise.table_cost * (1 if divisors is None else divisors**2)
+            scaled = layer.table and divisors is not None
+            white = self.noise.table_cost * (divisors**2 if scaled else 1)
             inputs = Inputs(layer, moments, gains, shift, corrects, white)
         codes, steps = self._codes(form, stored, inputs, smallest)
 

@@ -24,8 +24,9 @@ from quantry.engine.profile.taps import Taps
 from quantry.engine.verify.masks import padding_mask
 
 # Wider inputs are cut into blocks of channels that are taken to be independent.
-_WIDEST_BLOCK = 3072
-_ROWS = 8192
+_WIDEST_BLOCK = 1536
+_FEWEST_ROWS = 4096
+_ROWS_A_CHANNEL = 4
 _HELD_OUT_ROWS = 512
 _HELD_OUT_BYTES = 3 << 20
 _SAMPLES_WITH_EXTREMES = 64
@@ -79,7 +80,7 @@ class _Gatherer:
         self.layer = layer
         self._blocks = block_count(layer)
         width = layer.taps * layer.channels
-        wanted = min(_ROWS * 2, max(_ROWS // 4, 8 * width // self._blocks))
+        wanted = max(_FEWEST_ROWS, _ROWS_A_CHANNEL * width // self._blocks)
         self._held_a_sample = math.ceil(min(_HELD_OUT_ROWS, _HELD_OUT_BYTES / 4 / width) / samples)
         self.rows_a_sample = math.ceil(wanted / samples) + self._held_a_sample
         self._waiting: list[Array] = []

@@ -10,7 +10,8 @@ import numpy as np
 
 from quantry.engine.arrays import Array
 from quantry.engine.data.samples import Sample, Samples
-from quantry.engine.devices.cpu import CpuSession, RuntimeRefusal
+from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.parallel import ordered_map
 from quantry.engine.verify.channels import Channels, ChannelSurvey
 from quantry.engine.verify.masks import align

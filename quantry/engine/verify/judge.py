@@ -14,6 +14,7 @@ from quantry.engine.arrays import Array
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import Runner
 from quantry.engine.parallel import ordered_map
 from quantry.engine.verify.goldens import Goldens, needed_outputs, open_float_model, run_float_model
 from quantry.engine.verify.metrics import MAX_SLACK_DB
@@ -80,7 +81,7 @@ class Judge:
         self._readings = read_outputs(model, first, outputs, budget, rules)
         self._state: CpuSession | Goldens = session
 
-    def assess(self, session: CpuSession) -> Assessment:
+    def assess(self, session: Runner) -> Assessment:
         """Raises `RuntimeRefusal` if the candidate does not run."""
         names = needed_outputs(self._readings)
         if missing := [name for name in names if name not in session.output_names]:
@@ -161,7 +162,7 @@ class Judge:
         means = [np.maximum(np.mean(powers, axis=0), 1e-30) for powers in by_output]
         return list(zip(judged, means, strict=True))
 
-    def _tally(self, session: CpuSession, names: list[str]) -> list[Scorer]:
+    def _tally(self, session: Runner, names: list[str]) -> list[Scorer]:
         if not names:
             return []
         goldens, readings = self._goldens, self._readings

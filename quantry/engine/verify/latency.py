@@ -6,7 +6,7 @@ from time import perf_counter
 import numpy as np
 
 from quantry.engine.arrays import Array, Feed
-from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import Runner
 from quantry.engine.verify.intervals import percentile_interval
 from quantry.schemas.measurements import Latency
 
@@ -24,15 +24,13 @@ _SESSION_ERROR = 0.01
 
 
 def measure_latency(
-    reference: CpuSession, candidate: CpuSession, feed: Feed, threads: int, seconds: float = 1.5
+    reference: Runner, candidate: Runner, feed: Feed, threads: int, seconds: float = 1.5
 ) -> Latency:
     """`threads` is what the sessions were opened with."""
     return race([reference, candidate], feed, seconds, threads)[1]
 
 
-def race(
-    sessions: Sequence[CpuSession], feed: Feed, seconds: float, threads: int = 1
-) -> list[Latency]:
+def race(sessions: Sequence[Runner], feed: Feed, seconds: float, threads: int = 1) -> list[Latency]:
     """One result a session, the first included, each against the first."""
     # The first run allocates memory and packs weights.
     first = [_turn(session, feed, 1) for session in sessions]
@@ -73,7 +71,7 @@ def _runs_a_turn(seconds_a_run: float) -> int:
     return int(np.clip(_TURN_SECONDS / seconds_a_run, 2, _MOST_RUNS_A_TURN))
 
 
-def _turn(session: CpuSession, feed: Feed, runs: int) -> float:
+def _turn(session: Runner, feed: Feed, runs: int) -> float:
     quickest = np.inf
     for _ in range(runs):
         start = perf_counter()

@@ -1,0 +1,50 @@
+"""What every device offers."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import onnx_ir as ir
+
+from quantry.engine.arrays import Feed
+from quantry.errors import QuantryError
+from quantry.schemas import measurements
+
+# Shape inference reads small constants, and cannot read them from an external file.
+_INLINE_BYTES = 1024
+
+
+class RuntimeRefusal(QuantryError):
+    """A device would not load or run a model. Whose fault that is, the caller knows."""
+
+    def __init__(self, cause: Exception | str) -> None:
+        super().__init__("runtime_error", " ".join(str(cause).split()))
+
+
+class Runner(Protocol):
+    """A model that is ready to run, from several threads at once."""
+
+    output_names: list[str]
+
+    def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]: ...
+
+
+class Device(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def open(self, path: Path, threads: int = 1) -> Runner:
+        """The files may be deleted once this returns."""
+
+    def describe(self) -> measurements.Device: ...
+
+
+@contextmanager
+def on_disk(model: ir.Model, scratch: Path) -> Iterator[Path]:
+    """A model held in memory, of any size, as a file that a device can open."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        path = Path(folder, "model.onnx")
+        ir.save(model, path, external_data="weights", size_threshold_bytes=_INLINE_BYTES)
+        yield path
