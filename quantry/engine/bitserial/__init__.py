@@ -1,0 +1,1 @@
+"""The `bitserial` device: packed layers on XNOR and popcount kernels."""
