@@ -1,0 +1,1 @@
+"""Holding devices to golden results on seeded random graphs."""
