@@ -1,0 +1,121 @@
+"""ONNX Runtime's CUDA and TensorRT providers, which must never hand their work to another."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import onnxruntime as ort
+
+from quantry.engine.arrays import Feed
+from quantry.engine.devices.interface import RuntimeRefusal, on_disk
+from quantry.schemas import measurements
+
+# The runtime keeps shape arithmetic on the CPU on purpose, so only real work counts as a fall-back.
+_HEAVY = ("Conv", "MatMul", "Gemm", "Einsum", "Attention", "LSTM", "GRU", "RNN")
+_PROBE = """
+<ir_version: 8, opset_import: ["" : 17]>
+probe (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}> { y = MatMul(x, w) }
+"""
+
+
+class ProviderSession:
+    def __init__(
+        self, path: Path, provider: str, settings: Mapping[str, object], threads: int = 1
+    ) -> None:
+        if provider not in ort.get_available_providers():
+            raise RuntimeRefusal(
+                f"This ONNX Runtime has no {provider}, and would fall back to the CPU. "
+                "Install onnxruntime-gpu in place of onnxruntime."
+            )
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3  # why a provider did not load is only logged
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        try:
+            self.runtime = ort.InferenceSession(
+                str(path), options, providers=[(provider, dict(settings))], enable_fallback=False
+            )
+        except Exception as error:  # the runtime's exceptions share no narrower base
+            raise RuntimeRefusal(error) from error
+        refuse_fallback(self.runtime, provider)
+        self.output_names: list[str] = [output.name for output in self.runtime.get_outputs()]
+
+    def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]:
+        try:
+            return list(self.runtime.run(names, feed))
+        except Exception as error:
+            raise RuntimeRefusal(error) from error
+
+
+def refuse_fallback(runtime: ort.InferenceSession, provider: str) -> None:
+    if provider not in runtime.get_providers():
+        raise RuntimeRefusal(
+            f"{provider} did not start, so the model would fall back to the CPU. Check the GPU's "
+            "driver, and that the CUDA, cuDNN and TensorRT libraries match onnxruntime-gpu."
+        )
+    for part in runtime.get_provider_graph_assignment_info():
+        for node in part.get_nodes() if part.ep_name != provider else ():
+            if any(word in node.op_type for word in _HEAVY):
+                raise RuntimeRefusal(
+                    f"{provider} does not take the {node.op_type} {node.name!r}, which would fall "
+                    f"back to {part.ep_name}. Quantize the model for this device's target."
+                )
+
+
+class CudaDevice:
+    name = "cuda"
+    provider = "CUDAExecutionProvider"
+
+    def __init__(self) -> None:
+        """Proves that the provider works: a wheel lists it even where there is no GPU."""
+        if self.provider in ort.get_available_providers():
+            ort.preload_dlls()  # finds NVIDIA's libraries where pip put them
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            on_disk(ir.from_onnx_text(_PROBE), Path(folder)) as path,
+        ):
+            (product,) = self.open(path).run({"x": np.ones((2, 2), np.float32)})
+        if product.tolist() != [[4, 6], [4, 6]]:
+            raise RuntimeRefusal(f"{self.provider} gave a wrong result for a 2 by 2 product.")
+
+    def open(self, path: Path, threads: int = 1) -> ProviderSession:
+        return ProviderSession(path, self.provider, self._settings(path), threads)
+
+    def describe(self) -> measurements.Device:
+        return measurements.Device(
+            name=self.name, runtime="onnxruntime", version=ort.__version__, processor=_gpu_name()
+        )
+
+    def _settings(self, path: Path) -> dict[str, object]:
+        return {"use_tf32": 0}  # or float32 products would keep 10 bits
+
+
+class TensorRtDevice(CudaDevice):
+    name = "tensorrt"
+    provider = "TensorrtExecutionProvider"
+
+    def _settings(self, path: Path) -> dict[str, object]:
+        """Each precision only for a model that uses it, as the builder may use it anywhere."""
+        try:
+            graph = ir.load(path, format="protobuf").graph
+        except Exception as error:
+            raise RuntimeRefusal(error) from error
+        types = {value.dtype for value in graph.initializers.values()}
+        return {
+            "trt_int8_enable": any(node.op_type == "QuantizeLinear" for node in graph.all_nodes()),
+            "trt_fp16_enable": ir.DataType.FLOAT16 in types,
+        }
+
+
+def _gpu_name() -> str | None:
+    if (tool := shutil.which("nvidia-smi")) is None:
+        return None
+    command = [tool, "--query-gpu=name", "--format=csv,noheader"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    names = sorted(set(done.stdout.splitlines())) if done.returncode == 0 else []
+    return ", ".join(names) or None

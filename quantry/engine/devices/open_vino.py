@@ -1,0 +1,95 @@
+"""OpenVINO's CPU plug-in."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import numpy as np
+import onnx
+
+from quantry.engine.arrays import Feed
+from quantry.engine.devices.interface import RuntimeRefusal
+from quantry.engine.verify.hardware import describe_cpu
+from quantry.schemas import measurements
+
+_CONVERTER = "openvino.tools.ovc"
+
+
+class OpenVinoDevice:
+    name = "openvino"
+
+    def __init__(self) -> None:
+        self._openvino = _import_without_telemetry()
+        self._core = self._openvino.Core()
+        self._core.set_property({"ENABLE_MMAP": False})  # so that the files may go
+
+    def open(self, path: Path, threads: int = 1) -> "OpenVinoSession":
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            # Where the CPU has them, the default is bfloat16 or float16.
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+            # Pinned, every session on the machine would crowd onto the first cores.
+            "ENABLE_CPU_PINNING": False,
+        }
+        try:
+            graph = onnx.load(path, format="protobuf", load_external_data=False).graph
+            compiled = self._core.compile_model(self._core.read_model(path), "CPU", settings)
+        except Exception as error:  # the runtime's exceptions share no narrower base
+            raise RuntimeRefusal(error) from error
+        return OpenVinoSession(compiled, graph)
+
+    def describe(self) -> measurements.Device:
+        # Whether a CPU saturates was measured in another runtime, whose kernels differ.
+        own = {"runtime": "openvino", "version": self._openvino.__version__, "saturates": None}
+        return describe_cpu().model_copy(update={"name": self.name, **own})
+
+
+class OpenVinoSession:
+    def __init__(self, compiled: Any, graph: onnx.GraphProto) -> None:
+        self.compiled = compiled
+        # OpenVINO merges the names of equal tensors, but keeps the order of the outputs.
+        self.output_names: list[str] = [output.name for output in graph.output]
+        self._ports = {name: i for i, port in enumerate(compiled.inputs) for name in port.names}
+        stored = {tensor.name for tensor in graph.initializer}
+        self._inputs = {value.name for value in graph.input} - stored
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+
+    def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]:
+        if feed.keys() != self._inputs:  # a request would quietly reuse its last input
+            raise RuntimeRefusal(f"The model takes {sorted(self._inputs)}, not {sorted(feed)}.")
+        try:
+            request = self._idle.get_nowait()
+        except Empty:  # a request serves one thread at a time
+            request = self.compiled.create_infer_request()
+        try:
+            # An input that nothing reads has no port.
+            arrays = {i: _plain(feed[name]) for name, i in self._ports.items() if name in feed}
+            results = request.infer(arrays, share_inputs=True)
+            outputs = [results[self.output_names.index(n)] for n in names or self.output_names]
+        except Exception as error:
+            raise RuntimeRefusal(error) from error
+        self._idle.put(request)
+        return outputs
+
+
+def _plain(array: Any) -> Any:
+    return array.astype(np.str_) if array.dtype == object else array
+
+
+def _import_without_telemetry() -> Any:
+    """The package imports its model converter if it can, and that reports usage to its maker."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(_CONVERTER, None)  # which makes importing it an ImportError
+    try:
+        return import_module("openvino")
+    except ImportError as error:
+        raise RuntimeRefusal(
+            f"Install it with `pip install 'quantry[openvino]'`: {error}"
+        ) from error
+    finally:
+        if modules[_CONVERTER] is None:
+            del modules[_CONVERTER]

@@ -1,0 +1,113 @@
+"""Operators that the evaluator lacks in some opset, or gets wrong."""
+
+import math
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from onnx.reference.op_run import OpRun
+from onnx.reference.ops.op_dequantize_linear import DequantizeLinear_25
+from onnx.reference.ops.op_quantize_linear import QuantizeLinear_25
+from onnx.reference.ops.op_scatter_elements import ScatterElements
+from scipy import special
+
+from quantry.engine.arrays import Array
+
+_SINGLE_AXIS_OPSET = 13
+_BEYOND_ANY_CODE = 2.0**20
+
+
+class DequantizeLinear(DequantizeLinear_25):
+    """The evaluator has none before opset 19."""
+
+
+class QuantizeLinear(QuantizeLinear_25):
+    """The evaluator's passes through int32, where a huge value wraps instead of saturating."""
+
+    def _run(self, x: Array, scale: Array, zero: Array | None = None, **settings: Any) -> Any:
+        stored = settings.get("output_dtype") or ir.DataType.UINT8
+        dtype = ir.DataType(stored) if zero is None else ir.DataType.from_numpy(zero.dtype)
+        if dtype.is_integer() and x.dtype.kind == "f":
+            # float16 overflows to infinity in the division, and has too few bits for 16-bit codes.
+            x, scale = x.astype(np.float32), scale.astype(np.float32)
+            bound = np.abs(scale).max(initial=0) * np.float32(_BEYOND_ANY_CODE)
+            x = np.clip(x, -bound, bound)
+        run: Any = super()._run
+        return run(x, scale, zero, **settings)
+
+
+class Scatter(ScatterElements):
+    """Its name until opset 10."""
+
+
+class _Normalising(OpRun):
+    """Before opset 13 these take all the axes from `axis` on as one, and `axis` defaults to 1."""
+
+    def _along(self, x: Array, axis: int) -> Array:
+        raise NotImplementedError
+
+    def _run(self, x: Array, axis: int) -> tuple[Array]:
+        wide = x.astype(np.float64)
+        if not x.size:
+            return (x,)
+        if self.run_params["opsets"][""] < _SINGLE_AXIS_OPSET:
+            axis = axis if self.onnx_node.attribute else 1
+            wide, axis = wide.reshape(math.prod(x.shape[:axis]), -1), 1
+        return (self._along(wide, axis).reshape(x.shape).astype(x.dtype),)
+
+
+class Softmax(_Normalising):
+    def _along(self, x: Array, axis: int) -> Array:
+        return np.asarray(special.softmax(x, axis))
+
+
+class LogSoftmax(_Normalising):
+    def _along(self, x: Array, axis: int) -> Array:
+        return np.asarray(special.log_softmax(x, axis))
+
+
+class Hardmax(_Normalising):
+    def _along(self, x: Array, axis: int) -> Array:
+        return np.asarray(np.indices(x.shape, sparse=True)[axis] == x.argmax(axis, keepdims=True))
+
+
+class Erf(OpRun):
+    """The evaluator's calls Python once an element."""
+
+    def _run(self, x: Array) -> tuple[Array]:
+        return (np.asarray(special.erf(x.astype(np.float64)), x.dtype),)
+
+
+class Multinomial(OpRun):
+    def _run(self, x: Array, dtype: int, sample_size: int, seed: float | None) -> tuple[Array]:
+        random = np.random.default_rng(None if seed is None else abs(int(seed)))
+        noise = random.gumbel(size=(len(x), sample_size, x.shape[1]))
+        return ((x[:, None] + noise).argmax(axis=-1).astype(ir.DataType(dtype).numpy()),)
+
+
+class MaxRoiPool(OpRun):
+    def _run(
+        self, x: Array, rois: Array, pooled_shape: list[int], spatial_scale: float
+    ) -> tuple[Array]:
+        y = np.zeros((len(rois), x.shape[1], *pooled_shape), x.dtype)
+        for pooled, roi in zip(y, rois, strict=True):
+            corners = roi[1:] * spatial_scale
+            left, top, right, bottom = np.trunc(corners + np.copysign(0.5, corners))
+            for row, column in np.ndindex(*pooled_shape):
+                rows = _bin(top, bottom, row, pooled_shape[0])
+                cell = x[int(roi[0]), :, rows, _bin(left, right, column, pooled_shape[1])]
+                if cell.size:
+                    pooled[:, row, column] = cell.max(axis=(1, 2))
+        return (y,)
+
+
+def _bin(first: float, last: float, index: int, count: int) -> slice:
+    size = np.float32(max(last - first + 1, 1)) / count
+    ends = math.floor(index * size), math.ceil((index + 1) * size)
+    return slice(*(max(int(first) + end, 0) for end in ends))
+
+
+OPERATORS: list[type[OpRun]] = [
+    *(DequantizeLinear, QuantizeLinear, Scatter, Softmax, LogSoftmax, Hardmax),
+    *(Erf, Multinomial, MaxRoiPool),
+]

@@ -1,0 +1,1 @@
+"""Float twins: what a quantized model should compute, and whether a device does."""
