@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import Field
 
 from quantry.schemas.measurements import Reported
-from quantry.schemas.report import Notice
 
 
 class Partition(Reported):
@@ -36,7 +35,6 @@ class PartitionReport(Reported):
     summary: str
     partitions: list[Partition]
     parts: list[Part] = Field(default=[], description="If runnable: in an order to run them in.")
-    warnings: list[Notice] = []
 
     def files(self) -> list[str]:
         return [name for part in self.parts for name in (part.file, part.data) if name]

@@ -50,9 +50,7 @@ def partition(
             f"{len(found):,} {'runnable ' * runnable}partition{'s' * (len(found) != 1)}, with "
             f"{sum(len(each.nodes) for each in found):,} of the model's {len(graph):,} nodes."
         )
-        return reported.PartitionReport(
-            summary=summary, partitions=found, parts=parts, warnings=context.warnings
-        )
+        return reported.PartitionReport(summary=summary, partitions=found, parts=parts)
 
 
 def _allowing(ops: Sequence[str], graph: ir.Graph) -> Allowed:
