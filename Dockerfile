@@ -1,22 +1,36 @@
-FROM python:3.11-slim AS build
-RUN python -m venv /opt/quantry
+FROM python:3.11-slim AS wheel
 WORKDIR /source
-COPY requirements/base.txt ./
-RUN /opt/quantry/bin/pip install --no-cache-dir --requirement base.txt
 COPY pyproject.toml README.md ./
 COPY quantry quantry
 COPY service service
 COPY workers workers
-RUN /opt/quantry/bin/pip install --no-cache-dir --no-deps .
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels .
 
-FROM python:3.11-slim
+FROM python:3.11-slim AS base
 RUN useradd --create-home --uid 10001 quantry && install -d -o quantry -g quantry /data
-COPY --from=build /opt/quantry /opt/quantry
+RUN python -m venv /opt/quantry
 # numba compiles the engine's loops on first use, and needs somewhere to keep them.
 ENV PATH=/opt/quantry/bin:$PATH \
     NUMBA_CACHE_DIR=/home/quantry/.cache/numba \
     QUANTRY_STORAGE_URL=/data
-USER 10001
 WORKDIR /home/quantry
+
+# CUDA and cuDNN come from the lock. The host's container runtime brings the driver.
+FROM base AS gpu
+COPY requirements/gpu.txt /opt/
+RUN pip install --no-cache-dir --requirement /opt/gpu.txt
+COPY --from=wheel /wheels /opt/wheels
+RUN pip install --no-cache-dir --no-deps /opt/wheels/*.whl
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 10001
+CMD ["quantry", "worker", "--device", "cuda"]
+
+# The last stage is the one that is built by default.
+FROM base AS cpu
+COPY requirements/base.txt /opt/
+RUN pip install --no-cache-dir --requirement /opt/base.txt
+COPY --from=wheel /wheels /opt/wheels
+RUN pip install --no-cache-dir --no-deps /opt/wheels/*.whl
+USER 10001
 EXPOSE 8000
 CMD ["quantry", "api", "--host", "0.0.0.0"]

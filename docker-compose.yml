@@ -1,4 +1,5 @@
 # QUANTRY_API_KEY=... docker compose up --build
+# With an NVIDIA GPU: QUANTRY_API_KEY=... docker compose --profile gpu up --build
 name: quantry
 
 x-role: &role
@@ -31,8 +32,24 @@ services:
 
   worker:
     <<: *role
-    command: [quantry, worker, --device, cpu]
+    command: [quantry, worker]
     environment: *stores
+
+  gpu-worker:
+    <<: *role
+    profiles: [gpu]
+    build:
+      context: .
+      target: gpu
+    command: [quantry, worker, --device, cuda]
+    environment: *stores
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: 1
+              capabilities: [gpu]
 
   redis:
     image: redis:8-alpine

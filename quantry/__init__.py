@@ -8,18 +8,33 @@ from quantry.errors import InputError, QuantryError
 
 if TYPE_CHECKING:
     from quantry.client import Client
-    from quantry.local import compare, profile, quantize
+    from quantry.local import compare, conformance, partition, profile, quantize
     from quantry.schemas.recipe import Recipe
+    from quantry.session import Session
 
 # ONNX Runtime reads this when it is imported, and every path to that import starts here.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__all__ = ["Client", "InputError", "QuantryError", "Recipe", "compare", "profile", "quantize"]
+__all__ = [
+    "Client",
+    "InputError",
+    "QuantryError",
+    "Recipe",
+    "Session",
+    "compare",
+    "conformance",
+    "partition",
+    "profile",
+    "quantize",
+]
 
 _LAZY = {
     "Client": "quantry.client",
     "Recipe": "quantry.schemas.recipe",
+    "Session": "quantry.session",
     "compare": "quantry.local",
+    "conformance": "quantry.local",
+    "partition": "quantry.local",
     "profile": "quantry.local",
     "quantize": "quantry.local",
 }

@@ -26,8 +26,7 @@ from quantry.schemas.job import (
     JobRequest,
 )
 from quantry.schemas.problem import Problem
-from quantry.schemas.report import ProfileReport, Report
-from quantry.schemas.task import OnProgress, Task, dump_of
+from quantry.schemas.task import OPTIONS, REPORTS, AnyReport, OnProgress, Task, dump_of
 from quantry.schemas.upload import Page, Upload, UploadKind
 
 # The answer to an upload comes only once the service has inspected and stored all of it.
@@ -39,7 +38,7 @@ _OUTAGE_CODES = ("unreachable", "redis_unavailable", "gateway_error")
 
 
 class Client(Runner):
-    """`quantize`, `profile` and `compare` upload, wait and download; the rest are their steps."""
+    """The method for each kind of job uploads, waits and downloads; the rest are its steps."""
 
     def __init__(
         self, url: str, api_key: str | None = None, *, transport: httpx.BaseTransport | None = None
@@ -113,7 +112,8 @@ class Client(Runner):
                 return job
             answered = time.monotonic()
             if progress:
-                progress(job.stage or job.status, job.progress)
+                waiting = job.waiting_for and f"waiting for {job.waiting_for}"
+                progress(waiting or job.stage or job.status, job.progress)
 
     def cancel(self, id: str) -> Job:
         return Job.model_validate_json(self._call("POST", _route("jobs", id, "cancel")))
@@ -121,9 +121,9 @@ class Client(Runner):
     def delete_job(self, id: str) -> None:
         self._call("DELETE", _route("jobs", id))
 
-    def report(self, job: Job) -> Report | ProfileReport:
+    def report(self, job: Job) -> AnyReport:
         body = self._call("GET", _route("jobs", job.id, "report"))
-        return (ProfileReport if job.kind == "profile" else Report).model_validate_json(body)
+        return REPORTS[job.kind].model_validate_json(body)
 
     def download(self, job: Job, artifact: str, output: PathLike) -> None:
         with (
@@ -146,8 +146,8 @@ class Client(Runner):
             unpack_model(archive, draft)
             archive.unlink()
 
-    def _run(self, task: Task, progress: OnProgress) -> Report | ProfileReport:
-        request = task.model_dump(mode="json", include={"kind", "recipe"}, exclude_unset=True)
+    def _run(self, task: Task, progress: OnProgress) -> AnyReport:
+        request = task.model_dump(mode="json", include={"kind", *OPTIONS}, exclude_unset=True)
         for field, kind in UPLOAD_FIELDS.items():
             if path := getattr(task, field):
                 progress(f"upload {field}", 0)
@@ -161,6 +161,10 @@ class Client(Runner):
                 self.download_model(job, task.output)
             if job.artifact(DUMP_FILE):
                 self.download(job, DUMP_FILE, dump_of(task.output))
+        if task.folder:
+            for artifact in job.artifacts:
+                progress("download", 1)
+                self.download(job, artifact.name, task.folder / artifact.name)
         return self.report(job)
 
     def _succeed(self, job: Job, progress: OnProgress) -> Job:

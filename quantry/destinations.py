@@ -41,3 +41,25 @@ def staged(output: Path) -> Iterator[Path]:
         # The main file goes last, so that whoever sees it finds its companions.
         for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
             file.replace(output.with_name(file.name))
+
+
+@contextmanager
+def staged_folder(folder: Path, others: Sequence[Path], inputs: Sequence[Path]) -> Iterator[Path]:
+    """A folder to fill instead of `folder`. On success its files move there, if it has any."""
+    target = folder.resolve()
+    nearest = next(path for path in (target, *target.parents) if path.exists())
+    if not nearest.is_dir():
+        raise _refusal(folder, f"{nearest} is a file. Give the name of a folder.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise _refusal(folder, f"the folder {nearest} is not writable. Choose another.")
+    if any(target.is_relative_to(other.resolve()) for other in others):
+        raise _refusal(folder, "two results would go there. Give each its own name.")
+    with tempfile.TemporaryDirectory(prefix=".quantry-", dir=nearest) as name:
+        yield Path(name)
+        moves = {file: target / file.name for file in Path(name).iterdir()}
+        if moves:
+            target.mkdir(parents=True, exist_ok=True)
+        for destination in moves.values():
+            check_destinations([*others, destination], inputs)
+        for file, destination in moves.items():
+            file.replace(destination)

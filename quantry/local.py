@@ -1,23 +1,49 @@
 """Running the engine in this process, with no service and no Redis."""
 
-from quantry.runner import Runner
-from quantry.schemas.report import ProfileReport, Report
-from quantry.schemas.task import OnProgress, Task, dump_of
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from quantry.destinations import check_destinations
+from quantry.runner import PathLike, Runner, check_source, save_report
+from quantry.schemas.conformance import ConformanceReport
+from quantry.schemas.devices import parse_devices
+from quantry.schemas.task import AnyReport, OnProgress, Task, dump_of
 
 
-def run_engine(task: Task, progress: OnProgress) -> Report | ProfileReport:
+def run_engine(task: Task, progress: OnProgress) -> AnyReport:
+    """Each kind imports only its own part of the engine, which shortens a job's start."""
+    if task.kind not in ("partition", "conformance"):
+        return _follow_recipe(task, progress)
+    with TemporaryDirectory(prefix="quantry-") as unwanted:
+        fill = _partition if task.kind == "partition" else _conformance
+        return fill(task, task.folder or Path(unwanted), progress)
+
+
+def _follow_recipe(task: Task, progress: OnProgress) -> AnyReport:
     from quantry.engine import tasks
 
+    assert task.model
     if task.kind == "compare":
         assert task.candidate and task.dataset
         return tasks.compare(
-            task.model, task.candidate, data=task.dataset, recipe=task.recipe, progress=progress
+            task.model,
+            task.candidate,
+            data=task.dataset,
+            recipe=task.recipe,
+            devices=task.devices,
+            progress=progress,
         )
     assert task.output
     if task.kind == "profile":
         assert task.dataset
         return tasks.profile(
-            task.model, task.output, data=task.dataset, recipe=task.recipe, progress=progress
+            task.model,
+            task.output,
+            data=task.dataset,
+            recipe=task.recipe,
+            devices=task.devices,
+            progress=progress,
         )
     return tasks.quantize(
         task.model,
@@ -27,12 +53,45 @@ def run_engine(task: Task, progress: OnProgress) -> Report | ProfileReport:
         profile=task.profile,
         dump=dump_of(task.output) if task.recipe.dump else None,
         recipe=task.recipe,
+        devices=task.devices,
         progress=progress,
     )
 
 
+def _partition(task: Task, folder: Path, progress: OnProgress) -> AnyReport:
+    from quantry.engine.partitions.task import partition
+
+    assert task.model
+    return partition(
+        task.model, folder, ops=task.ops, ends=task.ends, runnable=task.runnable, progress=progress
+    )
+
+
+def _conformance(task: Task, folder: Path, progress: OnProgress) -> AnyReport:
+    from quantry.engine.conformance.task import conformance
+
+    return conformance(
+        folder, seeds=task.seeds, devices=task.devices, dump_all=task.dump_all, progress=progress
+    )
+
+
+def replay(
+    bundle: PathLike, *, devices: Sequence[str] = (), report: PathLike | None = None
+) -> ConformanceReport:
+    """Run the graph of a conformance bundle again, by default where it failed."""
+    from quantry.engine.conformance import task
+
+    check_source(Path(bundle))
+    if report is not None:
+        check_destinations([Path(report)], [Path(bundle)])
+    result = task.replay(Path(bundle), devices=parse_devices(devices))
+    if report is not None:
+        save_report(result, Path(report))
+    return result
+
+
 class Local(Runner):
-    def _run(self, task: Task, progress: OnProgress) -> Report | ProfileReport:
+    def _run(self, task: Task, progress: OnProgress) -> AnyReport:
         return run_engine(task, progress)
 
 
@@ -40,3 +99,5 @@ _local = Local()
 quantize = _local.quantize
 profile = _local.profile
 compare = _local.compare
+partition = _local.partition
+conformance = _local.conformance

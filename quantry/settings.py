@@ -7,7 +7,6 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from quantry.errors import InputError
-from quantry.schemas.job import DeviceName
 from quantry.schemas.problem import explain
 
 
@@ -25,7 +24,7 @@ class Settings(BaseSettings):
     port: int = 8000
     max_upload_bytes: int = Field(default=32 << 30, gt=0)
 
-    device: DeviceName = "cpu"
+    devices: str = ""
     concurrency: int = Field(default=1, ge=1)
     job_seconds: float = Field(default=6 * 3600, gt=0)
     job_memory_bytes: int | None = Field(default=None, gt=0)

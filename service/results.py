@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
 
+from quantry.formats.wording import listed
 from quantry.schemas.job import MODEL_FILE, MODEL_ZIP, Artifact, Job
-from quantry.schemas.report import ProfileReport, Report
+from quantry.schemas.task import AnyReport
 from quantry.store.jobs import artifact_key
 from service.bodies import FILE_RESPONSE, send_blob
 from service.context import Backend, Project, Shared
@@ -21,7 +22,7 @@ def _succeeded(id: str, backend: Shared, project: Project) -> Job:
 _Succeeded = Annotated[Job, Depends(_succeeded)]
 
 
-@router.get("/report", response_model=Report | ProfileReport)
+@router.get("/report", response_model=AnyReport)
 def get_report(id: str, backend: Shared, project: Project) -> Response:
     return Response(backend.store.jobs.report(project, id), media_type="application/json")
 
@@ -41,7 +42,7 @@ async def download_artifact(
 
 async def _send(backend: Backend, project: str, job: Job, artifact: Artifact | None) -> Response:
     if artifact is None:
-        made = ", ".join(artifact.name for artifact in job.artifacts) or "none"
+        made = listed(artifact.name for artifact in job.artifacts) if job.artifacts else "none"
         message = f"This {job.kind} job made no such file. Its artifacts: {made}."
         raise Refusal(404, "not_found", message)
     key = artifact_key(project, job, artifact.name)

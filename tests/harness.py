@@ -56,6 +56,11 @@ class Served:
                     found.append(process)
         return found
 
+    def stores(self):
+        """The variables with which another role joins it."""
+        variables = self.find("service.api")[0].environ()
+        return {name: variables[name] for name in ("QUANTRY_REDIS_URL", "QUANTRY_STORAGE_URL")}
+
     def engine(self):
         return until(lambda: self.find("workers.child"))[0]
 
@@ -84,7 +89,8 @@ def serving(data, command=QUANTRY, cwd=None, **variables):
 
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("state")) as served:
+    """Its worker leaves OpenVINO's jobs, so that a test can bring a worker for them."""
+    with serving(tmp_path_factory.mktemp("state"), QUANTRY_DEVICES="cpu") as served:
         yield served
 
 

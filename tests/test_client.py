@@ -1,7 +1,9 @@
 import httpx
 import pytest
+from pydantic import ValidationError
 
 from quantry import Client, InputError, QuantryError
+from quantry.schemas.job import Artifact
 
 JOB = {"id": "job_1", "kind": "quantize", "model": "m", "progress": 1, "attempt": 1, "tags": []}
 JOB |= {"devices": ["cpu"], "reuse": True, "created_at": 0, "status": "succeeded"}
@@ -51,3 +53,17 @@ def test_lists_follow_their_cursors(client, small):
     client.delete_upload("dataset", made[0])
     with pytest.raises(InputError, match="There is no dataset"):
         client.delete_upload("dataset", made[0])
+
+
+def test_a_waiting_job_says_for_what():
+    queued = JOB | {"status": "queued", "progress": 0, "waiting_for": "a worker with cuda"}
+    stages = []
+    client = answering(httpx.Response(200, json=queued), httpx.Response(200, json=JOB))
+    client.wait("job_1", lambda stage, share: stages.append(stage))
+    assert stages == ["waiting for a worker with cuda"]
+
+
+@pytest.mark.parametrize("name", ["../up", "/root", "..", "a/b"])
+def test_an_artifacts_name_cannot_lead_out_of_a_folder(name):
+    with pytest.raises(ValidationError):
+        Artifact(name=name, size=1, sha256="0")

@@ -38,7 +38,7 @@ def _exit_when_abandoned() -> None:
 
 def _last_word(task: Task, progress: OnProgress) -> Message:
     try:
-        return Message(report=run_engine(task, progress))
+        return Message(report=run_engine(task, progress).model_dump(mode="json"))
     except InputError as error:
         return Message(error=JobError(code=error.code, message=error.message, fault="input"))
     except QuantryError as error:

@@ -14,8 +14,7 @@ from pathlib import Path
 import psutil
 
 from quantry.schemas.job import JobError
-from quantry.schemas.report import ProfileReport, Report
-from quantry.schemas.task import OnProgress, Task
+from quantry.schemas.task import REPORTS, AnyReport, OnProgress, Task
 from quantry.settings import Settings
 from workers.messages import Message
 
@@ -24,7 +23,10 @@ _MEMORY_SHARE = 0.9
 
 # The child reads untrusted files, so it gets what the libraries need and no credentials.
 _PASSED_ON = ("HOME", "LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "TZ", "XDG_CACHE_HOME")
-_PASSED_PREFIXES = ("LC_", "MKL_", "NUMBA_", "OMP_", "OPENBLAS_")
+_PASSED_PREFIXES = (
+    *("LC_", "MKL_", "NUMBA_", "OMP_", "OPENBLAS_"),
+    *("CUDA_", "CUPY_", "ONEDNN_", "ORT_TENSORRT_"),
+)
 
 
 class Failure(Exception):
@@ -50,14 +52,14 @@ def child_environment(scratch: Path) -> dict[str, str]:
 
 def run_in_child(
     task: Task, folder: Path, settings: Settings, progress: OnProgress, stop: threading.Event
-) -> Report | ProfileReport:
+) -> AnyReport:
     deadline = time.monotonic() + settings.job_seconds
     memory = settings.job_memory_bytes or int(psutil.virtual_memory().total * _MEMORY_SHARE)
     with _child(task, folder) as child:
         process = psutil.Process(child.pid)
         for message in _messages(child):
             if message.report:
-                return message.report
+                return REPORTS[task.kind].model_validate(message.report)
             if message.error:
                 raise Failure(message.error)
             if message.stage:
@@ -124,10 +126,14 @@ def _over(code: str, limit: str, variable: str) -> Failure:
     return Failure(JobError(code=code, message=message))
 
 
+def how_it_ended(status: int) -> str:
+    return f"by a signal ({signal.strsignal(-status)})" if status < 0 else f"with status {status}"
+
+
 def _crash(status: int) -> JobError:
-    how = f"by a signal ({signal.strsignal(-status)})" if status < 0 else f"with status {status}"
+    how = how_it_ended(status)
     return JobError(
         code="engine_crashed",
         message=f"The job was interrupted three times, the last when its engine ended {how}. "
-        "The model may crash ONNX Runtime, or need more memory than the worker has.",
+        "The model may crash its runtime, or need more memory than the worker has.",
     )

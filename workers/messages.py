@@ -1,15 +1,24 @@
-"""What the engine's child tells its supervisor, one line of JSON at a time."""
+"""What a worker's child processes tell it, as JSON."""
+
+from typing import Any
 
 from pydantic import BaseModel
 
 from quantry.schemas.job import JobError
-from quantry.schemas.report import ProfileReport, Report
+from quantry.schemas.measurements import Device
 
 
 class Message(BaseModel):
-    """Progress, or the last word: a report or an error."""
+    """From the engine, one a line: progress, or the last word, which is a report or an error."""
 
     stage: str | None = None
     share: float = 0
-    report: Report | ProfileReport | None = None
+    report: dict[str, Any] | None = None
     error: JobError | None = None
+
+
+class Findings(BaseModel):
+    """From the probe, by device: its description, or why it does not work."""
+
+    working: dict[str, Device] = {}
+    faults: dict[str, str] = {}

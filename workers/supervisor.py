@@ -22,7 +22,7 @@ from quantry.schemas.job import (
     Artifact,
     JobError,
 )
-from quantry.schemas.task import Task, dump_of, external_data_of
+from quantry.schemas.task import OPTIONS, Task, dump_of, external_data_of
 from quantry.settings import Settings
 from quantry.store import Store
 from quantry.store.blobs import StorageError, sha256_of
@@ -134,25 +134,31 @@ def _fetch(lease: Lease, store: Store, folder: Path) -> Task:
         store.blobs.fetch(blob_key(lease.project, upload.sha256), paths[field])
     if job.kind in _OUTPUTS:
         paths["output"] = folder / _OUTPUTS[job.kind]
-    return Task.model_validate({"kind": job.kind, "recipe": job.recipe, **paths})
+    else:
+        paths["folder"] = folder / "artifacts"
+        paths["folder"].mkdir()
+    options = {name: value for name, value in job if name in OPTIONS and value is not None}
+    return Task.model_validate({"kind": job.kind, **options, **paths})
 
 
 def _publish(lease: Lease, store: Store, task: Task) -> dict[str, Any]:
     """Store the files that the engine wrote, and give the fields that the job gains by them."""
-    if task.output is None:
-        return {}
     artifacts = []
-    for name, path in _files(task.output).items():
+    for name, path in _files(task).items():
         store.blobs.put(artifact_key(lease.project, lease.job, name), path)
         artifacts.append(Artifact(name=name, size=path.stat().st_size, sha256=sha256_of(path)))
     result: dict[str, Any] = {"artifacts": [artifact.model_dump() for artifact in artifacts]}
-    if task.kind == "profile":
+    if task.kind == "profile" and task.output:
         name = lease.job.name or PROFILE_FILE
         result["profile"] = store.uploads.add(lease.project, "profile", name, task.output).id
     return result
 
 
-def _files(output: Path) -> dict[str, Path]:
+def _files(task: Task) -> dict[str, Path]:
+    if task.folder:
+        return {file.name: file for file in sorted(task.folder.iterdir())}
+    output = task.output
+    assert output
     if external_data_of(output).exists():
         members = {file.name: file for file in (output, external_data_of(output))}
         files = {MODEL_ZIP: write_zip(members, output.with_name(MODEL_ZIP))}

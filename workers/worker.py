@@ -10,29 +10,33 @@ import warnings
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
 
 import psutil
 from celery import signals
 from celery.exceptions import SecurityWarning
 from redis import RedisError
 
+from quantry.cli.failures import exit_statuses
+from quantry.schemas.devices import parse_devices, routes_served
 from quantry.schemas.worker import Worker
 from quantry.settings import Settings, load_settings
 from quantry.store import Store
 from quantry.store.queue import WAKE_TASK, celery_app, queue_name
+from workers.devices import find_devices
 from workers.supervisor import supervise
 
 _LEAVE_SECONDS = 0.5
 _LOG_FORMAT = "%(asctime)s worker %(levelname)s %(message)s"
 
+_log = logging.getLogger("workers.worker")
 
-def take_job(worker_id: str) -> None:
+
+def take_job(worker: Worker) -> None:
     """Runs in a pool process, which opens the stores itself: obstore does not survive a fork."""
     settings = load_settings()
     store = Store(settings)
     with store.redis, suppress(RedisError):  # the reaper makes up for a wasted message
-        if lease := store.queue.claim(settings.device, worker_id):
+        if lease := store.queue.claim(worker.devices, worker.id):
             supervise(lease, store, settings)
 
 
@@ -64,35 +68,36 @@ class Presence(threading.Thread):
 
 
 def main() -> None:
+    logging.basicConfig(format=_LOG_FORMAT)
+    logging.getLogger("workers").setLevel(logging.INFO)
     settings = load_settings()
+    devices = find_devices(parse_devices(settings.devices))
     worker = Worker(
         id=f"{socket.gethostname()}-{secrets.token_hex(4)}",
-        devices=[settings.device],
+        devices=list(devices),
+        hardware=list(devices.values()),
         concurrency=settings.concurrency,
         cores=os.cpu_count() or 1,
         memory_bytes=psutil.virtual_memory().total,
         release=version("quantry"),
         started_at=datetime.now(UTC),
     )
+    _log.info("%s offers %s", worker.id, ", ".join(worker.devices))
     presence = Presence(worker, settings)
     app = celery_app(settings.redis_url)
 
     def wake() -> None:
-        take_job(worker.id)
-
-    def set_up_logging(**_: Any) -> None:
-        logging.basicConfig(format=_LOG_FORMAT)
-        logging.getLogger("workers").setLevel(logging.INFO)
+        take_job(worker)
 
     app.task(wake, name=WAKE_TASK)
-    signals.setup_logging.connect(set_up_logging)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # or Celery sets up its own
     signals.worker_ready.connect(lambda **_: presence.start(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: presence.stopping.set(), weak=False)
     # As root, Celery advises an option that `quantry worker` does not have.
     warnings.simplefilter("ignore", SecurityWarning)
     app.Worker(
         hostname=f"quantry@{worker.id}",
-        queues=[queue_name(settings.device)],
+        queues=[queue_name(route) for route in routes_served(worker.devices)],
         pool_cls="prefork",
         concurrency=settings.concurrency,
         without_gossip=True,
@@ -104,4 +109,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with exit_statuses(), suppress(KeyboardInterrupt):
+        main()

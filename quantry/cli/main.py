@@ -1,22 +1,23 @@
-"""The list of commands, and how an error becomes a message and an exit status."""
+"""The list of commands."""
 
 import signal
-import sys
-import traceback
 from importlib.metadata import version
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from quantry.cli import demo, jobs, roles
-from quantry.cli.terminal import printable
-from quantry.errors import InputError, QuantryError
-
-BAD_INPUT = 2
-OTHER_FAILURE = 3
+from quantry.cli.failures import exit_statuses
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (jobs.quantize, jobs.profile, jobs.compare, demo.demo):
+for command in (
+    jobs.quantize,
+    jobs.profile,
+    jobs.compare,
+    jobs.partition,
+    jobs.conformance,
+    demo.demo,
+):
     app.command(rich_help_panel="Jobs")(command)
 for role in (roles.serve, roles.api, roles.worker):
     app.command(rich_help_panel="The service")(role)
@@ -40,19 +41,5 @@ def _quantry(
 def main() -> None:
     # Being terminated cleans up as Ctrl-C does: drafts are removed, and a remote job is canceled.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with exit_statuses():
         app()
-    except QuantryError as error:
-        status = BAD_INPUT if isinstance(error, InputError) else OTHER_FAILURE
-        _fail(f"{error.message} [{error.code}]", status)
-    except OSError as error:
-        _fail(str(error), OTHER_FAILURE)
-    except Exception:
-        # Left alone, Python would exit with 1, which means a missed budget.
-        traceback.print_exc()
-        _fail("This is a bug in Quantry. Please report it with the lines above.", OTHER_FAILURE)
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    print(f"Error: {printable(message)}", file=sys.stderr)
-    sys.exit(status)

@@ -8,6 +8,7 @@ from typer import Option
 
 from quantry.errors import InputError
 from quantry.runner import as_recipe
+from quantry.schemas.devices import DEVICES
 from quantry.schemas.outputs import Budget
 from quantry.schemas.recipe import Recipe
 
@@ -25,6 +26,14 @@ BudgetLimits = Annotated[
         help=f"A limit to meet; may be repeated. Keys: {', '.join(Budget.model_fields)}.",
     ),
 ]
+Devices = Annotated[
+    list[str] | None,
+    Option(
+        "--device",
+        help=f"Where to run it, of {', '.join(DEVICES)}; may be repeated. "
+        "By default the target's own if there is one, or else cpu.",
+    ),
+]
 RecipeFile = Annotated[
     Path | None, Option("--recipe", help="A recipe in JSON. Other options override its fields.")
 ]
@@ -36,9 +45,14 @@ def build_recipe(file: Path | None, limits: list[str] | None = None, **overrides
     fields = as_recipe(_read(file) if file else None).model_dump(exclude_unset=True)
     fields |= {name: value for name, value in overrides.items() if value}
     if limits:
-        pairs = (pair for limit in limits for pair in limit.split(","))
-        fields["budget"] = (fields.get("budget") or {}) | dict(map(_limit, pairs))
+        fields["budget"] = (fields.get("budget") or {}) | dict(map(_limit, split_commas(limits)))
     return as_recipe(fields)
+
+
+def split_commas(options: list[str] | None) -> list[str]:
+    """`--ops A,B --ops C` names three."""
+    words = (word.strip() for option in options or () for word in option.split(","))
+    return [word for word in words if word]
 
 
 def _read(file: Path) -> dict[str, Any]:

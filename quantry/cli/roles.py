@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 from typer import Option
 
 from quantry.cli.terminal import say
-from quantry.schemas.job import DeviceName
+from quantry.schemas.devices import DEVICES, parse_devices
 
 
 def serve(
@@ -44,12 +44,18 @@ def api(
 
 
 def worker(
-    device: Annotated[
-        DeviceName, Option(envvar="QUANTRY_DEVICE", help="Whose jobs it takes.")
-    ] = "cpu",
+    devices: Annotated[
+        list[str] | None,
+        Option(
+            "--device",
+            envvar="QUANTRY_DEVICES",
+            help=f"One to offer, of {', '.join(DEVICES)}; may be repeated. "
+            "By default all that need no GPU and are installed.",
+        ),
+    ] = None,
 ) -> None:
     """Run a worker alone, set up by QUANTRY_* variables."""
-    _become("worker", QUANTRY_DEVICE=device)
+    _become("worker", QUANTRY_DEVICES=",".join(parse_devices(devices or ())))
 
 
 def _become(role: str, **variables: str) -> NoReturn:

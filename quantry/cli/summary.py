@@ -1,146 +1,72 @@
 """A report, in brief, for a person."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
+from quantry.cli.layout import headline, some, table_of
+from quantry.cli.model_summary import model_summary
 from quantry.cli.terminal import plain_console, printable
-from quantry.schemas.measurements import ChannelGroup, OutputMetrics
-from quantry.schemas.report import Layer, ProfileReport, Report, Search
+from quantry.schemas.conformance import ConformanceReport
+from quantry.schemas.partition import PartitionReport
+from quantry.schemas.report import Report
+from quantry.schemas.task import AnyReport
 
-_VERDICT_STYLES = {"passed": "bold green", "failed": "bold red", "unverified": "bold yellow"}
-_METRICS = {
-    "sqnr_db": ("SQNR dB", ".1f"),
-    "worst_channel_sqnr_db": ("Worst channel", ".1f"),
-    "cosine": ("Cosine", ".5f"),
-    "max_error": ("Max error", ".3g"),
-    "agreement": ("Agreement", ".1%"),
-    "accuracy_drop": ("Accuracy drop", ".1%"),
-    "kl": ("KL", ".3g"),
-}
-_MOST_OUTPUTS = 10
-_MOST_REASONS = 6
+_MOST_PARTITIONS = 10
+_MOST_FAILURES = 5
 
 
-def print_summary(report: Report | ProfileReport) -> None:
+def print_summary(report: AnyReport) -> None:
     console = plain_console()
-    parts = _parts(report) if isinstance(report, Report) else [printable(report.summary)]
-    for part in parts:
+    for part in _parts(report):
         console.print(part, soft_wrap=not isinstance(part, Table))
-    if report.warnings:
-        console.print()
+    if isinstance(report, ConformanceReport) or not report.warnings:
+        return
+    console.print()
     for warning in report.warnings:
         text = printable(f" {warning.message} [{warning.code}]")
         console.print(Text.assemble(("Warning:", "yellow"), text), soft_wrap=True)
 
 
-def _parts(report: Report) -> Iterator[RenderableType]:
-    verdict = (f"{report.verdict.upper()}: ", _VERDICT_STYLES[report.verdict])
-    yield Text.assemble(verdict, printable(report.summary))
-    yield ""
-    for label, fact in _facts(report):
-        yield Text.assemble((f"{label:<9}", "bold"), printable(fact))
-    if report.outputs:
-        yield ""
-        yield _outputs(report.outputs)
-    if reasons := list(_float_reasons(report.layers)):
-        yield Text("\nLeft in float", "bold")
-        yield from map(printable, reasons)
-    if report.search and report.search.candidates:
-        yield ""
-        yield _candidates(report.search)
+def _parts(report: AnyReport) -> Iterator[RenderableType]:
+    match report:
+        case Report():
+            yield from model_summary(report)
+        case PartitionReport():
+            yield from _partitions(report)
+        case ConformanceReport():
+            yield from _conformance(report)
+        case _:
+            yield printable(report.summary)
 
 
-def _facts(report: Report) -> Iterator[tuple[str, str]]:
-    size, latency, samples = report.size, report.latency, report.samples
-    yield "Size", f"{_bytes(size.float_bytes)} -> {_bytes(size.bytes)} ({size.ratio:.2f}x)"
-    if latency:
-        threads = "1 thread" if latency.threads == 1 else f"{latency.threads} threads"
-        times = f"{_ms(latency.float_ms)} ms -> {_ms(latency.ms)} ms"
-        yield "Latency", f"{times} ({latency.speedup:.2f}x) on {threads}"
-    how = "simulated" if report.target.simulated else "run"
-    yield "Target", f"{report.target.name}, {how} on {report.device.name}"
-    for violation in report.target.violations:
-        yield "Breaks", violation
-    if counts := _counts({use: count for use, count in samples if count}):
-        yield "Samples", counts
-    if report.layers:
-        yield "Layers", _counts(Counter(layer.form for layer in report.layers))
-    if report.kernels.not_integer:
-        yield "Kernels", f"not integer: {_some(report.kernels.not_integer)}"
-    if report.search and report.search.blame and report.verdict == "failed":
-        yield "Blame", _some(report.search.blame)
+def _partitions(report: PartitionReport) -> Iterator[RenderableType]:
+    yield printable(report.summary)
+    if not report.partitions:
+        return
+    table = table_of("Partition", ["Nodes", "Inputs", "Outputs"])
+    for index, each in enumerate(report.partitions[:_MOST_PARTITIONS]):
+        sizes = (f"{len(names):,}" for names in (each.nodes, each.inputs, each.outputs))
+        table.add_row(each.file or str(index), *sizes, printable(some(each.nodes, 2)))
+    if rest := report.partitions[_MOST_PARTITIONS:]:
+        table.add_row(f"and {len(rest):,} more")
+    yield from ("", table)
 
 
-def _outputs(outputs: Sequence[OutputMetrics]) -> Table:
-    shown = sorted(outputs, key=lambda output: not output.missed)[:_MOST_OUTPUTS]
-    metrics = [name for name in _METRICS if any(getattr(o, name) is not None for o in shown)]
-    table = _table("Output", [_METRICS[name][0] for name in metrics])
-    for output in shown:
-        table.add_row(printable(output.name), *_cells(output, metrics))
-        for group in output.groups:
-            table.add_row(f"  channels {group.channels}", *_cells(group, metrics))
-    if len(outputs) > len(shown):
-        table.add_row(f"and {len(outputs) - len(shown)} more")
-    return table
-
-
-def _cells(measured: OutputMetrics | ChannelGroup, metrics: Sequence[str]) -> Iterator[Text]:
-    for name in metrics:
-        yield Text(_number(getattr(measured, name, None), _METRICS[name][1]))
-    yield Text(f"missed {', '.join(measured.missed)}" if measured.missed else "", "red")
-
-
-def _float_reasons(layers: Sequence[Layer]) -> Iterator[str]:
-    by_reason: dict[str, list[str]] = defaultdict(list)
-    for layer in layers:
-        if layer.form == "float" and layer.reason:
-            by_reason[layer.reason].append(layer.op)
-    commonest = sorted(by_reason.items(), key=lambda item: -len(item[1]))
-    for reason, ops in commonest[:_MOST_REASONS]:
-        yield f"{len(ops):>5}  {_some(sorted(set(ops)))}: {reason}"
-    if rest := sum(len(ops) for _, ops in commonest[_MOST_REASONS:]):
-        yield f"{rest:>5}  for other reasons, which the report gives"
-
-
-def _candidates(search: Search) -> Table:
-    table = _table("Candidate", ["SQNR dB", "Size", "Speed"])
-    for candidate in search.candidates:
-        notes = {"chosen": candidate.chosen, "outside the budget": not candidate.within_budget}
-        table.add_row(
-            printable(candidate.name),
-            _number(candidate.sqnr_db, ".1f"),
-            _bytes(candidate.bytes),
-            "-" if candidate.speedup is None else f"{candidate.speedup:.2f}x",
-            ", ".join(note for note, holds in notes.items() if holds),
-            style="bold" if candidate.chosen else None,
-        )
-    return table
-
-
-def _table(subject: str, figures: Sequence[str]) -> Table:
-    columns = [Column(heading, justify="right") for heading in figures]
-    return Table(Column(subject, overflow="fold"), *columns, "", box=None, pad_edge=False)
-
-
-def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items())
-
-
-def _some(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
-
-
-def _number(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
-
-
-def _bytes(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
-
-
-def _ms(ms: float) -> str:
-    return f"{ms:.1f}" if ms >= 10 else f"{ms:.3g}"
+def _conformance(report: ConformanceReport) -> Iterator[RenderableType]:
+    yield headline(report.verdict, report.summary)
+    results = [*report.devices, *report.splits]
+    table = table_of("Device", ["Passed", "Failed", "Known", "Skipped"])
+    for each in results:
+        tallies = (f"{count:,}" for count in (each.passed, each.failed, each.known, each.skipped))
+        faults = some([fault.name for fault in each.known_faults], 2)
+        table.add_row(each.name, *tallies, faults, style="red" if each.failed else None)
+    yield from ("", table)
+    for each in (each for each in results if each.failures):
+        yield Text(f"\nFailed on {each.name}", "bold")
+        for failure in each.failures[:_MOST_FAILURES]:
+            yield printable(f"  {failure.bundle or failure.case}: {failure.message}")
+        if rest := each.failures[_MOST_FAILURES:]:
+            yield f"  and {len(rest):,} more, which the report gives"

@@ -1,17 +1,17 @@
 """Asking for a job, and what the service says of one."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
+from quantry.schemas.devices import DeviceName
 from quantry.schemas.measurements import Reported
 from quantry.schemas.recipe import Recipe
 from quantry.schemas.report import Verdict
-from quantry.schemas.task import JobKind
+from quantry.schemas.task import DEFAULT_SEEDS, MOST_SEEDS, JobKind
 from quantry.schemas.upload import UploadKind
 
-DeviceName = Literal["cpu"]
 Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 ENDED: tuple[Status, ...] = ("succeeded", "failed", "canceled")
 
@@ -37,18 +37,26 @@ Label = Annotated[str, Field(max_length=255)]
 class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    model: Id = Field(description="The float model's id.")
-    recipe: Recipe = Recipe()
     name: Label | None = None
     tags: (
         Annotated[list[Label], Field(max_length=64)]
         | Annotated[dict[Label, Label], Field(max_length=64)]
     ) = Field(default=[], description="Labels, or keys with values. They come back as given.")
-    devices: list[DeviceName] = Field(default=["cpu"], min_length=1, max_length=16)
+    devices: list[DeviceName] = Field(
+        default=[],
+        max_length=16,
+        description="The job waits for a worker that has them all. By default the target's own, "
+        "or `cpu` if no live worker has that.",
+    )
     reuse: bool = Field(default=True, description="False: never answer from an earlier result.")
 
 
-class QuantizeRequest(_Request):
+class _RecipeRequest(_Request):
+    model: Id = Field(description="The float model's id.")
+    recipe: Recipe = Recipe()
+
+
+class QuantizeRequest(_RecipeRequest):
     """Quantize a model and verify the result."""
 
     kind: Literal["quantize"] = "quantize"
@@ -59,19 +67,37 @@ class QuantizeRequest(_Request):
     profile: Id | None = Field(default=None, description="Used instead of calibrating again.")
 
 
-class ProfileRequest(_Request):
+class ProfileRequest(_RecipeRequest):
     """Record a model's statistics, as a profile that later jobs can use."""
 
     kind: Literal["profile"] = "profile"
     dataset: Id
 
 
-class CompareRequest(_Request):
+class CompareRequest(_RecipeRequest):
     """Judge a model made by any tool against the float one."""
 
     kind: Literal["compare"] = "compare"
     candidate: Id = Field(description="The other model's id.")
     dataset: Id
+
+
+class PartitionRequest(_Request):
+    """Find the connected groups of nodes whose operators are allowed."""
+
+    kind: Literal["partition"] = "partition"
+    model: Id
+    ops: list[Label] = Field(min_length=1, description="The allowed operator types.")
+    ends: list[str] = Field(default=[], description="Tensors. By default the model's outputs.")
+    runnable: bool = Field(default=False, description="Leave no cycle, and save each as a model.")
+
+
+class ConformanceRequest(_Request):
+    """Test devices on graphs whose right results are known. By default, all that a worker has."""
+
+    kind: Literal["conformance"] = "conformance"
+    seeds: int = Field(default=DEFAULT_SEEDS, ge=1, le=MOST_SEEDS)
+    dump_all: bool = Field(default=False, description="Make a bundle of each graph, failed or not.")
 
 
 def _kind(request: Any) -> str:
@@ -83,11 +109,13 @@ def _kind(request: Any) -> str:
 JobRequest = Annotated[
     Annotated[QuantizeRequest, Tag("quantize")]
     | Annotated[ProfileRequest, Tag("profile")]
-    | Annotated[CompareRequest, Tag("compare")],
+    | Annotated[CompareRequest, Tag("compare")]
+    | Annotated[PartitionRequest, Tag("partition")]
+    | Annotated[ConformanceRequest, Tag("conformance")],
     Discriminator(
         _kind,
         custom_error_type="unknown_kind",
-        custom_error_message="`kind` should be 'quantize', 'profile' or 'compare'",
+        custom_error_message=f"`kind` should be one of {', '.join(map(repr, get_args(JobKind)))}",
     ),
 ]
 
@@ -95,7 +123,7 @@ JobRequest = Annotated[
 class Artifact(Reported):
     """A file that a job made, served at `/v1/jobs/{id}/artifacts/{name}`."""
 
-    name: str
+    name: str = Field(pattern=r"^[^./\\][^/\\]*$", description="A file's name, with no folder.")
     size: int
     sha256: str
 
@@ -124,13 +152,16 @@ class Job(JobEvent):
 
     version: int = 1
     kind: JobKind
+    waiting_for: str | None = Field(
+        default=None, description="The worker that a queued job needs, while no live one will do."
+    )
     error: JobError | None = None
     verdict: Verdict | None = Field(default=None, description="The report's.")
     summary: str | None = Field(default=None, description="The report's.")
     artifacts: list[Artifact] = Field(default=[], description="The files that it made.")
     name: str | None = None
     tags: list[str] | dict[str, str]
-    model: str
+    model: str | None = None
     candidate: str | None = None
     dataset: str | None = None
     evaluation: str | None = None
@@ -141,7 +172,12 @@ class Job(JobEvent):
     recipe: dict[str, Any] = Field(
         default={}, description="As submitted; the report has it resolved."
     )
-    devices: list[str]
+    ops: list[str] | None = None
+    ends: list[str] | None = None
+    runnable: bool | None = None
+    seeds: int | None = None
+    dump_all: bool | None = None
+    devices: list[str] = Field(description="As submitted, or as chosen then.")
     reuse: bool
     attempt: int = Field(description="How often it has been started.")
     worker: str | None = None

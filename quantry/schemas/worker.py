@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from quantry.schemas.measurements import Reported
+from quantry.schemas.measurements import Device, Reported
 
 
 class Worker(Reported):
@@ -13,6 +13,7 @@ class Worker(Reported):
     version: int = 1
     id: str
     devices: list[str]
+    hardware: list[Device] = Field(description="Each device's runtime, and what it runs on.")
     concurrency: int = Field(description="How many jobs it runs at once.")
     cores: int
     memory_bytes: int

@@ -16,6 +16,6 @@ class Store:
         self.redis = Redis.from_url(settings.redis_url, **CONNECTION_OPTIONS)
         self.blobs = Blobs(settings.storage_url)
         self.uploads = Uploads(self.redis, self.blobs)
-        self.jobs = Jobs(self.redis, self.blobs)
-        self.queue = Queue(self.redis, settings)
         self.workers = Workers(self.redis, settings.lease_seconds)
+        self.jobs = Jobs(self.redis, self.blobs, self.workers)
+        self.queue = Queue(self.redis, settings)

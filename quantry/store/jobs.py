@@ -10,11 +10,14 @@ from typing import Any, cast
 from redis import Redis
 
 from quantry.errors import InputError
+from quantry.schemas.devices import route_of
 from quantry.schemas.job import ENDED, UPLOAD_FIELDS, Job, JobRequest
 from quantry.schemas.upload import Page
 from quantry.store.blobs import Blobs
 from quantry.store.records import PROJECTS, Changes, Conflict, NotFound, key, page_of
+from quantry.store.routing import devices_for, missing_worker
 from quantry.store.uploads import is_upload_id
+from quantry.store.workers import Workers
 
 
 def artifact_key(project: str, job: Job, name: str = "") -> str:
@@ -24,6 +27,7 @@ def artifact_key(project: str, job: Job, name: str = "") -> str:
 
 def job_from(record: dict[str, str]) -> Job:
     fields: dict[str, Any] = json.loads(record["request"]) | json.loads(record.get("result", "{}"))
+    fields["devices"] = json.loads(record["devices"])
     for name in ("version", "id", "status", "progress", "stage", "attempt", "worker"):
         fields[name] = record[name] or None
     for name in ("created_at", "started_at", "finished_at"):
@@ -33,14 +37,18 @@ def job_from(record: dict[str, str]) -> Job:
 
 
 class Jobs:
-    def __init__(self, redis: Redis, blobs: Blobs) -> None:
+    def __init__(self, redis: Redis, blobs: Blobs, workers: Workers) -> None:
         self._redis = redis
         self._blobs = blobs
+        self._workers = workers
         self._change = Changes(redis)
 
     def submit(self, project: str, request: JobRequest, idempotency_key: str | None = None) -> Job:
         fields = request.model_dump(mode="json")
-        fields["recipe"] = request.recipe.model_dump(mode="json", exclude_unset=True)
+        if "recipe" in fields:
+            fields["recipe"] = request.model_dump(mode="json", exclude_unset=True).get("recipe", {})
+        # Kept apart from the request, which must stay equal to its repetition.
+        devices = devices_for(request, self._workers.alive())
         uploads = {}
         for field, kind in UPLOAD_FIELDS.items():
             if id := fields.get(field):
@@ -52,7 +60,8 @@ class Jobs:
             project,
             f"job_{secrets.token_hex(12)}",
             json.dumps(fields, sort_keys=True),
-            request.devices[0],
+            json.dumps(devices),
+            route_of(devices),
             json.dumps(list(uploads)),
             hashlib.sha256(idempotency_key.encode()).hexdigest() if idempotency_key else "",
             PROJECTS,
@@ -69,7 +78,7 @@ class Jobs:
         record = cast(dict[str, str], self._redis.hgetall(key(project, "job", _checked(id))))
         if not record:
             raise NotFound("job", id)
-        return job_from(record)
+        return self._explained([job_from(record)])[0]
 
     def page(self, project: str, cursor: str | None, limit: int) -> Page[Job]:
         ids, next_cursor = page_of(self._redis, key(project, "jobs"), cursor, limit)
@@ -77,7 +86,7 @@ class Jobs:
             for id in ids:
                 reads.hgetall(key(project, "job", id))
             items = [job_from(record) for record in reads.execute() if record]
-        return Page[Job](items=items, next_cursor=next_cursor)
+        return Page[Job](items=self._explained(items), next_cursor=next_cursor)
 
     def succeeded(self, project: str, id: str) -> Job:
         """The job, if it has results."""
@@ -111,6 +120,13 @@ class Jobs:
         if status not in ENDED:
             raise Conflict("job_not_finished", f"The job is {status}. Cancel it first.")
         self._blobs.delete_under(f"{project}/jobs/{id}")
+
+    def _explained(self, jobs: list[Job]) -> list[Job]:
+        queued = [job for job in jobs if job.status == "queued"]
+        workers = self._workers.alive() if queued else []
+        for job in queued:
+            job.waiting_for = missing_worker(job.devices, workers)
+        return jobs
 
 
 def _checked(id: str) -> str:

@@ -2,15 +2,17 @@
 
 import json
 import ssl
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, cast, get_args
+from typing import Any, cast
 from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
-from quantry.schemas.job import DeviceName, Job, JobError
+from quantry.schemas.devices import DEVICES, routes_served
+from quantry.schemas.job import Job, JobError
 from quantry.settings import Settings
 from quantry.store.jobs import job_from
 from quantry.store.records import PROJECTS, Changes, key
@@ -24,8 +26,8 @@ _WORKER_LOST = JobError(
 )
 
 
-def queue_name(device: str) -> str:
-    return f"quantry:wake:{device}"
+def queue_name(route: str) -> str:
+    return f"quantry:wake:{route}"
 
 
 def celery_app(redis_url: str) -> Celery:
@@ -86,20 +88,20 @@ class Queue:
 
     def wake(self) -> None:
         """Send messages until there is one for each queued job, which also replaces lost ones."""
-        for device in get_args(DeviceName):
-            queues = [key(project, "queued", device) for project in self._projects()]
-            queued = sum(self._redis.zcard(queue) for queue in queues)
-            for _ in range(queued - self._redis.llen(queue_name(device))):
+        projects = self._projects()
+        for route in routes_served(DEVICES):
+            queued = sum(self._redis.zcard(key(project, "queued", route)) for project in projects)
+            for _ in range(queued - self._redis.llen(queue_name(route))):
                 try:
-                    self.celery.send_task(WAKE_TASK, queue=queue_name(device))
+                    self.celery.send_task(WAKE_TASK, queue=queue_name(route))
                 except OperationalError as error:
                     raise RedisError(error) from error
 
-    def claim(self, device: str, worker: str) -> Lease | None:
-        """The oldest queued job of the project that has waited longest for its turn."""
-        lease_ms = round(self._lease_seconds * 1000)
+    def claim(self, devices: Collection[str], worker: str) -> Lease | None:
+        """The oldest job for these devices, of the project that has waited longest for its turn."""
+        lease_ms, routes = round(self._lease_seconds * 1000), routes_served(devices)
         for project in self._projects():
-            if flat := self._change("claim", project, device, worker, lease_ms, PROJECTS, project):
+            if flat := self._change("claim", project, worker, lease_ms, PROJECTS, project, *routes):
                 job = job_from(dict(zip(flat[::2], flat[1::2], strict=True)))
                 return Lease(project, job, self._lease_seconds, self._change)
         return None

@@ -3,7 +3,7 @@
 --
 -- Under the prefix:
 --   job:ID              hash of the job's fields      jobs           index, by sequence number
---   job:ID:events       stream                        queued:DEVICE  ids, oldest first
+--   job:ID:events       stream                        queued:ROUTE   ids, oldest first
 --   job:ID:report       JSON                          leases         running ids, by expiry
 --   KIND:ID             JSON of an upload             KINDs          index, by sequence number
 --   KIND:ID:jobs        unfinished jobs that name it  blob:SHA256    uploads with those bytes
@@ -20,7 +20,7 @@ local leases = prefix .. 'leases'
 
 local function job(id) return prefix .. 'job:' .. id end
 local function field(id, name) return call('HGET', job(id), name) end
-local function queue(id) return prefix .. 'queued:' .. field(id, 'device') end
+local function queue(id) return prefix .. 'queued:' .. field(id, 'route') end
 
 -- Set some fields, and tell whoever follows the job.
 local function update(id, ...)
@@ -67,7 +67,7 @@ end
 
 local api = {}
 
-function api.submit(id, request, device, uploads, idempotency_key, projects, project)
+function api.submit(id, request, devices, route, uploads, idempotency_key, projects, project)
   local memo = prefix .. 'idempotency:' .. idempotency_key
   local earlier = idempotency_key ~= '' and call('GET', memo)
   if earlier and field(earlier, 'request') then
@@ -79,8 +79,8 @@ function api.submit(id, request, device, uploads, idempotency_key, projects, pro
   end
   for _, upload in ipairs(needed) do call('SADD', prefix .. upload .. ':jobs', id) end
   if idempotency_key ~= '' then call('SET', memo, id, 'EX', IDEMPOTENCY_SECONDS) end
-  call('HSET', job(id), 'version', 1, 'id', id, 'request', request, 'device', device,
-    'uploads', uploads, 'attempt', 0, 'created_at', now)
+  call('HSET', job(id), 'version', 1, 'id', id, 'request', request, 'devices', devices,
+    'route', route, 'uploads', uploads, 'attempt', 0, 'created_at', now)
   call('ZADD', prefix .. 'jobs', call('INCR', prefix .. 'sequence'), id)
   call('ZADD', projects, 'NX', 0, project)
   enqueue(id)
@@ -100,9 +100,14 @@ function api.delete_job(id)
   return status
 end
 
-function api.claim(device, worker, lease_ms, projects, project)
-  local id = call('ZPOPMIN', prefix .. 'queued:' .. device)[1]
+function api.claim(worker, lease_ms, projects, project, ...)
+  local id, place = nil, math.huge
+  for _, route in ipairs({...}) do
+    local head = call('ZRANGE', prefix .. 'queued:' .. route, 0, 0, 'WITHSCORES')
+    if head[1] and tonumber(head[2]) < place then id, place = head[1], tonumber(head[2]) end
+  end
   if not id then return nil end
+  call('ZREM', queue(id), id)
   call('ZADD', projects, now, project)
   call('ZADD', leases, now + lease_ms, id)
   call('HINCRBY', job(id), 'attempt', 1)

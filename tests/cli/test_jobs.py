@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -13,34 +12,8 @@ import psutil
 import pytest
 from PIL import Image
 
-from quantry.cli.main import main
+from tests.cli.conftest import BY_URL_IS_SLOW, names
 from tests.harness import QUANTRY, free_port, running, until
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Runs a command in an empty folder, and gives its status and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGTERM)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["quantry", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, "".join(capsys.readouterr())
-
-    yield run
-    signal.signal(signal.SIGTERM, handler)
-
-
-@pytest.fixture(params=["in process", "by URL"])
-def either_way(request, monkeypatch):
-    if request.param == "by URL":
-        monkeypatch.setenv("QUANTRY_URL", request.getfixturevalue("service").url)
-
-
-def names(folder):
-    return sorted(file.name for file in folder.iterdir())
 
 
 def test_a_missed_budget_exits_1_with_everything_written(run, either_way, small, tmp_path):
@@ -56,6 +29,7 @@ def test_a_missed_budget_exits_1_with_everything_written(run, either_way, small,
     assert y.shape == (1, 16)
 
 
+@BY_URL_IS_SLOW
 def test_profile_then_quantize_then_compare(run, either_way, small):
     for command, words in [
         (("profile", small.model, "-o", "p.json"), "Wrote p.json"),
@@ -68,6 +42,7 @@ def test_profile_then_quantize_then_compare(run, either_way, small):
         assert status == 0 and words in printed, printed
 
 
+@BY_URL_IS_SLOW
 def test_a_folder_of_images_is_a_dataset(run, either_way, tmp_path):
     text = '<ir_version: 9, opset_import: ["": 17]> g (float[1,3,8,8] x) => (float[1,3,8,8] y)'
     onnx.save(onnx.parser.parse_model(text + "{ y = Relu (x) }"), "m.onnx")
@@ -107,6 +82,7 @@ def test_bad_data_exits_2_and_spares_an_earlier_result(run, either_way, small, t
         ("m.onnx --data d.npz -o q.onnx --budget cosine=2", "budget.cosine"),
         ("m.onnx --data d.npz -o q.onnx --recipe m.onnx", "is not JSON"),
         ("m.onnx --data d.npz -o q.onnx --scheme int3", "int3"),
+        ("m.onnx --data d.npz -o q.onnx --device gpu", "The devices are cpu"),
         ("m.onnx --data d.npz -o q.onnx --url localhost:8000", "not a URL"),
     ],
 )
@@ -139,6 +115,7 @@ def test_stopping_the_command_cancels_its_job(service, client, small, tmp_path):
     assert names(tmp_path) == []
 
 
+@pytest.mark.slow
 def test_a_model_that_never_returns_does_not_outlast_sigterm(small):
     command = [*QUANTRY, "compare", small.endless, small.endless, "--data", small.data]
     with running(command, stderr=subprocess.PIPE) as process:

@@ -12,6 +12,7 @@ from tests.harness import QUANTRY, gone, serving, until
 from tests.small_models import submit
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_everything_and_a_restart_resumes_the_job(tmp_path, small):
     data = tmp_path / ("a long name, with spaces #" + "x" * 80)
     (tmp_path / "service").mkdir()

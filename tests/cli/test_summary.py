@@ -1,4 +1,7 @@
+import re
+
 from quantry.cli.summary import print_summary
+from quantry.schemas.conformance import ConformanceReport
 from quantry.schemas.report import Report
 
 HOSTILE = "[/bold] :smile: \x1b[2J"
@@ -13,7 +16,19 @@ def test_the_summary_has_the_essentials_and_names_stay_text(capsys):
         outputs=[{"name": HOSTILE, "sqnr_db": 12.34, "missed": ["sqnr_db"], "groups": [group]}],
         size={"float_bytes": 8e6, "bytes": 2e6, "ratio": 4},
         latency={"float_ms": 41, "ms": 2.5, "speedup": 16.4, "threads": 1},
-        kernels={},
+        kernels={"verdict": "failed", "layer": "stem/conv", "reason": "It saturates."},
+        verifications=[
+            {
+                "device": {"name": "openvino"},
+                "verdict": "failed",
+                "outputs": [{"name": "a", "sqnr_db": 30}, {"name": "b", "sqnr_db": 7.77}],
+                "kernels": {"verdict": "failed", "layer": HOSTILE},
+            }
+        ],
+        regions={
+            "regions": [{"first": "a", "last": "b", "operators": {}}],
+            "conversions": [{"kind": "quantize", "node": "q", "region": 0}] * 2,
+        },
         device={"name": "cpu"},
         target={"name": "qnn", "simulated": True},
         samples={"verdict": 8},
@@ -33,8 +48,27 @@ def test_the_summary_has_the_essentials_and_names_stay_text(capsys):
         "2  Softmax: ",
         "chosen, outside the budget",
         "channels 4-83",
-        "stem",
+        "Blame    stem",
+        "failed at stem/conv: It saturates.",
+        "1 in integers; conversions: 2 quantize",
         "[few_samples]",
     ):
         assert words in printed
-    assert printed.count("[/bold] :smile: \\x1b[2J") == 4
+    assert printed.count("[/bold] :smile: \\x1b[2J") == 5
+    assert re.search(r"openvino +failed +7.8 +- +kernels failed at", printed)
+
+
+def test_conformance_shows_each_device_and_only_its_first_failures(capsys):
+    failure = {"seed": 1, "operators": [], "operand_type": "int8", "message": HOSTILE}
+    failures = [{"case": "c", "bundle": f"bundle-{n}", **failure} for n in range(9)]
+    report = ConformanceReport(
+        verdict="failed",
+        summary="One departs.",
+        graphs=20,
+        devices=[{"name": "cpu", "passed": 8, "failed": 9, "skipped": 3, "failures": failures}],
+        splits=[{"name": "synthetic", "passed": 20}],
+    )
+    print_summary(report)
+    printed = capsys.readouterr().out
+    assert re.search(r"FAILED: One departs.*cpu +8 +9 +0 +3.*synthetic +20", printed, re.DOTALL)
+    assert "bundle-0: [/bold]" in printed and "bundle-5" not in printed and "4 more" in printed

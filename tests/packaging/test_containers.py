@@ -25,6 +25,14 @@ def test_the_image_copies_what_exists_and_drops_root():
     assert int(re.findall(r"^USER (\d+)", DOCKERFILE, re.MULTILINE)[-1]) > 0
 
 
+def test_only_the_gpu_profile_builds_the_gpu_stage():
+    stages = re.findall(r"^FROM \S+ AS (\S+)", DOCKERFILE, re.MULTILINE)
+    gpu = SERVICES["gpu-worker"]
+    assert stages[-1] == "cpu" and gpu["build"]["target"] in stages[:-1]
+    assert [name for name, service in SERVICES.items() if "profiles" in service] == ["gpu-worker"]
+    assert gpu["environment"] == SERVICES["worker"]["environment"]
+
+
 @pytest.mark.slow
 def test_composes_commands_and_variables_run_a_job(tmp_path, small):
     redis_port, api_port = free_port(), free_port()

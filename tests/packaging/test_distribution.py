@@ -11,16 +11,21 @@ from packaging.requirements import Requirement
 from tests.harness import ROOT, serving
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+NEEDED, EXTRAS = PROJECT["dependencies"], PROJECT["optional-dependencies"]
+WANTED = {
+    "base": NEEDED + EXTRAS["openvino"],
+    "dev": NEEDED + EXTRAS["openvino"] + EXTRAS["dev"],
+    "gpu": [name.replace("onnxruntime", "onnxruntime-gpu") for name in NEEDED] + ["cupy-cuda13x"],
+}
 
 
-@pytest.mark.parametrize(
-    ("lock", "extra"), [("base", []), ("dev", PROJECT["optional-dependencies"]["dev"])]
-)
-def test_the_locks_satisfy_the_project_and_name_no_registry(lock, extra):
+@pytest.mark.parametrize("lock", WANTED)
+def test_the_locks_satisfy_the_project_and_name_no_registry(lock):
     text = (ROOT / "requirements" / f"{lock}.txt").read_text()
     assert "://" not in text
     pins = re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE)
-    for wanted in map(Requirement, PROJECT["dependencies"] + extra):
+    assert len({name for name, _ in pins if name.startswith("onnxruntime")}) == 1
+    for wanted in map(Requirement, WANTED[lock]):
         versions = [version for name, version in pins if name == wanted.name]
         assert versions and all(version in wanted.specifier for version in versions), wanted
 

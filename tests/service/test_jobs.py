@@ -42,6 +42,8 @@ def test_a_bad_request_names_its_fault_and_queues_nothing(api, ids):
         ({"kind": "dance"}, "invalid_request", "'profile'"),
         ({"kind": "compare"}, "invalid_request", "`candidate`"),
         ({"devices": ["abacus"]}, "invalid_request", "'cpu'"),
+        ({"kind": "partition", "ops": []}, "invalid_request", "`ops`"),
+        ({"kind": "conformance", "seeds": 0}, "invalid_request", "`seeds`"),
         ({"dataset": None}, "data_required", "needs sample data"),
         ({"model": "model_00"}, "unknown_model", "model_00"),
         ({"evaluation": ids["model"]}, "unknown_dataset", "`evaluation`"),
@@ -78,13 +80,13 @@ def test_a_long_poll_ends_with_its_time_or_with_the_job(api, store, job):
     started = time.monotonic()
     assert api.get(f"{job}?wait=0.3").json()["status"] == "queued"
     assert time.monotonic() - started >= 0.3
-    threading.Timer(0.2, store.queue.claim("cpu", "w").succeed, [{}, "{}"]).start()
+    threading.Timer(0.2, store.queue.claim(["cpu"], "w").succeed, [{}, "{}"]).start()
     assert api.get(f"{job}?wait=60").json()["status"] == "succeeded"
     assert time.monotonic() - started < 30
 
 
 def test_events_tell_the_whole_story_and_resume(api, store, job):
-    lease = store.queue.claim("cpu", "w")
+    lease = store.queue.claim(["cpu"], "w")
     lease.renew("solve", 0.5), lease.renew("solve", 0.5)
     threading.Timer(0.2, lease.succeed, [{}, "{}"]).start()
     story = events(api.get(f"{job}/events"))
@@ -102,7 +104,7 @@ def test_events_tell_the_whole_story_and_resume(api, store, job):
 def test_a_job_without_results_says_why(api, store, job):
     for result in ("report", "model", "artifacts/model.onnx"):
         problem(api.get(f"{job}/{result}"), 409, "job_not_finished")
-    store.queue.claim("cpu", "w").fail(JobError(code="x", message="The data is odd."))
+    store.queue.claim(["cpu"], "w").fail(JobError(code="x", message="The data is odd."))
     assert "The data is odd." in problem(api.get(f"{job}/report"), 409, "job_failed")
     assert api.post(f"{job}/cancel").json()["status"] == "failed"
 

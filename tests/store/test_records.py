@@ -11,7 +11,7 @@ from quantry.store.records import PROJECTS, NotFound
 
 def test_every_key_and_blob_names_its_project(store, store_settings, submit):
     submit("acme")
-    store.queue.claim("cpu", "w").succeed({}, "{}")
+    store.queue.claim(["cpu"], "w").succeed({}, "{}")
     assert {key for key in store.redis.keys() if ":acme:" not in key} == {PROJECTS}  # noqa: SIM118
     assert [path.name for path in Path(store_settings.storage_url).iterdir()] == ["acme"]
 

@@ -33,6 +33,8 @@ def test_the_child_gets_no_credentials(monkeypatch, tmp_path):
     for name in ("QUANTRY_API_KEY", "QUANTRY_REDIS_URL", "AWS_SECRET_ACCESS_KEY", "HF_TOKEN"):
         monkeypatch.setenv(name, "secret")
     monkeypatch.setenv("NUMBA_CACHE_DIR", "/cache")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     environment = child_environment(tmp_path)
     assert "secret" not in environment.values()
     assert (environment["NUMBA_CACHE_DIR"], environment["TMPDIR"]) == ("/cache", str(tmp_path))
+    assert environment["CUDA_VISIBLE_DEVICES"] == "1"

@@ -3,6 +3,7 @@
 import httpx
 import numpy as np
 import onnxruntime as ort
+import pytest
 
 from tests.harness import gone, until
 from tests.small_models import submit
@@ -54,6 +55,7 @@ def test_cancel_stops_the_engine_and_clears_its_files(service, client, small):
     until(lambda: not folder.exists(), 10)
 
 
+@pytest.mark.slow
 def test_an_engine_that_keeps_dying_fails_its_job(service, client, small):
     job = submit(client, small.endless, small.data)
     for _ in range(3):
@@ -62,8 +64,3 @@ def test_an_engine_that_keeps_dying_fails_its_job(service, client, small):
         until(lambda engine=engine: gone(engine))
     job = client.wait(job.id)
     assert (job.status, job.error.code, job.attempt) == ("failed", "engine_crashed", 3)
-
-
-def test_the_worker_is_listed(service):
-    (worker,) = httpx.get(f"{service.url}/v1/workers").json()["items"]
-    assert worker["devices"] == ["cpu"]

@@ -1,0 +1,34 @@
+"""How an error becomes a message and an exit status."""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from quantry.cli.terminal import say
+from quantry.errors import InputError, QuantryError
+
+FAILED_VERDICT = 1
+BAD_INPUT = 2
+OTHER_FAILURE = 3
+
+
+@contextmanager
+def exit_statuses() -> Iterator[None]:
+    try:
+        yield
+    except QuantryError as error:
+        status = BAD_INPUT if isinstance(error, InputError) else OTHER_FAILURE
+        _fail(f"{error.message} [{error.code}]", status)
+    except OSError as error:
+        _fail(str(error), OTHER_FAILURE)
+    except Exception:
+        # Left alone, Python would exit with 1, which means a failed verdict.
+        traceback.print_exc()
+        _fail("This is a bug in Quantry. Please report it with the lines above.", OTHER_FAILURE)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say(f"Error: {message}")
+    sys.exit(status)
