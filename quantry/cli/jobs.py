@@ -128,7 +128,7 @@ def partition(
     ops: Annotated[list[str], Option(metavar="OP,...", help="The allowed operator types.")],
     ends: Annotated[
         list[str] | None,
-        Option(metavar="TENSOR,...", help="Where to stop. By default at the model's outputs."),
+        Option(metavar="TENSOR,...", help="Tensors that must be outputs, as the model's own are."),
     ] = None,
     runnable: Annotated[
         bool, Option("--runnable", help="Split the groups until each can run as one unit.")

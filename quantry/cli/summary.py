@@ -22,10 +22,9 @@ def print_summary(report: AnyReport) -> None:
     console = plain_console()
     for part in _parts(report):
         console.print(part, soft_wrap=not isinstance(part, Table))
-    if isinstance(report, ConformanceReport) or not report.warnings:
-        return
-    console.print()
-    for warning in report.warnings:
+    if warnings := getattr(report, "warnings", []):
+        console.print()
+    for warning in warnings:
         text = printable(f" {warning.message} [{warning.code}]")
         console.print(Text.assemble(("Warning:", "yellow"), text), soft_wrap=True)
 

@@ -88,7 +88,7 @@ class PartitionRequest(_Request):
     kind: Literal["partition"] = "partition"
     model: Id
     ops: list[Label] = Field(min_length=1, description="The allowed operator types.")
-    ends: list[str] = Field(default=[], description="Tensors. By default the model's outputs.")
+    ends: list[str] = Field(default=[], description="Tensors that must be outputs too.")
     runnable: bool = Field(default=False, description="Leave no cycle, and save each as a model.")
 
 

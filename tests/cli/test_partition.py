@@ -24,12 +24,12 @@ def test_the_saved_parts_chain_to_the_whole(run, either_way, small, tmp_path):
     np.testing.assert_allclose(tensors["y"], whole, atol=1e-5)
 
 
-def test_plain_groups_stop_at_the_ends(run, either_way, small, tmp_path):
+def test_an_end_becomes_an_output(run, either_way, small, tmp_path):
     options = ("--ops", "MatMul", "--ops", "Relu", "--ends", "hidden", "--report", "r.json")
     status, printed = run("partition", small.model, *options)
     assert status == 0 and names(tmp_path) == ["r.json"], printed
     (found,) = json.loads((tmp_path / "r.json").read_text())["partitions"]
-    assert (found["nodes"], found["outputs"]) == (["first", "relu"], ["hidden"])
+    assert (found["nodes"], found["outputs"]) == (["first", "relu", "second"], ["hidden", "y"])
 
 
 @pytest.mark.parametrize(
