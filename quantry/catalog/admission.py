@@ -10,7 +10,8 @@ from quantry.schemas.recipe import Recipe, Rule
 
 def admit(recipe: Recipe, *, has_data: bool, has_evaluation: bool, has_profile: bool) -> None:
     target = TARGETS[recipe.target]
-    for choices in (recipe, *recipe.rules):
+    every: list[Recipe | Rule] = [recipe, *recipe.rules]
+    for choices in every:
         _check_target(choices, target)
         if not (has_data or has_profile):
             _check_works_without_data(choices, target)

@@ -46,7 +46,7 @@ _POOL = Operator(keeps_channel_scale=True)
 
 OPERATORS: Mapping[str, Operator] = {
     "Conv": _CONV,
-    "ConvTranspose": replace(_CONV, integer_kernel=False),
+    "ConvTranspose": _CONV,
     "Gemm": _PRODUCT,
     "MatMul": replace(_PRODUCT, weights=(1, 0), bias=None),
     "Einsum": Operator(weights=(1, 0), forms=_STORED, integer_kernel=False),

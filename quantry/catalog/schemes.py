@@ -17,6 +17,7 @@ INTEGER_FORMS: tuple[Form, ...] = ("static", *RUN_TIME_FORMS)
 ACTIVATION_BITS: Mapping[Form, int] = {"static": 8, "int16": 16}
 """The forms whose activations have calibrated ranges."""
 BLOCK_BITS: Mapping[Form, int] = {"w8": 8, "w4": 4, "w2": 2}
+LOW_BIT_FORMS: tuple[Form, ...] = ("a2w1", "a1w1")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,9 @@ SCHEMES: Mapping[Scheme, SchemeMeaning] = {
         "16-bit activations and 8-bit weights, as QDQ", ("int16",), _WEIGHTS_ALONE, needs_data=True
     ),
     "fp16": SchemeMeaning("float16, except where it would overflow", ("fp16",)),
+    # A network that was trained for these needs no data, so that is for the engine to say.
+    "a2w1": SchemeMeaning("2-bit activations and 1-bit weights", ("a2w1",), _WEIGHTS_ALONE),
+    "a1w1": SchemeMeaning("1-bit activations and 1-bit weights", ("a1w1",), _WEIGHTS_ALONE),
 }
 
 

@@ -18,9 +18,8 @@ class Target:
     forms: frozenset[Form]
     """`float` is missing where every operator must be quantized."""
     device: str | None = None
-    """The device that runs it. With none, it is simulated on the CPU."""
+    """The device that runs it. Where there is none, it is simulated on the CPU."""
     placement: Placement = "regions"
-    activation_type: Literal["uint8", "int8"] = "uint8"
     symmetries: tuple[Symmetry, ...] = (
         "asymmetric",
         "symmetric",
@@ -32,8 +31,11 @@ class Target:
     """The first is the default."""
     per_channel: frozenset[str] = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
     """Operators whose static weights may have a scale for each output channel."""
-    block_operators: frozenset[str] | None = None
-    """If set, the only operators whose weights may be stored in blocks."""
+    blocks_for_products_only: bool = False
+    whole_blocks: bool = True
+    """The block size must divide a weight's inputs."""
+    float_operators: frozenset[str] = frozenset()
+    """Weighted operators for which it has no integer kernel."""
     integer_bias: bool = True
     unsigned_only: bool = False
     """Symmetric activations are stored unsigned, around the middle code."""
@@ -58,9 +60,11 @@ _CPU = Target(
         {
             *("float", "static", "int16", "fp16", "w8", "w4", "w2"),
             *("dynamic", "dynamic-outliers", "per-token", "per-token-outliers"),
-            *("int8-rows", "w8-folded", "fp16-folded"),
+            *("int8-rows", "w8-folded", "fp16-folded", "a2w1", "a1w1"),
         }
     ),
+    whole_blocks=False,
+    float_operators=frozenset({"ConvTranspose"}),
     pair_safe=True,
     contrib=True,
 )
@@ -78,6 +82,7 @@ TARGETS: Mapping[TargetName, Target] = {
         Target(
             name="openvino",
             description="OpenVINO on a CPU: standard QDQ",
+            device="openvino",
             forms=frozenset({"float", "static", "int8-rows", "w8-folded", "w8", "w4", "fp16"}),
             pair_safe=True,
             concat_shares_parameters=True,
@@ -85,18 +90,20 @@ TARGETS: Mapping[TargetName, Target] = {
         Target(
             name="cuda",
             description="ONNX Runtime's CUDA provider, which fuses no int8 QDQ",
+            device="cuda",
             forms=frozenset({"float", "fp16", "w8", "w4"}),
+            whole_blocks=False,
             contrib=True,
         ),
         Target(
             name="tensorrt",
             description="NVIDIA TensorRT: explicit, symmetric quantization",
+            device="tensorrt",
             forms=frozenset({"float", "static", "w4", "fp16"}),
             placement="inputs",
-            activation_type="int8",
             symmetries=("symmetric", "power-of-two"),
             block_sizes=(64, 128),
-            block_operators=frozenset({"Gemm", "MatMul"}),
+            blocks_for_products_only=True,
             integer_bias=False,
         ),
         Target(
@@ -117,6 +124,7 @@ TARGETS: Mapping[TargetName, Target] = {
             unsigned_only=True,
             float_products=False,
             per_channel=frozenset({"Conv"}),
+            float_operators=frozenset({"ConvTranspose"}),
             fixed_outputs={
                 ("Sigmoid", 8): (1 / 256, 0),
                 ("Softmax", 8): (1 / 256, 0),

@@ -6,7 +6,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from quantry.catalog.targets import Target
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import Array, Feed
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.inspect import rank, source
@@ -28,6 +28,7 @@ from quantry.engine.profile.moments import Moments, gather_moments
 from quantry.engine.profile.observe import Profile, finished, observe, quantizable_tensors
 from quantry.engine.profile.statistics import TensorObserver
 from quantry.engine.profile.taps import visible_values
+from quantry.engine.profile.workload import workloads
 from quantry.schemas.recipe import Form
 
 Options = dict[Layer, list[Form]]
@@ -42,14 +43,15 @@ class Calibrator:
         self._model, self._target, self._default = model, target, default
         self._choices, self._context = dict(choices), context
 
-    def calibrate(self, samples: Samples, profile: Profile | None) -> Planner:
+    def calibrate(self, samples: Samples, profile: Profile | None, feed: Feed | None) -> Planner:
+        """`feed` is the run that the model should be fast on."""
         model, context = self._model, self._context
         options = self._options(profile, before_profiling=profile is None)
         groups = self._equalisable(list(options)) if samples else []
         if profile is None:
             advance = context.stage("profile", 0.1, 0.25)
             names = self._needed(options, groups) if samples else []
-            profile = observe(model, names, samples, context.scratch, advance)
+            profile = observe(model, names, samples, context, advance)
 
         advance = context.stage("correlate", 0.25, 0.5)
         gains = self._equalise(groups, profile)
@@ -62,15 +64,24 @@ class Calibrator:
         options = self._options(profile)
         if samples:
             layers = [one for one, forms in options.items() if set(forms) - set(UNQUANTIZED)]
-            moments = gather_moments(model, layers, samples, observers, context.scratch, advance)
+            moments = gather_moments(model, layers, samples, observers, context, advance)
             profile = {**profile, **finished(observers)}
         else:
             moments = self._moments_in(profile, options)
         for layer in options.keys() - moments.keys():  # with no statistics, no outlier is known
             options[layer] = [f for f in options[layer] if "outliers" not in f] or options[layer]
+        work = workloads(model, list(options), feed, context)
         factors = {name: gain for name, (_, gain) in gains.items()}
         return Planner(
-            model, self._target, self._default, self._choices, options, profile, moments, factors
+            model,
+            self._target,
+            self._default,
+            self._choices,
+            options,
+            profile,
+            moments,
+            factors,
+            work,
         )
 
     def _options(self, profile: Profile | None, before_profiling: bool = False) -> Options:
@@ -79,7 +90,7 @@ class Calibrator:
         placer = Placer(model, layers, target, choices, None if before_profiling else profile)
         options = {}
         for layer in layers:
-            possible = possible_forms(layer, target, model.opset_imports[""])
+            possible = possible_forms(layer, choices[layer.name], target, model.opset_imports[""])
             if calibrated_bits(possible) and placer.obstacle(layer):
                 possible = without_calibrated(possible)
             options[layer] = open_forms(choices[layer.name], possible)
@@ -109,8 +120,9 @@ class Calibrator:
         nodes = {node.name: node for node in self._model.graph.all_nodes()}
 
         def is_calibrated(layer: Layer) -> bool:
-            possible = possible_forms(layer, self._target, self._model.opset_imports[""])
-            forms = open_forms(replace(self._choices[layer.name], form=None), possible)
+            choice = self._choices[layer.name]
+            possible = possible_forms(layer, choice, self._target, self._model.opset_imports[""])
+            forms = open_forms(replace(choice, form=None), possible)
             return bool(calibrated_bits(forms)) and not has_run_time(forms)
 
         def can_take_a_mul(layer: Layer) -> bool:

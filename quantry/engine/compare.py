@@ -1,14 +1,17 @@
 """The same report for a model that any tool has quantized."""
 
-from quantry.engine.conclude import conclude
+from collections.abc import Sequence
+
+from quantry.engine.conclude import Finished, conclude
 from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.load import LoadedModel
 from quantry.engine.intake import Intake
+from quantry.engine.testbed import testbeds
 from quantry.errors import InputError
 from quantry.schemas.report import Report
 
 
-def compare(intake: Intake, candidate: LoadedModel) -> Report:
+def compare(intake: Intake, devices: Sequence[str], candidate: LoadedModel) -> Report:
     ours, theirs = (
         sorted(str(value.name) for value in one.model.graph.inputs if not value.is_initializer())
         for one in (intake.upload, candidate)
@@ -22,10 +25,11 @@ def compare(intake: Intake, candidate: LoadedModel) -> Report:
     judge = intake.judge(intake.splits.verdict)
     intake.context.stage("verify", 0.1, 1)
     try:
-        report = conclude(intake, judge, candidate.model, candidate.path, candidate.bytes)
+        finished = Finished(candidate.model, candidate.path, candidate.bytes)
+        report = conclude(intake, testbeds(intake, devices, packed=False), judge, finished)
     except RuntimeRefusal as refusal:
         raise InputError(
-            "candidate_refused", f"ONNX Runtime cannot run the other model: {refusal.message}"
+            "candidate_refused", f"The device cannot run the other model: {refusal.message}"
         ) from refusal
     report.recipe = intake.recipe.model_copy(update={"budget": intake.budget})
     return report

@@ -1,109 +1,144 @@
 """Verifying the very file that the user gets, and putting the verdict into words."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import onnx_ir as ir
 
-from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.intake import Intake
-from quantry.engine.verify.hardware import describe_cpu
-from quantry.engine.verify.judge import Assessment, Judge
+from quantry.engine.partitions.regions import integer_regions
+from quantry.engine.summary import NOTICEABLE, summarise
+from quantry.engine.testbed import Testbed
+from quantry.engine.twins.kernels import check_kernels
+from quantry.engine.verify.judge import Judge
+from quantry.engine.verify.saturation import saturating_layers
 from quantry.engine.verify.target_rules import violations
-from quantry.schemas.measurements import Latency, OutputMetrics, Size
-from quantry.schemas.report import Kernels, Report, SampleCounts, TargetCheck, Verdict
+from quantry.schemas.kernels import Kernels
+from quantry.schemas.measurements import OutputMetrics, Size
+from quantry.schemas.report import Report, SampleCounts, TargetCheck, Verification
 
-_TIMING_SECONDS = 1.5
-_NOTICEABLE = 1.05
+_TIMING_SECONDS = 1.2
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A quantized model, and its file."""
+
+    model: ir.Model
+    path: Path
+    bytes: int
 
 
 def conclude(
-    intake: Intake, judge: Judge | None, model: ir.Model, path: Path, size: int, objection: str = ""
+    intake: Intake,
+    beds: Sequence[Testbed],
+    judge: Judge | None,
+    finished: Finished,
+    objection: str = "",
 ) -> Report:
     """The parts that every report has. An `objection` fails a model that is within its budget."""
-    context, splits = intake.context, intake.splits
-    session = intake.open(path)
-    assessment = judge.assess(session) if judge else None
-    context.warnings += assessment.warnings if assessment else []
-    latency = next(iter(intake.race([path], _TIMING_SECONDS, session)), None)
+    splits, float_bytes = intake.splits, intake.upload.bytes
+    first = _verify(beds[0], judge, finished, timed=not beds[0].simulated)
+    others = [_verify_further(bed, judge, finished) for bed in beds[1:]]
+    faults = [f"On {one.device.name}: {one.faults[0]}" for one in others if one.faults]
+    report = Report(
+        verdict="failed" if faults or objection else first.verdict,
+        summary="",
+        outputs=first.outputs,
+        size=Size(
+            float_bytes=float_bytes, bytes=finished.bytes, ratio=float_bytes / finished.bytes
+        ),
+        latency=first.latency,
+        kernels=first.kernels,
+        device=first.device,
+        verifications=others,
+        target=TargetCheck(
+            name=intake.target.name,
+            simulated=beds[0].simulated,
+            violations=violations(finished.model, intake.target),
+        ),
+        samples=SampleCounts(
+            calibration=len(splits.calibration),
+            search=len(splits.search),
+            verdict=len(splits.verdict) if judge else 0,
+        ),
+        regions=integer_regions(finished.model),
+        recipe=intake.recipe,
+    )
+    report.summary = " ".join(
+        filter(None, [summarise(report, first.faults, intake.comparable), *faults, objection])
+    )
+    _warn(intake, report, finished.model)
+    return report
+
+
+def _verify(bed: Testbed, judge: Judge | None, finished: Finished, timed: bool) -> Verification:
+    intake, context = bed.intake, bed.intake.context
+    session = bed.open(finished.path)
+    found = Verification(
+        device=bed.device.describe(),
+        verdict="unverified",
+        outputs=[OutputMetrics(name=name) for name in session.output_names],
+        kernels=Kernels(),
+    )
+    if judge:
+        assessment = judge.assess(session)
+        found.outputs, found.faults = assessment.outputs, list(assessment.misses)
+        found.verdict = "passed" if assessment.passed else "unverified"
+        for notice in assessment.warnings:
+            context.warn(notice.code, notice.message)
+    if timed:
+        found.latency = next(iter(bed.race([finished.path], _TIMING_SECONDS, session)), None)
+    del session
+    samples = intake.splits.verdict or intake.splits.calibration
+    if feed := (samples[0].feed if samples else intake.benchmark_feed):
+        found.kernels = check_kernels(finished.model, bed.open, [feed], context.scratch)
+    if found.kernels.verdict == "failed":
+        found.faults.insert(0, str(found.kernels.reason))
+    if found.faults:
+        found.verdict = "failed"
+    return found
+
+
+def _verify_further(bed: Testbed, judge: Judge | None, finished: Finished) -> Verification:
+    try:
+        return _verify(bed, judge, finished, timed=bed.device.name != "reference")
+    except RuntimeRefusal as refusal:
+        return Verification(
+            device=bed.device.describe(),
+            verdict="failed",
+            faults=[f"The device does not run the model: {refusal.message}"],
+            outputs=[],
+            kernels=Kernels(),
+        )
+
+
+def _warn(intake: Intake, report: Report, model: ir.Model) -> None:
+    warn, target, latency = intake.context.warn, report.target, report.latency
     if not intake.comparable:
-        context.warn(
+        warn(
             "not_comparable",
             "The model has random operators, so two runs of even the float model differ and its "
             "accuracy cannot be compared. To verify it, export it with the noise as an input.",
         )
-    if latency and latency.interval and latency.interval[1] * _NOTICEABLE < 1:
-        context.warn(
-            "slower_than_float", "The model runs slower than the float one on this device."
-        )
-
-    verdict: Verdict = "unverified"
-    if assessment and (assessment.judged or assessment.misses):
-        verdict = "passed" if assessment.passed and not objection else "failed"
-    measured = Size(float_bytes=intake.upload.bytes, bytes=size, ratio=intake.upload.bytes / size)
-    return Report(
-        verdict=verdict,
-        summary=f"{_gains(measured, latency)}, {_standing(intake, assessment)} {objection}".strip(),
-        outputs=assessment.outputs if assessment else _unmeasured(session),
-        size=measured,
-        latency=latency,
-        kernels=Kernels(),
-        device=describe_cpu(),
-        target=_check_target(intake, model),
-        samples=SampleCounts(
-            calibration=len(splits.calibration),
-            search=len(splits.search),
-            verdict=len(splits.verdict) if assessment else 0,
-        ),
-        recipe=intake.recipe,
-    )
-
-
-def _unmeasured(session: CpuSession) -> list[OutputMetrics]:
-    return [OutputMetrics(name=name) for name in session.output_names]
-
-
-def _check_target(intake: Intake, model: ir.Model) -> TargetCheck:
-    name, broken = intake.target.name, violations(model, intake.target)
-    if intake.simulated:
-        intake.context.warn(
+    if latency and latency.interval and latency.interval[1] * NOTICEABLE < 1:
+        warn("slower_than_float", "The model runs slower than the float one on this device.")
+    if target.simulated:
+        warn(
             "simulated",
-            f"The model was not run on target {name}. Its accuracy was simulated in ONNX Runtime "
-            "on this CPU, and it has no latency.",
+            f"The model was not run on target {target.name}. Its accuracy was simulated on "
+            f"device {report.device.name}, and it has no latency.",
         )
-    if broken:
-        intake.context.warn(
-            "target_rules", f"Target {name} may not run it well. {' '.join(broken)}"
+    if intake.target.contrib and (layers := saturating_layers(model)):
+        warn(
+            "can_saturate",
+            f"The weights of {len(layers)} layers, such as {layers[0]!r}, can saturate on x86 CPUs "
+            "without VNNI, and the model then gives wrong answers there. Target `cpu` is safe.",
         )
-    return TargetCheck(name=name, simulated=intake.simulated, violations=broken)
-
-
-def _gains(size: Size, latency: Latency | None) -> str:
-    if size.ratio >= _NOTICEABLE:
-        said = f"{size.ratio:.1f} times smaller"
-    else:
-        said = (
-            "No smaller" if size.ratio * _NOTICEABLE > 1 else f"{1 / size.ratio:.1f} times larger"
+    if target.violations:
+        warn(
+            "target_rules",
+            f"Target {target.name} has rules that the model breaks. {target.violations[0]}",
         )
-    if latency is None:
-        return said
-    if latency.speedup >= _NOTICEABLE:
-        return f"{said} and {latency.speedup:.1f} times as fast"
-    if latency.speedup * _NOTICEABLE > 1:
-        return f"{said} at float speed"
-    return f"{said} and {1 / latency.speedup:.1f} times as slow"
-
-
-def _standing(intake: Intake, assessment: Assessment | None) -> str:
-    where = f" in a simulation of {intake.target.name}" if intake.simulated else ""
-    if not intake.comparable:
-        return "not comparable: the model has random operators."
-    if assessment is None:
-        return "unverified: there were no unseen samples to compare it on."
-    if assessment.misses:
-        more = len(assessment.misses) - 1
-        return f"outside the budget{where}. {assessment.misses[0]}" + f" And {more} more." * bool(
-            more
-        )
-    if not assessment.judged:
-        return "unverified: the budget applies to none of its outputs."
-    return f"within budget{where}."

@@ -4,19 +4,35 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import onnx_ir as ir
+
+from quantry.engine.algebra import Algebra
+from quantry.engine.devices.interface import Device, Runner, on_disk
+from quantry.engine.devices.registry import get_device
 from quantry.schemas.report import Notice
 
 Progress = Callable[[str, float], None]
 """Called with the stage's name and the share of the whole job that is done."""
 
 
+def quietly(stage: str, share: float) -> None:
+    """Progress that nobody watches."""
+
+
 @dataclass
 class Context:
-    """A folder for temporary files, and the warnings gathered for the report."""
+    """A folder for temporary files, the warnings for the report, and where heavy work runs."""
 
     scratch: Path
-    progress: Progress = lambda stage, share: None
+    progress: Progress = quietly
     warnings: list[Notice] = field(default_factory=list)
+    device: Device = field(default_factory=lambda: get_device("cpu"))
+    """Runs the float model while it is studied."""
+    algebra: Algebra = field(default_factory=Algebra)
+
+    def open(self, model: ir.Model) -> Runner:
+        with on_disk(model, self.scratch) as path:
+            return self.device.open(path)
 
     def warn(self, code: str, message: str) -> None:
         notice = Notice(code=code, message=message)

@@ -1,12 +1,8 @@
 """What a job was given, read and checked before any heavy work."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-
-import onnxruntime as ort
 
 from quantry.catalog.schemes import default_budget
 from quantry.catalog.targets import TARGETS, Target
@@ -20,11 +16,8 @@ from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.inspect import is_random
 from quantry.engine.graph.load import LoadedModel
 from quantry.engine.verify.goldens import open_float_model, run_float_model
-from quantry.engine.verify.hardware import saturates
 from quantry.engine.verify.judge import Judge
-from quantry.engine.verify.latency import race
 from quantry.errors import InputError
-from quantry.schemas.measurements import Latency
 from quantry.schemas.outputs import Budget
 from quantry.schemas.recipe import Recipe
 
@@ -48,11 +41,6 @@ class Intake:
         return self.recipe.budget or default_budget(self.recipe.scheme)
 
     @cached_property
-    def simulated(self) -> bool:
-        """This machine is not one that the target describes."""
-        return self.target.device is None or self._needs_exact_kernels
-
-    @cached_property
     def comparable(self) -> bool:
         return not is_random(self.upload.model)
 
@@ -68,12 +56,12 @@ class Intake:
         """What the model is timed on. Asking for it first shows that the float model runs."""
         shapes, feed = self.recipe.benchmark.shapes, self.first_feed
         if feed is not None:
-            run_float_model(self._reference, Sample(feed), self._reference.output_names)
+            run_float_model(self.reference, Sample(feed), self.reference.output_names)
         if feed is not None and not shapes:
             return feed
         feed = synthetic_feed(self.upload.model, self.recipe.inputs, shapes, feed)
         try:
-            self._reference.run(feed)
+            self.reference.run(feed)
         except RuntimeRefusal as refusal:
             if shapes:
                 raise InputError(
@@ -88,27 +76,6 @@ class Intake:
             return None
         return feed
 
-    def open(self, path: Path, threads: int = 1) -> CpuSession:
-        """A stock session, unless this CPU would saturate where the target does not."""
-        options = ort.SessionOptions()
-        if self._needs_exact_kernels:
-            options.add_session_config_entry("session.x64quantprecision", "1")
-        return CpuSession(path, threads, options)
-
-    def race(
-        self, paths: Sequence[Path], seconds: float, opened: CpuSession | None = None
-    ) -> list[Latency]:
-        """Against the float model; nothing in a simulation. `opened` is the only path's session."""
-        feed, threads = self.benchmark_feed, self.recipe.benchmark.threads
-        if feed is None or self.simulated:
-            return []
-        sessions = [opened] if opened and threads == 1 else [self.open(p, threads) for p in paths]
-        return race([self._reference, *sessions], feed, seconds, threads)[1:]
-
     @cached_property
-    def _reference(self) -> CpuSession:
+    def reference(self) -> CpuSession:
         return open_float_model(self.upload.path, self.recipe.benchmark.threads)
-
-    @cached_property
-    def _needs_exact_kernels(self) -> bool:
-        return not self.target.pair_safe and saturates()

@@ -1,72 +1,75 @@
 """The engine's flow: prepare, place, observe, solve, emit, verify."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import onnx_ir as ir
 
-from quantry.catalog.schemes import INTEGER_FORMS
+from quantry.catalog.schemes import LOW_BIT_FORMS
 from quantry.engine.calibrate import Calibrator
-from quantry.engine.conclude import conclude
+from quantry.engine.conclude import Finished, conclude
 from quantry.engine.emit.emit import emit
 from quantry.engine.emit.files import save_model
 from quantry.engine.explain.candidates import describe_search, resolved_recipe
 from quantry.engine.explain.dump import dump_tensors, dumped_tensors
 from quantry.engine.explain.errors import gather_evidence
 from quantry.engine.explain.kernels import find_kernels
-from quantry.engine.explain.layers import describe_layers, not_integer
+from quantry.engine.explain.layers import describe_layers, not_integer, with_packed
+from quantry.engine.explain.remarks import objection, remark_on
 from quantry.engine.graph.fuse import fuse_for_onnxruntime
 from quantry.engine.graph.prepare import prepare
 from quantry.engine.intake import Intake
-from quantry.engine.plan.choices import default_choice, resolve_choices
-from quantry.engine.plan.planner import Mix
+from quantry.engine.lowbit.pack import Packed, pack_layers
+from quantry.engine.plan.choices import Choices, default_choice, resolve_choices
 from quantry.engine.profile.observe import Profile
 from quantry.engine.search.search import Outcome, Search
 from quantry.engine.search.survey import Survey
+from quantry.engine.testbed import Testbed, testbeds
 from quantry.schemas.report import Report
 
 # These promise standard operators, or gain nothing from the runtime's own.
 _UNFUSED_SCHEMES = ("int8-static", "int16", "fp16")
 
 
-def quantize(intake: Intake, profile: Profile | None, output: Path, dump: Path | None) -> Report:
+def quantize(
+    intake: Intake, devices: Sequence[str], profile: Profile | None, output: Path, dump: Path | None
+) -> Report:
     context, recipe, target, splits = intake.context, intake.recipe, intake.target, intake.splits
     judge = intake.judge(splits.verdict)
     model = _prepared(intake)
     dumped = dumped_tensors(model, recipe.dump)
-    choices = resolve_choices(recipe, target, model, intake.upload.model, context)
+    choices, packed = _pack(model, intake, profile)
+    beds = testbeds(intake, devices, packed=bool(packed.layers))
     calibrator = Calibrator(model, target, default_choice(recipe, target), choices, context)
-    planner = calibrator.calibrate(splits.calibration, profile)
+    planner = calibrator.calibrate(splits.calibration, profile, intake.benchmark_feed)
 
-    survey = Survey(planner, intake, context)
-    outcome = _search(survey) if recipe.scheme == "auto" else None
-    mix = outcome.mix if outcome else survey.balanced_mix()
+    survey = Survey(planner, intake)
+    outcome = _search(survey, beds[0], bool(packed.layers)) if recipe.scheme == "auto" else None
+    mix = outcome.chosen.prediction.mix if outcome else survey.balanced_mix()
     plan = planner.plan(mix, context.stage("solve", 0.9 if outcome else 0.75, 0.9))
     emitted = emit(planner.model, plan)
     size = save_model(emitted.model, output, intake.upload.external)
 
     context.stage("verify", 0.9, 0.97)
-    report = conclude(
-        intake,
-        judge,
-        emitted.model,
-        output,
-        size,
-        _objection(recipe.scheme == "auto", outcome, mix),
-    )
+    no_gain = objection(recipe, outcome, anything=bool(mix or packed.layers))
+    report = conclude(intake, beds, judge, Finished(emitted.model, output, size), no_gain)
+
     context.stage("explain", 0.97, 1)
     shown = splits.verdict or splits.calibration
-    evidence = {}
+    evidence, kernels = {}, {}
     if shown and plan.layers and intake.comparable:
-        evidence = gather_evidence(planner.model, plan, emitted.model, shown, context.scratch)
-    kernels = {} if intake.simulated else find_kernels(output, emitted.weights, context.scratch)
+        evidence = gather_evidence(planner.model, plan, emitted.model, shown, context)
+    if report.device.name == "cpu" and not report.target.simulated:
+        kernels = find_kernels(output, emitted.weights, context.scratch)
     if dump and dumped:
         dump_tensors(dumped, planner, emitted, shown, dump, context)
-
-    report.layers = describe_layers(planner, plan, kernels, evidence)
+    rows = describe_layers(planner, plan, kernels, evidence)
+    report.layers = with_packed(rows, packed, list(choices))
     report.kernels.not_integer = not_integer(report.layers)
-    report.search = describe_search(outcome, intake, planner) if outcome else None
-    report.recipe = resolved_recipe(intake, planner, mix)
-    _remark_on(report, intake, mix)
+    report.search = describe_search(outcome, intake, planner, packed.layers) if outcome else None
+    report.recipe = resolved_recipe(intake, planner, mix, packed.layers)
+    remark_on(report, recipe, context)
     return report
 
 
@@ -81,47 +84,28 @@ def _prepared(intake: Intake) -> ir.Model:
     return model
 
 
-def _search(survey: Survey) -> Outcome | None:
+def _pack(model: ir.Model, intake: Intake, profile: Profile | None) -> tuple[Choices, Packed]:
+    """Layers of one or two bits come first. The nodes that they add are then left alone."""
+    recipe, target, context = intake.recipe, intake.target, intake.context
+    choices = resolve_choices(recipe, target, model, intake.upload.model, context)
+    asked = {form for choice in choices.values() for form in choice.forms}
+    asked.update(LOW_BIT_FORMS if recipe.scheme == "auto" else ())
+    if not asked.intersection(LOW_BIT_FORMS, target.forms):
+        return choices, Packed([], {})
+    packed = pack_layers(model, choices, intake.splits.calibration, profile, context)
+    untouched = replace(default_choice(recipe, target), scheme="float", ruled=True, listed=False)
+    added = {str(node.name) for node in model.graph.all_nodes()}.difference(choices)
+    added.update(row.name for row in packed.layers)
+    return {**choices, **dict.fromkeys(sorted(added), untouched)}, packed
+
+
+def _search(survey: Survey, bed: Testbed, packed: bool) -> Outcome | None:
     intake = survey.intake
     if not survey.planner.options:
         return None
     if judge := intake.judge(intake.splits.search):
-        return Search(survey, judge).run()
-    survey.context.warn(
-        "no_search",
-        "There was nothing to compare candidates on, so each layer has its usual form.",
+        return Search(survey, bed, judge, gains_already=packed).run()
+    intake.context.warn(
+        "no_search", "There was nothing to compare candidates on, so each layer has its usual form."
     )
     return None
-
-
-def _objection(searched: bool, outcome: Outcome | None, mix: Mix) -> str:
-    if searched and not mix:
-        return "But it has no weights that can be quantized."
-    if outcome is None or outcome.gains:
-        return ""
-    return "But no quantized form of it is smaller or faster than the float model."
-
-
-def _remark_on(report: Report, intake: Intake, mix: Mix) -> None:
-    warn, search = intake.context.warn, report.search
-    if all(row.form == "float" for row in report.layers):
-        warn("nothing_quantized", "No layer was quantized. The report's `layers` say why.")
-    if late := report.kernels.not_integer:
-        warn(
-            "float_kernels",
-            f"{len(late)} quantized layers, such as {late[0]!r}, run a float kernel in ONNX "
-            "Runtime, and so gain no speed. `kernels.not_integer` lists them.",
-        )
-    if search is None:
-        return
-    if search.timed_out:
-        warn("time_limit", "The search stopped at its time limit, with the best model so far.")
-    if report.verdict == "failed" and search.blame:
-        report.summary += f" This is the closest model found. Most error comes from {', '.join(search.blame[:3])}."
-    in_integers = any(form in INTEGER_FORMS for form in mix.values())
-    if intake.recipe.goal == "latency" and report.latency and not in_integers:
-        warn(
-            "no_integer_gain",
-            "Within this budget, integer arithmetic makes this model no faster on this device. "
-            "Its weights are stored small instead, and it computes in float.",
-        )

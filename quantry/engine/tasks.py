@@ -1,28 +1,22 @@
 """The engine's entry points: one for each kind of job, from files to a report."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
-
-from threadpoolctl import threadpool_limits
 
 from quantry.catalog.admission import admit
-from quantry.engine.context import Context, Progress
+from quantry.catalog.targets import TARGETS
+from quantry.engine.context import Context, Progress, quietly
 from quantry.engine.data.reader import open_samples
 from quantry.engine.data.samples import Samples
 from quantry.engine.data.split import NO_SAMPLES, Splits, split_samples
 from quantry.engine.graph.load import LoadedModel, load_model
 from quantry.engine.graph.prepare import prepare
+from quantry.engine.job import job
 from quantry.engine.profile.observe import observe, quantizable_tensors
 from quantry.engine.profile.saved import load_profile, save_profile
 from quantry.errors import InputError
 from quantry.schemas.recipe import Recipe
 from quantry.schemas.report import ProfileReport, Report, SampleCounts
-
-
-def _quietly(stage: str, share: float) -> None:
-    pass
 
 
 def quantize(
@@ -34,14 +28,17 @@ def quantize(
     profile: Path | None = None,
     dump: Path | None = None,
     recipe: Recipe,
-    progress: Progress = _quietly,
+    devices: Sequence[str] = (),
+    progress: Progress = quietly,
 ) -> Report:
     """External data goes beside `output`, as OUTPUT.data, and the recipe's tensors to `dump`."""
     from quantry.engine.intake import Intake
     from quantry.engine.quantize import quantize
+    from quantry.engine.testbed import choose_devices
 
     admit(recipe, has_data=bool(data), has_evaluation=bool(evaluation), has_profile=bool(profile))
-    with _job(progress) as context:
+    devices = choose_devices(devices, TARGETS[recipe.target])
+    with job(progress, devices) as context:
         upload = load_model(model, context)
         given, profiled = load_profile(profile, upload.fingerprint) if profile else (None, set())
         samples, unseen = (_samples(path, upload, recipe, context) for path in (data, evaluation))
@@ -54,22 +51,30 @@ def quantize(
                 "Give more samples or an evaluation set, or leave the budget out.",
             )
         first = (samples or unseen)[0].feed if samples or unseen else None
-        report = quantize(Intake(upload, splits, recipe, context, first), given, output, dump)
+        report = quantize(
+            Intake(upload, splits, recipe, context, first), devices, given, output, dump
+        )
         report.warnings = context.warnings
         return report
 
 
 def profile(
-    model: Path, output: Path, *, data: Path, recipe: Recipe, progress: Progress = _quietly
+    model: Path,
+    output: Path,
+    *,
+    data: Path,
+    recipe: Recipe,
+    devices: Sequence[str] = (),
+    progress: Progress = quietly,
 ) -> ProfileReport:
-    with _job(progress) as context:
+    with job(progress, devices) as context:
         upload = load_model(model, context)
         samples = _samples(data, upload, recipe, context)
         samples = samples.first(recipe.samples.calibration or len(samples))
         context.stage("prepare", 0.03, 0.1)
         prepared = prepare(upload.model, [sample.feed for sample in samples.first(2)], context)
         names, advance = quantizable_tensors(prepared), context.stage("profile", 0.1, 1)
-        found = observe(prepared, names, samples, context.scratch, advance)
+        found = observe(prepared, names, samples, context, advance)
         save_profile(found, upload.fingerprint, samples.digests, output)
         return ProfileReport(
             summary=f"Ranges and histograms of {len(found)} tensors on {len(samples)} samples.",
@@ -81,32 +86,30 @@ def profile(
 
 
 def compare(
-    model: Path, candidate: Path, *, data: Path, recipe: Recipe, progress: Progress = _quietly
+    model: Path,
+    candidate: Path,
+    *,
+    data: Path,
+    recipe: Recipe,
+    devices: Sequence[str] = (),
+    progress: Progress = quietly,
 ) -> Report:
     """Every sample counts for the verdict, so give ones that the other tool has not seen."""
     from quantry.engine.compare import compare
     from quantry.engine.intake import Intake
+    from quantry.engine.testbed import choose_devices
 
-    with _job(progress) as context:
+    devices = choose_devices(devices, TARGETS[recipe.target])
+    with job(progress, devices) as context:
         upload, other = load_model(model, context), load_model(candidate, context)
         samples = _samples(data, upload, recipe, context)
         splits = Splits(
             NO_SAMPLES, NO_SAMPLES, samples.first(recipe.samples.verdict or len(samples))
         )
-        report = compare(Intake(upload, splits, recipe, context, samples[0].feed), other)
+        report = compare(Intake(upload, splits, recipe, context, samples[0].feed), devices, other)
         report.warnings = context.warnings
         return report
 
 
 def _samples(path: Path | None, upload: LoadedModel, recipe: Recipe, context: Context) -> Samples:
     return open_samples(path, upload.model, recipe.inputs, context) if path else NO_SAMPLES
-
-
-@contextmanager
-def _job(progress: Progress) -> Iterator[Context]:
-    # The engine spreads its own work over the cores, and BLAS threads would only fight it.
-    with TemporaryDirectory(prefix="quantry-") as scratch, threadpool_limits(1, "blas"):
-        context = Context(Path(scratch), progress)
-        context.stage("read", 0, 0.03)
-        yield context
-    progress("done", 1)

@@ -40,8 +40,8 @@ class ImageRule(BaseModel):
         description="Multiplies pixels of 0 to 255. By default 1/255; but 1 for an integer "
         "input, or where `mean` or `std` is above 1.",
     )
-    mean: float | list[float] = Field(0, description="One number, or one for each channel.")
-    std: Positive | list[Positive] = Field(1, description="One number, or one for each channel.")
+    mean: float | list[float] = Field(0.0, description="One number, or one for each channel.")
+    std: Positive | list[Positive] = Field(1.0, description="One number, or one for each channel.")
     layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = Field(
         None, description="By default whichever fits the model's input."
     )

@@ -7,7 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from quantry.schemas.inputs import InputRule
 from quantry.schemas.outputs import Benchmark, Budget, OutputRule
 
-NamedScheme = Literal["int8", "int8-static", "int8-dynamic", "w8", "w4", "w2", "int16", "fp16"]
+NamedScheme = Literal[
+    "int8", "int8-static", "int8-dynamic", "w8", "w4", "w2", "int16", "fp16", "a2w1", "a1w1"
+]
 Scheme = Literal["auto", NamedScheme]
 TargetName = Literal["cpu", "cpu-vnni", "openvino", "cuda", "tensorrt", "qnn", "nnapi"]
 Goal = Literal["latency", "size"]
@@ -29,6 +31,8 @@ Form = Literal[
     "w2",
     "int16",
     "fp16",
+    "a2w1",
+    "a1w1",
 ]
 """How one layer is stored and computed."""
 

@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from quantry.schemas.kernels import Kernels
 from quantry.schemas.measurements import Device, Latency, OutputMetrics, Reported, Size
+from quantry.schemas.partition import Regions
 from quantry.schemas.recipe import Form, Recipe
 
 Verdict = Literal["passed", "failed", "unverified"]
@@ -31,15 +33,21 @@ class Layer(Reported):
     name: str
     op: str
     form: Form
-    reason: str | None = Field(None, description="Why it does not compute in integers.")
-    kernel: str | None = Field(None, description="The operator that runs it after optimisation.")
-    steps: list[str] = Field([], description="The refinements that were kept for it.")
-    parameters: dict[str, int | float | str] = {}
-    sqnr_db: float | None = Field(None, description="Its own error, given the float input.")
-    accumulated_sqnr_db: float | None = Field(None, description="The error up to and with it.")
-    range: tuple[float, float] | None = Field(None, description="Of its input.")
-    clipped: float | None = Field(None, description="The share of inputs outside that range.")
-    histogram: Histogram | None = Field(None, description="Of its input.")
+    reason: str | None = Field(default=None, description="Why it does not compute in integers.")
+    kernel: str | None = Field(
+        default=None, description="The operator that runs it after optimisation."
+    )
+    steps: list[str] = Field(default=[], description="The refinements that were kept for it.")
+    parameters: dict[str, int | float | str] = Field(default={})
+    sqnr_db: float | None = Field(default=None, description="Its own error, given the float input.")
+    accumulated_sqnr_db: float | None = Field(
+        default=None, description="The error up to and with it."
+    )
+    range: tuple[float, float] | None = Field(default=None, description="Of its input.")
+    clipped: float | None = Field(
+        default=None, description="The share of inputs outside that range."
+    )
+    histogram: Histogram | None = Field(default=None, description="Of its input.")
 
 
 class Candidate(Reported):
@@ -52,7 +60,7 @@ class Candidate(Reported):
     bytes: int
     ms: float | None = None
     speedup: float | None = None
-    frontier: bool = Field(False, description="No other is at least as good in every way.")
+    frontier: bool = Field(default=False, description="No other is at least as good in every way.")
     chosen: bool = False
     recipe: Recipe = Field(description="Builds this candidate.")
 
@@ -61,15 +69,19 @@ class Search(Reported):
     """What `auto` tried."""
 
     candidates: list[Candidate]
-    blame: list[str] = Field([], description="The layers that cost the most accuracy.")
+    blame: list[str] = Field(default=[], description="The layers that cost the most accuracy.")
     timed_out: bool = False
 
 
-class Kernels(Reported):
-    """Whether the device computes what the quantized graph says."""
+class Verification(Reported):
+    """The same file on one further device."""
 
-    verdict: Verdict = "unverified"
-    not_integer: list[str] = Field([], description="Quantized layers that run a float kernel.")
+    device: Device
+    verdict: Verdict
+    faults: list[str] = Field(default=[])
+    outputs: list[OutputMetrics]
+    latency: Latency | None = None
+    kernels: Kernels
 
 
 class TargetCheck(Reported):
@@ -77,7 +89,7 @@ class TargetCheck(Reported):
 
     name: str
     simulated: bool = Field(description="It ran on another device, so it has no latency.")
-    violations: list[str] = []
+    violations: list[str] = Field(default=[])
 
 
 class SampleCounts(Reported):
@@ -99,12 +111,14 @@ class Report(Reported):
     latency: Latency | None
     kernels: Kernels
     device: Device
+    verifications: list[Verification] = Field(default=[])
     target: TargetCheck
     samples: SampleCounts
-    layers: list[Layer] = []
+    layers: list[Layer] = Field(default=[])
+    regions: Regions | None = None
     search: Search | None = None
     recipe: Recipe = Field(description="As resolved: with the same data it builds this model.")
-    warnings: list[Notice] = []
+    warnings: list[Notice] = Field(default=[])
 
 
 class ProfileReport(Reported):
@@ -115,4 +129,4 @@ class ProfileReport(Reported):
     fingerprint: str
     tensors: int
     samples: SampleCounts
-    warnings: list[Notice] = []
+    warnings: list[Notice] = Field(default=[])

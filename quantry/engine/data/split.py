@@ -67,7 +67,7 @@ def split_samples(
         pool, verdict = _cut(pool, min(held, most["verdict"]))
     search = NO_SAMPLES
     if searching:
-        pool, search = _cut(pool, min(len(pool) if seen else len(pool) // 3, most["search"]))
+        pool, search = _cut(pool, min(len(pool) if seen else (len(pool) + 1) // 3, most["search"]))
         if not search:
             search, verdict = _cut(verdict, (len(verdict) + 1) // 2)
     splits = Splits(
@@ -96,7 +96,7 @@ def _warn_if_few(splits: Splits, given: bool, profiled: bool, context: Context) 
         )
         context.warn(
             "no_unseen_samples",
-            f"{why}, so none is left to verify the model on. Give more samples, or an evaluation set.",
+            f"{why}, so none is left to verify the model on. Give more, or an evaluation set.",
         )
     elif 0 < len(splits.calibration) < _FEW_TO_CALIBRATE or 0 < len(splits.verdict) < _FEW_TO_JUDGE:
         context.warn(

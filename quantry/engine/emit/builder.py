@@ -28,11 +28,10 @@ class Builder(Editor):
     def stored(self, reader: ir.Node, array: Array, name: str) -> ir.Value:
         """The array as a constant. A runtime undoes the Reshape or Transpose of a shared one."""
         array = np.ascontiguousarray(array)
-        if array.size >= _WORTH_SHARING:
-            if (found := self._find(array)) is not None:
-                if found.shape == array.shape:
-                    return found
-                return self.add(reader, "Reshape", [found, np.array(array.shape, np.int64)])
+        if array.size >= _WORTH_SHARING and (found := self._find(array)) is not None:
+            if found.shape == array.shape:
+                return found
+            return self.add(reader, "Reshape", [found, np.array(array.shape, np.int64)])
         value = self.constant(array, f"{reader.name}/{name}")
         self._stored[_key(array)] = array, value
         return value

@@ -1,5 +1,7 @@
 """Integer products whose input is quantized at run time, as a whole or a token at a time."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,68 +10,90 @@ import onnx_ir as ir
 from quantry.engine.arrays import Array
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.conditioned import conditioned_input
+from quantry.engine.graph.editor import Operands
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.conditioning import token_reach
 from quantry.engine.plan.plan import Solution
 
 _LAST_AXIS = np.array([-1], np.int64)
 _SMALLEST_STEP = np.array(1e-30, np.float32)
-MERGE = True
 
 
-def multiply_dynamically(builder: Builder, layer: Layer, solution: Solution) -> None:
-    """The layer's products share one quantized input and one integer product."""
+@dataclass(frozen=True)
+class _Input:
+    """A layer's input, quantized once for all its products."""
+
+    values: ir.Value
+    scale: ir.Value
+    zero_point: ir.Value
+    outliers: ir.Value | None
+    leading: ir.Value | None
+    """The axes that were flattened into rows, if they were."""
+
+
+def multiply_dynamically(builder: Builder, layer: Layer, solution: Solution, merge: bool) -> None:
     node = builder.named[layer.name]
-    add = partial(builder.add, node)
-    per_token, outliers = solution.form.startswith("per-token"), solution.conditioning.outliers
-    shaped = floats = conditioned_input(builder, layer, solution.conditioning)
-    # A scale along an axis, and Gemm's accumulation, both need the tokens as rows.
-    flat = layer.op == "MatMul" and (per_token or outliers is not None)
-    if flat:
-        floats = add("Flatten", [shaped], axis=-1)
-        leading = add("Shape", [shaped], end=-1)
-    if per_token:
-        values, scale, zero = _quantize_tokens(
-            builder, node, floats, solution.conditioning.zero_point
-        )
-    else:
-        values, scale, zero = builder.add_several(node, "DynamicQuantizeLinear", [floats], 3)
-    thin = None if outliers is None else add("Gather", [floats, outliers.astype(np.int64)], axis=1)
-
-    results, start = [], 0
-    count = len(layer.weights)
-    for members in [range(count)] if MERGE else [range(i, i + 1) for i in range(count)]:
-        weights = builder.stored(
-            node, np.hstack([solution.codes[i].values for i in members]), "int8"
-        )
-        scales = builder.stored(
-            node, np.hstack([solution.codes[i].scales[0] for i in members]), "scales"
-        )
-        widths = [layer.weights[i].shape[1] for i in members]
-        bias = _joined([solution.biases[i] for i in members], widths)
-        inputs = [values, weights, scale, scales, zero]
-        if bias is not None and not per_token:  # the kernel adds it before a token's scale
-            inputs += [None, bias]
-        result = product = add("com.microsoft.MatMulIntegerToFloat", inputs)
-        if thin is not None and solution.outlier_weights is not None:
-            result = add(
-                "Gemm", [thin, solution.outlier_weights[:, start : start + sum(widths)], result]
-            )
-        start += sum(widths)
-        if flat:
-            shape = add("Concat", [leading, np.array([sum(widths)], np.int64)], axis=0)
-            result = add("Reshape", [result, shape], allowzero=1)
-        if bias is not None and per_token:
-            result = add("Add", [result, bias])
-        parts = [result]
-        if len(widths) > 1:
-            parts = builder.add_several(
-                node, "Split", [result, np.array(widths, np.int64)], len(widths), axis=-1
-            )
-        builder.weights |= {layer.weights[i].node: str(weights.name) for i in members}
-        results += [(part, product if i == members[0] else None) for i, part in zip(members, parts)]
+    shared = _quantize_input(builder, layer, solution)
+    every = range(len(layer.weights))
+    results: list[tuple[ir.Value, ir.Value | None]] = []
+    for members in [every] if merge else [range(index, index + 1) for index in every]:
+        result, product = _multiply(builder, layer, solution, members, shared)
+        parts: Sequence[ir.Value] = [result]
+        if len(members) > 1:
+            widths = np.array([layer.weights[index].shape[1] for index in members], np.int64)
+            parts = builder.add_several(node, "Split", [result, widths], len(widths), axis=-1)
+        results += [(part, product if part is parts[0] else None) for part in parts]
     for weight, (result, named) in zip(layer.weights, results, strict=True):
         builder.take_over(weight, result, named)
+
+
+def _quantize_input(builder: Builder, layer: Layer, solution: Solution) -> _Input:
+    node, conditioning = builder.named[layer.name], solution.conditioning
+    add = partial(builder.add, node)
+    floats, leading, outliers = conditioned_input(builder, layer, conditioning), None, None
+    # A scale along an axis, and Gemm's accumulation, both need the tokens as rows.
+    if layer.op == "MatMul" and (_is_per_token(solution) or conditioning.outliers is not None):
+        floats, leading = add("Flatten", [floats], axis=-1), add("Shape", [floats], end=-1)
+    if _is_per_token(solution):
+        values, scale, zero_point = _quantize_tokens(builder, node, floats, conditioning.zero_point)
+    else:
+        values, scale, zero_point = builder.add_several(node, "DynamicQuantizeLinear", [floats], 3)
+    if conditioning.outliers is not None:
+        outliers = add("Gather", [floats, conditioning.outliers.astype(np.int64)], axis=1)
+    return _Input(values, scale, zero_point, outliers, leading)
+
+
+def _multiply(
+    builder: Builder, layer: Layer, solution: Solution, members: range, shared: _Input
+) -> tuple[ir.Value, ir.Value]:
+    """These weights side by side: the whole result, and the integer product within it."""
+    node = builder.named[layer.name]
+    add = partial(builder.add, node)
+    widths = [weight.shape[1] for weight in layer.weights]
+    columns = slice(sum(widths[: members.start]), sum(widths[: members.stop]))
+    codes = [solution.codes[index] for index in members]
+    weights = builder.stored(node, np.hstack([one.values for one in codes]), "int8")
+    scales = builder.stored(node, np.hstack([one.scales[0] for one in codes]), "scales")
+    builder.weights |= {layer.weights[index].node: str(weights.name) for index in members}
+    bias = _joined([solution.biases[i] for i in members], [widths[i] for i in members])
+
+    inputs: Operands = [shared.values, weights, shared.scale, scales, shared.zero_point]
+    # The kernel would add the bias before it applies a token's scale.
+    if bias is not None and not _is_per_token(solution):
+        inputs, bias = [*inputs, None, bias], None
+    result = product = add("com.microsoft.MatMulIntegerToFloat", inputs)
+    if solution.outlier_weights is not None:
+        thin = np.ascontiguousarray(solution.outlier_weights[:, columns])
+        result = add("Gemm", [shared.outliers, thin, result])
+    if shared.leading is not None:
+        width = np.array([columns.stop - columns.start], np.int64)
+        shape = add("Concat", [shared.leading, width], axis=0)
+        result = add("Reshape", [result, shape], allowzero=1)
+    return (result if bias is None else add("Add", [result, bias])), product
+
+
+def _is_per_token(solution: Solution) -> bool:
+    return solution.form.startswith("per-token")
 
 
 def _quantize_tokens(

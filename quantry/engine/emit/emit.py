@@ -46,8 +46,10 @@ def emit(model: ir.Model, plan: Plan) -> Emitted:
 
 def _emit_layer(builder: Builder, layer: Layer, solution: Solution, plan: Plan) -> None:
     form = solution.form
-    if form in RUN_TIME_FORMS:
-        (multiply_dynamically if layer.input else quantize_lstm)(builder, layer, solution)
+    if form in RUN_TIME_FORMS and layer.input:
+        multiply_dynamically(builder, layer, solution, merge=layer in plan.merged)
+    elif form in RUN_TIME_FORMS:
+        quantize_lstm(builder, layer, solution)
     elif form in BLOCK_BITS:
         store_blocks(builder, layer, solution, plan.target)
     elif form == "fp16-folded":

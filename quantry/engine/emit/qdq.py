@@ -9,7 +9,7 @@ from quantry.catalog.targets import Target
 from quantry.engine.arrays import Array
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.folded import set_bias
-from quantry.engine.graph.inspect import attribute, constant, is_op, operand, scalar, source
+from quantry.engine.graph.inspect import constant, is_op, operand, scalar, source
 from quantry.engine.graph.layers import Weight
 from quantry.engine.plan.grid import Grid
 from quantry.engine.plan.plan import Codes, Site
@@ -35,8 +35,6 @@ def dequantize_weight(
     if bias is None or weight.bias_node or not target.integer_bias:
         set_bias(builder, weight, bias)
         return
-    if is_op(node, "ConvTranspose") and scales.ndim:
-        scales = np.tile(scales, attribute(node, "group", 1))
     steps = np.asarray(scales * np.float32(grid.scale))
     limits = np.iinfo(np.int32)
     integers = np.clip(np.rint(bias / steps.astype(np.float64)), limits.min, limits.max)

@@ -82,7 +82,9 @@ def alone(model: ir.Model, plan: Plan, layer: Layer, shapes: dict[str, ir.Shape]
     outputs = [copied[value] for value in _results(nodes)]
     graph = ir.Graph(inputs, outputs, nodes=copies, initializers=constants, name="layer")
     graph.opset_imports.update(model.opset_imports)
-    only = replace(plan, layers={replace(layer, table=None): plan.layers[layer]})
+    untied = replace(layer, table=None)
+    merged = frozenset([untied] if layer in plan.merged else [])
+    only = replace(plan, layers={untied: plan.layers[layer]}, merged=merged)
     return emit(ir.Model(graph, ir_version=model.ir_version), _layers_only(only)).model
 
 

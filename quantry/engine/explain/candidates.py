@@ -1,17 +1,21 @@
 """A search as a report tells it: the candidates, and a recipe that builds each one again."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from quantry.catalog.schemes import schemes_of
 from quantry.engine.intake import Intake
 from quantry.engine.names import literally
 from quantry.engine.plan.planner import Mix, Planner
-from quantry.engine.search.search import Outcome, Trial
+from quantry.engine.search.search import Outcome
+from quantry.engine.search.trials import Trial
 from quantry.schemas import report
 from quantry.schemas.recipe import Recipe, Rule, SampleLimits
 
 
-def resolved_recipe(intake: Intake, planner: Planner, mix: Mix) -> Recipe:
+def resolved_recipe(
+    intake: Intake, planner: Planner, mix: Mix, packed: Sequence[report.Layer]
+) -> Recipe:
     """With its defaults filled in and, in place of `auto`, a rule for each layer's form."""
     recipe, splits, default = intake.recipe, intake.splits, planner.default
     samples = SampleLimits(
@@ -27,12 +31,15 @@ def resolved_recipe(intake: Intake, planner: Planner, mix: Mix) -> Recipe:
             if planner.choices[layer.name].scheme == "auto"
             for name in layer.nodes
         ]
+        pinned += [Rule(name=literally(row.name), form=row.form) for row in packed]
         scheme = next(name for name in schemes_of(planner.target) if name != "auto")
         changes |= {"scheme": scheme, "rules": [*recipe.rules, *pinned], "time_limit": None}
     return recipe.model_copy(update=changes)
 
 
-def describe_search(outcome: Outcome, intake: Intake, planner: Planner) -> report.Search:
+def describe_search(
+    outcome: Outcome, intake: Intake, planner: Planner, packed: Sequence[report.Layer]
+) -> report.Search:
     trials = sorted(outcome.trials, key=lambda one: one.prediction.cost)
     candidates = [
         report.Candidate(
@@ -45,7 +52,7 @@ def describe_search(outcome: Outcome, intake: Intake, planner: Planner) -> repor
             speedup=one.latency.speedup if one.latency else None,
             frontier=not any(_beats(other, one) for other in trials),
             chosen=one is outcome.chosen,
-            recipe=resolved_recipe(intake, planner, one.prediction.mix),
+            recipe=resolved_recipe(intake, planner, one.prediction.mix, packed),
         )
         for number, one in enumerate(trials, 1)
     ]

@@ -48,7 +48,7 @@ def dump_tensors(
         )
     with zipfile.ZipFile(path, "w") as archive:
         for side, model in (("float", planner.model), ("quantized", emitted.model)):
-            taps = Taps(model, names, context.scratch)
+            taps = Taps(model, names, context)
             for index, sample in enumerate(samples.first(_SAMPLES)):
                 for name, arrays in taps.run(sample.feed).items():
                     folded = emitted.altered.get(name) if side == "quantized" else None

@@ -1,12 +1,12 @@
 """Each layer's error on a few samples: its own, and all that has built up by then."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.arrays import Array
+from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.emit.twins import side_by_side
 from quantry.engine.graph.layers import Layer
@@ -58,7 +58,7 @@ class Evidence:
 
 
 def gather_evidence(
-    model: ir.Model, plan: Plan, quantized: ir.Model, samples: Samples, scratch: Path
+    model: ir.Model, plan: Plan, quantized: ir.Model, samples: Samples, context: Context
 ) -> dict[str, Evidence]:
     twins, pairs = side_by_side(model, plan)
     layers: dict[str, Layer] = {w.node: layer for layer in plan.layers for w in layer.weights}
@@ -67,7 +67,7 @@ def gather_evidence(
         (twins, {name for pair in pairs.values() for name in pair} | inputs),
         (quantized, {name for name, _ in pairs.values()}),
     ]
-    beside, through = ordered_map(lambda pair: Taps(*pair, scratch), wanted)
+    beside, through = ordered_map(lambda pair: Taps(*pair, context), wanted)
 
     def examine(index: int) -> dict[str, Evidence]:
         feed = samples[index].feed

@@ -11,6 +11,7 @@ from quantry.engine.explain.kernels import INTEGER_KERNELS
 from quantry.engine.graph.inspect import constant, is_op
 from quantry.engine.graph.layers import Layer, is_float, operator_of
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
+from quantry.engine.lowbit.pack import Packed
 from quantry.engine.plan.options import possible_forms
 from quantry.engine.plan.plan import Plan, Site
 from quantry.engine.plan.planner import Planner
@@ -32,6 +33,8 @@ def describe_layers(
     rows = []
     for node in planner.model.graph.all_nodes():
         name = str(node.name)
+        if not planner.choices[name].listed:
+            continue
         if name in layers:
             row = _weighted(node, layers[name], planner, plan, kernels.get(name))
             if name in evidence:
@@ -40,6 +43,18 @@ def describe_layers(
         elif name not in within and node not in sizes and _is_worth_listing(node, plan):
             rows.append(_unweighted(node, planner, plan))
     return rows
+
+
+def with_packed(rows: list[report.Layer], packed: Packed, order: list[str]) -> list[report.Layer]:
+    """The packed layers take their places among the rest, which say why they are not packed."""
+    for row in rows:
+        row.reason = packed.reasons.get(row.name, row.reason)
+    places = {name: place for place, name in enumerate(order)}
+    return (
+        sorted([*rows, *packed.layers], key=lambda row: places.get(row.name, len(order)))
+        if packed.layers
+        else rows
+    )
 
 
 def not_integer(rows: list[report.Layer]) -> list[str]:
@@ -71,6 +86,7 @@ def _weighted(
         row.parameters["outliers"] = len(solution.conditioning.outliers)
     if site := plan.sites.get(name):
         row.parameters |= _grids(site)
+        row.form = _form_of(site)  # even if only its target's want of float put it there
     if layer.table and name == layer.table.node and solution.table:
         row.form = solution.form if solution.form in BLOCK_BITS else "int8-rows"
         row.steps, row.parameters = [], {"tied_to": layer.name}
@@ -91,7 +107,7 @@ def _why_not_integer(layer: Layer, form: Form, planner: Planner) -> str:
         if choice.scheme == "auto":
             return "The search found this the best use of the budget."
         return "Rounding its output would cost more accuracy than its integer kernel saves time."
-    possible = possible_forms(layer, target, planner.model.opset_imports[""])
+    possible = possible_forms(layer, choice, target, planner.model.opset_imports[""])
     if any(one in ACTIVATION_BITS and one in possible for one in choice.forms):
         return planner.placer.obstacle(layer) or "It has no calibrated range."
     wanted = choice.form or choice.scheme
@@ -102,9 +118,7 @@ def _unweighted(node: ir.Node, planner: Planner, plan: Plan) -> report.Layer:
     name = str(node.name)
     row = report.Layer(name=name, op=node.op_type, form="float")
     if site := plan.sites.get(name):
-        grid = next(iter((*site.outputs.values(), *site.inputs.values())), None)
-        row.form = "int16" if grid and grid.dtype.endswith("16") else "static"
-        row.parameters = _grids(site)
+        row.form, row.parameters = _form_of(site), _grids(site)
     elif name in plan.half:
         row.form = "fp16"
     else:
@@ -121,12 +135,17 @@ def _why_float(node: ir.Node, planner: Planner) -> str:
     ):
         return "The upload had it quantized already, and it is left as it was."
     if operator is None:
-        return f"{node.op_type} is not in the operator table."
+        return "It has no integer form: the operator table does not list it."
     if operator.weights:
         if any(constant(value) is not None for value in node.inputs):
             return "Its constant is too small to be worth it, not float32, or not finite."
         return "It has no constant weights."
     return "It is not between calibrated layers, so converting would only add time and error."
+
+
+def _form_of(site: Site) -> Form:
+    grids = (*site.outputs.values(), *site.inputs.values())
+    return "int16" if any(grid.dtype.endswith("16") for grid in grids) else "static"
 
 
 def _grids(site: Site) -> Parameters:

@@ -149,7 +149,9 @@ def _layer(node: ir.Node) -> Layer | None:
     unscaled = attribute(node, "alpha", 1) == 1 and attribute(node, "beta", 1) == 1
     if operator.channel_axis == -1 and is_product and unscaled and plain_bias:
         return Layer(node.op_type, (first,), forms, source(node).name)
-    if node.op_type != "ConvTranspose" and first.array.size < _FEWEST_STORED_VALUES:
+    if node.op_type == "ConvTranspose":
+        return Layer(node.op_type, (first,), forms)
+    if first.array.size < _FEWEST_STORED_VALUES:
         return None
     return Layer(node.op_type, (first,), _without(forms, *RUN_TIME_FORMS, *ACTIVATION_BITS))
 
@@ -220,11 +222,11 @@ def _with_ties(layers: list[Layer], settings: Callable[[str], Hashable]) -> Iter
     tied: dict[Layer, Layer] = {}
     for table in tables:
         for head in layers:
-            is_free_product = head.input and not head.window and head not in tied
-            if is_free_product and settings(head.name) == settings(table.name):
-                if len(head.weights) == 1 and _equal(head.weights[0], table.weights[0]):
-                    tied[head] = table
-                    break
+            is_lone_product = head.input and not head.window and len(head.weights) == 1
+            alike = head not in tied and settings(head.name) == settings(table.name)
+            if is_lone_product and alike and _equal(head.weights[0], table.weights[0]):
+                tied[head] = table
+                break
     for layer in layers:
         if layer in tied:
             yield replace(layer, table=tied[layer].weights[0])

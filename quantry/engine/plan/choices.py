@@ -23,6 +23,8 @@ class Choice:
     form: Form | None = None
     ruled: bool = False
     """A rule set the scheme or the form."""
+    listed: bool = True
+    """False for a node that only serves a packed layer."""
 
     @property
     def forms(self) -> tuple[Form, ...]:

@@ -81,7 +81,13 @@ def fit(matrix: Array, lattice: Lattice, inputs: Inputs | None) -> tuple[Array, 
     ):
         part = np.ascontiguousarray(matrix[:, columns])
         own = np.zeros(part.shape, np.int16) if inputs.layer.groups > 1 else codes
-        round_with_feedback(part, lattice.columns(columns), factorise(block, trust), rows, own)
+        round_with_feedback(
+            part,
+            lattice.columns(columns),
+            factorise(block, trust, inputs.moments.algebra),
+            rows,
+            own,
+        )
         if own is not codes:
             codes[:, columns] = own
 

@@ -49,7 +49,7 @@ def block_lattice(
 ) -> Lattice:
     """Each block's range is searched for the least squared error, weighted by row."""
     steps, lows = np.empty((2, -(-len(matrix) // block), matrix.shape[1]), np.float32)
-    weights = np.ones(len(matrix)) if importance is None else importance / importance.max()
+    weights = np.ones(len(matrix)) if importance is None else importance / importance.max() + 1e-9
     shares = np.array(_SHARES[bits], np.float32)
     top = np.float32(2**bits - 1)
     _search_blocks(matrix, weights.astype(np.float32), block, top, shares, symmetric, steps, lows)
@@ -71,10 +71,11 @@ def _search_blocks(
     lows: Array,
 ) -> None:
     columns, zero, middle = matrix.shape[1], np.float32(0), (top + np.float32(1)) / np.float32(2)
-    least, most, best, error, step, inverse, low = np.empty((7, columns), np.float32)
+    least, most, best, along, length, inverse, low = np.empty((7, columns), np.float32)
     for at in range(len(steps)):
         rows = range(at * block, min((at + 1) * block, len(matrix)))
-        least[:], most[:], best[:] = zero, zero, np.float32(3e38)
+        least[:], most[:], best[:] = zero, zero, zero
+        steps[at], lows[at] = SMALLEST_SCALE, -middle
         for row in rows:
             for n in range(columns):
                 least[n], most[n] = min(least[n], matrix[row, n]), max(most[n], matrix[row, n])
@@ -82,17 +83,22 @@ def _search_blocks(
             for above in shares:
                 for n in range(columns):
                     under, over = -least[n] * below, most[n] * above
-                    reach = max(under / middle, over / (top - middle))
-                    step[n] = max(reach if symmetric else (under + over) / top, SMALLEST_SCALE)
-                    inverse[n] = np.float32(1) / step[n]
+                    step = (
+                        max(under / middle, over / (top - middle))
+                        if symmetric
+                        else (under + over) / top
+                    )
+                    inverse[n] = np.float32(1) / np.float32(max(step, SMALLEST_SCALE))
                     low[n] = -middle if symmetric else -min(np.rint(under * inverse[n]), top)
-                    error[n] = zero
+                    along[n], length[n] = zero, np.float32(1e-20)
                 for row in rows:
                     weights, weight = matrix[row], importance[row]
                     for n in range(columns):
                         code = min(max(np.rint(weights[n] * inverse[n]), low[n]), low[n] + top)
-                        missed = weights[n] - code * step[n]
-                        error[n] += weight * missed * missed
+                        along[n] += weight * code * weights[n]
+                        length[n] += weight * code * code
+                # The best step for these codes is a projection, which explains this much.
                 for n in range(columns):
-                    if error[n] < best[n] or (below == 1 and above == 1):
-                        best[n], steps[at, n], lows[at, n] = error[n], step[n], low[n]
+                    step = along[n] / length[n]
+                    if (explained := step * along[n]) > best[n]:
+                        best[n], steps[at, n], lows[at, n] = explained, step, low[n]

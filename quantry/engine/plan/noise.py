@@ -77,7 +77,9 @@ class NoiseModel:
             by_group = in_blocks(moments.variance[None], layer.taps, layer.groups)[:, 0]
             return by_group.mean(0) * (FEEDBACK_SHARE if moments.stored else 1) + 1e-30
         trust = damping(moments, covariance.shape[1])
-        return np.concatenate([factorise(block, trust).pivots for block in covariance])
+        return np.concatenate(
+            [factorise(block, trust, moments.algebra).pivots for block in covariance]
+        )
 
     @cached_property
     def _sample(self) -> Array:

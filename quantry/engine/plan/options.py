@@ -16,23 +16,29 @@ _FIRST_OPSET: dict[Form, int] = {
 _FEWEST_ROWS_FOR_BLOCKS = 32
 
 
-def possible_forms(layer: Layer, target: Target, opset: int) -> list[Form]:
-    is_product = layer.input is not None and not layer.window
-    blocks = is_product or (
-        target.block_operators is None
-        and (layer.op == "Gather" or layer.weights[0].shape[0] >= _FEWEST_ROWS_FOR_BLOCKS)
-    )
+def possible_forms(layer: Layer, choice: Choice, target: Target, opset: int) -> list[Form]:
+    barred: list[Form] = [] if _takes_blocks(layer, choice, target) else list(BLOCK_BITS)
+    if layer.op in target.float_operators:
+        barred += ACTIVATION_BITS
     return [
         form
         for form in layer.forms
-        if form in target.forms
-        and opset >= _FIRST_OPSET.get(form, 0)
-        and (blocks or form not in BLOCK_BITS)
+        if form in target.forms and form not in barred and opset >= _FIRST_OPSET.get(form, 0)
     ]
 
 
+def _takes_blocks(layer: Layer, choice: Choice, target: Target) -> bool:
+    rows = [weight.shape[0] for weight in layer.weights]
+    if target.whole_blocks and any(count % choice.block_size for count in rows):
+        return False
+    if layer.input is not None and not layer.window:
+        return True
+    enough = layer.op == "Gather" or min(rows) >= _FEWEST_ROWS_FOR_BLOCKS
+    return enough and not target.blocks_for_products_only
+
+
 def open_forms(choice: Choice, possible: Collection[Form]) -> list[Form]:
-    """Never empty: a layer that can take none of the scheme's forms falls back, at last to float."""
+    """Never empty: a layer that can take none of the scheme's forms falls back, down to float."""
     wanted = [form for form in choice.forms if form in possible]
     if choice.scheme == "auto" and not choice.form and "fp16-folded" in possible:
         # Where weights can be unpacked at load, these are as large and only slower.

@@ -158,7 +158,7 @@ class Placer:
             tensor = self._profile.get(str(value.name))
             if tensor is None:
                 return f"Calibration never saw a value of {value.name!r}."
-            if tensor.unbounded and not (self._everywhere or pads_with_lowest(group.node)):
+            if tensor.unbounded and not (self._everywhere or pads_with_lowest(value.producer())):
                 return f"{value.name!r} holds NaN, infinity or a mask, which no range covers."
             widths.append((max(tensor.high, 0) - min(tensor.low, 0), value.name))
         if group.operator.range == "shared" and not self._everywhere:
@@ -190,9 +190,9 @@ class Placer:
         return wanted and (fed or group.operator.backward)
 
 
-def pads_with_lowest(node: ir.Node) -> bool:
+def pads_with_lowest(node: ir.Node | None) -> bool:
     """Such a Pad feeds a maximum, and any value below the input's will do."""
-    value = constant(operand(node, 2)) if is_op(node, "Pad") else None
+    value = constant(operand(node, 2)) if node and is_op(node, "Pad") else None
     return value is not None and value.size == 1 and bool(value < -1e30)
 
 

@@ -92,3 +92,5 @@ class Plan:
     """Nodes that compute in float16."""
     reasons: Mapping[str, str] = field(default_factory=dict)
     """Why a node does not compute in integers."""
+    merged: frozenset[Layer] = frozenset()
+    """Layers whose products, such as Q, K and V, are computed as one."""

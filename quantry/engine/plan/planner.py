@@ -21,9 +21,13 @@ from quantry.engine.plan.propagation import propagate
 from quantry.engine.plan.solver import LayerSolver
 from quantry.engine.profile.moments import Moments
 from quantry.engine.profile.observe import Profile
+from quantry.engine.profile.workload import Workload
 from quantry.schemas.recipe import Form
 
 Mix = Mapping[Layer, Form]
+
+# Past this, copying the results apart again costs more than one product saves.
+_MOST_MERGED_OUTPUTS = 80_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Planner:
     moments: Mapping[Layer, Moments]
     gains: Mapping[str, Array]
     """What equalisation multiplied each tensor by, shaped to broadcast against it."""
+    work: Mapping[Layer, Workload]
 
     def plan(
         self, mix: Mix, advance: Callable[[float], None] = lambda _: None, sketch: bool = False
@@ -70,7 +75,9 @@ class Planner:
             if mix[layer] == "fp16" and layer.name not in half:
                 solutions[layer] = Solution("float")
         layers = {layer: solutions[layer] for layer in mix}
-        return Plan(self.target, layers, sites, half - set(sites), placement.reasons | too_large)
+        merged = frozenset(one for one in mix if self.work[one].outputs <= _MOST_MERGED_OUTPUTS)
+        reasons = placement.reasons | too_large
+        return Plan(self.target, layers, sites, half - set(sites), reasons, merged)
 
     def place(self, forms: Mapping[str, Form]) -> Placement:
         bits = {name: ACTIVATION_BITS[f] for name, f in forms.items() if f in ACTIVATION_BITS}

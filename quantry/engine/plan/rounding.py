@@ -6,11 +6,14 @@ bring it nearest to zero. So one Cholesky factor is enough, with no inverse.
 """
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numba import njit
 from scipy.linalg import lapack
 
+from quantry.engine.algebra import Algebra
 from quantry.engine.arrays import Array
 
 PAIR_LIMIT = 128
@@ -43,30 +46,44 @@ class Feedback:
 
     order: Array
     factor: Array
+    algebra: Algebra
 
     @property
     def pivots(self) -> Array:
         """The variance of each channel that those rounded after it cannot make up for."""
-        return np.square(np.diagonal(self.factor))[np.argsort(self.order)]
+        return np.square(self.algebra.fetch(self.factor.diagonal()))[np.argsort(self.order)]
 
 
-def factorise(covariance: Array, damping: float) -> Feedback:
+def factorise(covariance: Array, damping: float, algebra: Algebra) -> Feedback:
     variances = np.maximum(np.diagonal(covariance), 0)
     order = np.argsort(variances, kind="stable")
     # Channels that were silent in calibration may not be later, so they must not absorb freely.
     floor = 0.02 * np.median(variances) + 1e-6 * variances.mean() + 1e-30
     while True:
         ordered = covariance.take(order, 0).take(order, 1)
-        ordered[np.diag_indices_from(ordered)] = (1 + damping) * variances[order] + floor
-        upper, failed = lapack.spotrf(ordered.T, lower=False, overwrite_a=True, clean=False)
-        if not failed:
-            return Feedback(order, upper.T)
+        np.fill_diagonal(ordered, (1 + damping) * variances[order] + floor)
+        if (factor := _cholesky(ordered, algebra)) is not None:
+            return Feedback(order, factor, algebra)
         damping, floor = 4 * damping, 4 * floor
+
+
+def _cholesky(matrix: Array, algebra: Algebra) -> Array | None:
+    """Its lower triangle is the factor. None if rounding has left the matrix indefinite."""
+    if algebra.in_main_memory:  # numpy's own would work in float64
+        upper, failed = lapack.spotrf(matrix.T, lower=False, overwrite_a=True, clean=False)
+        return None if failed else upper.T
+    try:
+        factor: Array = algebra.xp.linalg.cholesky(algebra.xp.asarray(matrix))
+    except np.linalg.LinAlgError:
+        return None
+    return factor if algebra.xp.isfinite(factor).all() else None  # CuPy gives NaN, not an error
 
 
 def round_to_nearest(matrix: Array, lattice: Lattice) -> Array:
     codes = np.zeros(matrix.shape, np.int16)
-    _round_nearest(matrix, codes, *_unpacked(lattice))
+    _round_nearest(
+        matrix, codes, lattice.steps, lattice.lows, lattice.highs, lattice.block, lattice.paired
+    )
     return codes
 
 
@@ -74,8 +91,12 @@ def round_with_feedback(
     matrix: Array, lattice: Lattice, feedback: Feedback, rows: Array, codes: Array
 ) -> None:
     """Fill these `rows` of `codes`, which start as zeros. `feedback` is for those rows alone."""
-    rows, factor = rows[feedback.order], feedback.factor
-    errors = np.empty((len(rows), matrix.shape[1]), np.float32)
+    algebra, factor, rows = feedback.algebra, feedback.factor, rows[feedback.order]
+    xp = algebra.xp
+    round_panel = _round_panel if algebra.in_main_memory else partial(_round_panel_by_rows, xp)
+    weights, rounded = xp.asarray(matrix), xp.asarray(codes)
+    bounds = [xp.asarray(array) for array in (lattice.steps, lattice.lows, lattice.highs)]
+    errors = xp.empty((len(rows), matrix.shape[1]), np.float32)
     # Bands and the panels within them turn nearly all of the work into matrix products.
     for end in range(len(rows), 0, -_BAND):
         start = max(end - _BAND, 0)
@@ -85,14 +106,38 @@ def round_with_feedback(
             panel = slice(first, last)
             owed = pushed[first - start : last - start]
             owed += factor[last:end, panel].T @ errors[last:end]
-            within = np.ascontiguousarray(factor[panel, panel])
-            _round_panel(
-                matrix, codes, rows[panel], within, owed, errors[panel], *_unpacked(lattice)
-            )
+            own = rows[panel], xp.ascontiguousarray(factor[panel, panel]), owed, errors[panel]
+            round_panel(weights, rounded, *own, *bounds, lattice.block, lattice.paired)
+    if rounded is not codes:
+        codes[...] = algebra.fetch(rounded)
 
 
-def _unpacked(lattice: Lattice) -> tuple[Array, Array, Array, int, bool]:
-    return lattice.steps, lattice.lows, lattice.highs, lattice.block, lattice.paired
+def _round_panel_by_rows(
+    xp: Any,
+    matrix: Array,
+    codes: Array,
+    rows: Array,
+    factor: Array,
+    owed: Array,
+    errors: Array,
+    steps: Array,
+    lows: Array,
+    highs: Array,
+    block: int,
+    paired: bool,
+) -> None:
+    """What `_round_panel` does, in operations on whole rows, which a GPU has."""
+    for index in reversed(range(len(rows))):
+        row, done = int(rows[index]), slice(index + 1, len(rows))
+        at = row // block
+        wanted = (
+            matrix[row] + (owed[index] + factor[done, index] @ errors[done]) / factor[index, index]
+        )
+        code = xp.clip(xp.rint(wanted / steps[at]), lows[at], highs[at])
+        if paired and (row ^ 1) < len(codes):
+            code = xp.clip(code + codes[row ^ 1], -PAIR_LIMIT, PAIR_LIMIT) - codes[row ^ 1]
+        codes[row] = code.astype(np.int16)
+        errors[index] = matrix[row] - code * steps[at]
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -61,7 +61,7 @@ class LayerSolver:
         if layer.input is None:
             matrices = [np.array(weight.matrix(), order="C") for weight in layer.weights]
             codes = [self._codes(form, matrix, None, smallest)[0] for matrix in matrices]
-            return Solution(form, tuple(codes), (None,) * len(codes))
+            return Solution(form, tuple(codes), tuple(weight.bias for weight in layer.weights))
 
         conditioning = self.noise.design(form).conditioning
         gains, shift, outliers = conditioning.gains, conditioning.shift, conditioning.outliers
@@ -149,7 +149,7 @@ class LayerSolver:
         if not self._target.pair_safe or form not in ("static", *RUN_TIME_FORMS):
             return "none"
         if not layer.window:
-            return "pairs"
+            return "half" if layer.op == "ConvTranspose" else "pairs"
         inputs, outputs = layer.channels // layer.groups, layer.weights[0].shape[1] // layer.groups
         if inputs == outputs == 1:  # depthwise kernels widen before they add
             return "none"

@@ -6,7 +6,7 @@ many layers at a time as memory allows, and wait on disk until a layer is solved
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -14,7 +14,9 @@ import numpy as np
 import onnx_ir as ir
 import psutil
 
+from quantry.engine.algebra import Algebra
 from quantry.engine.arrays import Array
+from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.layers import Layer
 from quantry.engine.parallel import ordered_map
@@ -46,6 +48,7 @@ class Moments:
     held_out: Array | None = None
     """Rows that are not in the covariance, on which a step can be shown to help."""
     stored: Path | None = None
+    algebra: Algebra = field(default_factory=Algebra)
 
     def covariance(self) -> Array | None:
         """A matrix for each block of channels."""
@@ -76,8 +79,8 @@ def in_blocks(rows: Array, taps: int, blocks: int) -> Array:
 class _Gatherer:
     """One layer's running sums. Rows wait until there are enough for an efficient product."""
 
-    def __init__(self, layer: Layer, samples: int) -> None:
-        self.layer = layer
+    def __init__(self, layer: Layer, samples: int, algebra: Algebra) -> None:
+        self.layer, self._algebra = layer, algebra
         self._blocks = block_count(layer)
         width = layer.taps * layer.channels
         wanted = max(_FEWEST_ROWS, _ROWS_A_CHANNEL * width // self._blocks)
@@ -120,7 +123,7 @@ class _Gatherer:
         rows -= self._origin
         self._sum += rows.sum(0)
         self._count += len(rows)
-        blocks = in_blocks(rows, self.layer.taps, self._blocks)
+        blocks = self._algebra.xp.asarray(in_blocks(rows, self.layer.taps, self._blocks))
         products = blocks.transpose(0, 2, 1) @ blocks
         if self._products is None:
             self._products = products
@@ -129,9 +132,9 @@ class _Gatherer:
 
     def finish(self, path: Path) -> Moments | None:
         self.absorb()
-        covariance, self._products = self._products, None
-        if covariance is None:
+        if self._products is None:
             return None
+        covariance, self._products = self._algebra.fetch(self._products), None
         offset = (self._sum / self._count).astype(np.float32)
         offsets = in_blocks(offset[None], self.layer.taps, self._blocks)
         covariance /= self._count
@@ -150,6 +153,7 @@ class _Gatherer:
             count=self._count,
             held_out=np.concatenate(self._held) if self._held else None,
             stored=path,
+            algebra=self._algebra,
         )
 
 
@@ -158,16 +162,16 @@ def gather_moments(
     layers: Sequence[Layer],
     samples: Samples,
     observers: Mapping[str, TensorObserver],
-    scratch: Path,
+    context: Context,
     advance: Callable[[float], None],
 ) -> dict[Layer, Moments]:
     """`observers` see their tensors too, which saves a pass. Layers never run are left out."""
-    folder = Path(mkdtemp(dir=scratch))
+    folder = Path(mkdtemp(dir=context.scratch))
     rounds = list(_fitting_memory([layer for layer in layers if layer.input]))
     found: dict[Layer, Moments] = {}
     for turn, some in enumerate(rounds):
-        gatherers = [_Gatherer(layer, len(samples)) for layer in some]
-        for done in _stream(model, gatherers, samples, {} if turn else observers, scratch):
+        gatherers = [_Gatherer(layer, len(samples), context.algebra) for layer in some]
+        for done in _stream(model, gatherers, samples, {} if turn else observers, context):
             advance((turn + done / len(samples)) / len(rounds))
         paths = {one: folder / f"{turn}-{index}.npy" for index, one in enumerate(gatherers)}
         results = ordered_map(lambda pair: pair[0].finish(pair[1]), paths.items())
@@ -194,9 +198,9 @@ def _stream(
     gatherers: Sequence[_Gatherer],
     samples: Samples,
     observers: Mapping[str, TensorObserver],
-    scratch: Path,
+    context: Context,
 ) -> Iterator[int]:
-    taps = Taps(model, {*observers, *(str(one.layer.input) for one in gatherers)}, scratch)
+    taps = Taps(model, {*observers, *(str(one.layer.input) for one in gatherers)}, context)
 
     def draw(index: int) -> list[tuple[_Gatherer, Array, Array | None]]:
         feed = samples[index].feed

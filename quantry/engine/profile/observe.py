@@ -1,10 +1,10 @@
 """Profiling: ranges and histograms of a float model's tensors, whatever recipe comes later."""
 
 from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
 
 import onnx_ir as ir
 
+from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.inspect import only_reader
 from quantry.engine.graph.layers import operator_of
@@ -31,14 +31,14 @@ def observe(
     model: ir.Model,
     names: Collection[str],
     samples: Samples,
-    scratch: Path,
+    context: Context,
     advance: Callable[[float], None],
 ) -> Profile:
     if not names:
         return {}
     axes = channel_axes(model)
     observers = {name: TensorObserver(axes.get(name)) for name in names}
-    taps = Taps(model, observers, scratch)
+    taps = Taps(model, observers, context)
 
     def watch(index: int) -> None:
         for name, arrays in taps.run(samples[index].feed).items():

@@ -1,13 +1,12 @@
 """Running a model so that chosen tensors can be seen, inside If and Loop bodies too."""
 
 from collections.abc import Collection, Iterator
-from pathlib import Path
 
 import onnx_ir as ir
 import psutil
 
 from quantry.engine.arrays import Array, Feed
-from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.context import Context
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import is_op, subgraphs, values
 from quantry.engine.parallel import cores
@@ -18,9 +17,9 @@ _FLOATS = ir.SequenceType(ir.TensorType(ir.DataType.FLOAT))
 def visible_values(graph: ir.Graph) -> Iterator[ir.Value]:
     """The float tensors that vary and that a tap can reach."""
     for value in values(graph):
-        if value.name and value.dtype == ir.DataType.FLOAT and not value.is_initializer():
-            if isinstance(value.type, ir.TensorType):
-                yield value
+        is_float = isinstance(value.type, ir.TensorType) and value.dtype == ir.DataType.FLOAT
+        if value.name and is_float and not value.is_initializer():
+            yield value
     for node in graph:
         if is_op(node, "If", "Loop"):
             for body in subgraphs(node):
@@ -30,7 +29,7 @@ def visible_values(graph: ir.Graph) -> Iterator[ir.Value]:
 class Taps:
     """A session on a copy of the model that has the named tensors as its outputs."""
 
-    def __init__(self, model: ir.Model, names: Collection[str], scratch: Path) -> None:
+    def __init__(self, model: ir.Model, names: Collection[str], context: Context) -> None:
         editor = Editor(model.clone())
         graph = editor.model.graph
         owners = {id(body): node for node in graph.all_nodes() for body in subgraphs(node)}
@@ -47,7 +46,7 @@ class Taps:
         for value in unread:
             graph.outputs.remove(value)
         editor.release(*unread)
-        self._session = CpuSession.of(editor.model, scratch) if self._outputs else None
+        self._session = context.open(editor.model) if self._outputs else None
 
     def run(self, feed: Feed) -> dict[str, list[Array]]:
         """Each tensor's values: none from a branch not taken, and one for each turn of a loop."""

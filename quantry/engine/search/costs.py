@@ -16,7 +16,7 @@ from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.emit.twins import alone
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.planner import Planner
-from quantry.engine.search.workload import Workload
+from quantry.engine.profile.workload import Workload
 from quantry.schemas.recipe import Form
 
 # Estimates are in float multiply-adds, and lie between what CPUs with and without VNNI measure.
@@ -68,12 +68,12 @@ def estimate_times(layer: Layer, work: Workload) -> Times:
 
 def measure_times(
     planner: Planner,
-    work: Mapping[Layer, Workload],
     threads: int,
     scratch: Path,
     advance: Callable[[float], None],
 ) -> dict[Layer, Times]:
     """In microseconds. Layers of one shape are timed once, each form alone in a session."""
+    work = planner.work
     timed: dict[Hashable, Times] = {}
     found: dict[Layer, Times] = {}
     for done, (layer, load) in enumerate(work.items()):

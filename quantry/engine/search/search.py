@@ -10,12 +10,12 @@ from quantry.catalog.schemes import BLOCK_BITS, INTEGER_FORMS
 from quantry.engine.emit.emit import emit
 from quantry.engine.emit.files import save_model
 from quantry.engine.graph.layers import Layer
-from quantry.engine.plan.planner import Mix
 from quantry.engine.search.costs import measure_times
 from quantry.engine.search.survey import Survey
 from quantry.engine.search.tradeoffs import Options, Prediction, Tradeoffs, restricted
-from quantry.engine.verify.judge import Assessment, Judge
-from quantry.schemas.measurements import Latency
+from quantry.engine.search.trials import Trial, choose
+from quantry.engine.testbed import Testbed
+from quantry.engine.verify.judge import Judge
 from quantry.schemas.recipe import Form
 
 _MOST_EVALUATIONS = 5
@@ -29,37 +29,26 @@ _SLOWEST = 0.985
 _BLAMED = 5
 
 
-@dataclass(eq=False)
-class Trial:
-    prediction: Prediction
-    path: Path
-    bytes: int
-    assessment: Assessment
-    latency: Latency | None
-
-    @property
-    def passes(self) -> bool:
-        """With room for the verdict's samples to differ from these."""
-        return self.assessment.passed and self.assessment.safe_slack_db >= 0
-
-
 @dataclass(frozen=True)
 class Outcome:
-    mix: Mix
     trials: list[Trial]
     chosen: Trial
     blame: list[Layer]
     timed_out: bool
-    gains: bool
-    """The chosen model is smaller or faster than the float one, and not slower if that counts."""
 
 
 class Search:
-    def __init__(self, survey: Survey, judge: Judge) -> None:
-        self._survey, self._judge = survey, judge
-        self._planner, self._intake, self._context = survey.planner, survey.intake, survey.context
+    def __init__(self, survey: Survey, bed: Testbed, judge: Judge, gains_already: bool) -> None:
+        """`gains_already` says that some layers are packed, so the rest may all stay in float."""
+        self._survey, self._bed, self._judge = survey, bed, judge
+        self._gains_already = gains_already
+        self._planner, self._intake, self._context = (
+            survey.planner,
+            survey.intake,
+            survey.intake.context,
+        )
         self._recipe = survey.intake.recipe
-        self._by_latency = self._recipe.goal == "latency" and not self._intake.simulated
+        self._by_latency = self._recipe.goal == "latency" and not bed.simulated
         self._trials: list[Trial] = []
         self._timed_out = False
 
@@ -68,23 +57,26 @@ class Search:
         self._advance = self._context.stage("search", 0.7, 0.9)
         options = self._planner.options
         self._explore(tradeoffs, options)
-        if self._by_latency and not any(self._is_clearly_faster(one) for one in self._trials):
+        if self._by_latency and not any(
+            one.passes and one.speedups[0] >= _CLEAR_SPEEDUP for one in self._trials
+        ):
             self._explore(tradeoffs, restricted(options, _runs_at_float_speed))
-            if not any(map(self._is_acceptable, self._trials)):
+            if not any(one.passes and one.gains for one in self._trials):
                 self._explore(tradeoffs, restricted(options, _is_unpacked_at_load))
-        chosen = self._choose()
+        self._settle_speeds()
+        chosen = choose(self._trials, self._by_latency)
         mix = chosen.prediction.mix
         blame = sorted(mix, key=lambda layer: -tradeoffs.noise(layer, mix[layer]))[:_BLAMED]
         blame = [layer for layer in blame if mix[layer] != "float"]
-        return Outcome(mix, self._trials, chosen, blame, self._timed_out, self._gains(chosen))
+        return Outcome(self._trials, chosen, blame, self._timed_out)
 
     def _tradeoffs(self) -> Tradeoffs:
         survey, goal = self._survey, self._recipe.goal
         times = survey.estimated_times
-        if self._by_latency and not self._out_of_time():
+        if self._by_latency and self._planner.target.device == "cpu" and not self._out_of_time():
             advance = self._context.stage("time layers", 0.5, 0.55)
             threads, scratch = self._recipe.benchmark.threads, self._context.scratch
-            times = measure_times(self._planner, survey.work, threads, scratch, advance)
+            times = measure_times(self._planner, threads, scratch, advance)
         probed: Sequence[Form] = INTEGER_FORMS if goal == "latency" else ("w4", "static")
         advance = self._context.stage("weigh layers", 0.55, 0.7)
         sensitivities = survey.sensitivities(
@@ -96,7 +88,7 @@ class Search:
         """Narrow down the cheapest mix that passes. Each trial corrects the predictions near it."""
         every = tradeoffs.frontier(options)
         mixes = [one for one in every if one.time <= _TIME_GAIN or one.bytes <= _BYTES_GAIN]
-        mixes = mixes or every[:1]
+        mixes = every if self._gains_already else mixes or every[:1]
         failing, passing = -1, len(mixes)
         allowed_db = self._first_guess()
         for _ in range(_MOST_EVALUATIONS):
@@ -128,66 +120,39 @@ class Search:
         path = Path(mkdtemp(dir=self._context.scratch), "candidate.onnx")
         model = emit(self._planner.model, self._planner.plan(prediction.mix)).model
         size = save_model(model, path, intake.upload.external)
-        session = intake.open(path)
-        trial = Trial(prediction, path, size, self._judge.assess(session), None)
-        if latencies := intake.race([path], seconds=0.6, opened=session):
-            trial.latency = latencies[0]
+        session = self._bed.open(path)
+        trial = Trial(prediction, path, size, self._judge.assess(session))
+        if not self._bed.simulated:
+            trial.latency = next(iter(self._bed.race([path], 0.6, session)), None)
+        trial.gains = self._gains(trial)
         self._trials.append(trial)
         self._advance(1 - 0.7 ** len(self._trials))
         return trial
 
-    def _choose(self) -> Trial:
-        gaining = [one for one in self._trials if self._gains(one)] or self._trials
-        passing = [one for one in gaining if one.passes]
-        if not passing:
-            return max(gaining, key=lambda one: one.assessment.slack_db)
-        if not self._by_latency or not all(one.latency for one in passing):
-            return min(
-                passing,
-                key=lambda one: (
-                    one.prediction.cost if self._recipe.goal == "latency" else one.bytes
-                ),
-            )
-        if len(passing) > 1 and not self._out_of_time():
-            passing = sorted(passing, key=lambda one: -_speedups(one)[1])[:3]
-            rerun = self._intake.race([one.path for one in passing], seconds=2.0)
-            for trial, latency in zip(passing, rerun, strict=True):
+    def _settle_speeds(self) -> None:
+        """The fastest few that pass run again, side by side, as speed decides between them."""
+        passing = [one for one in self._trials if one.passes and one.gains]
+        if self._by_latency and len(passing) > 1 and not self._out_of_time():
+            fastest = sorted(passing, key=lambda one: -one.speedups[1])[:3]
+            rerun = self._bed.race([one.path for one in fastest], seconds=2.0)
+            for trial, latency in zip(fastest, rerun, strict=True):
                 trial.latency = latency
-        surest = max(_speedups(one)[0] for one in passing)
-        tied = [one for one in passing if _speedups(one)[2] >= surest]
-        # Of two that are equally fast, the one at float speed is only there for its size.
-        smallest = min(one.bytes for one in tied)
-        tied = [one for one in tied if one.bytes <= 1.25 * smallest]
-        return max(tied, key=lambda one: one.assessment.slack_db)
+                trial.gains = self._gains(trial)
 
     def _gains(self, trial: Trial) -> bool:
         smaller = trial.bytes < self._intake.upload.bytes
         if trial.latency is None:
             return smaller
-        low, speedup, _ = _speedups(trial)
+        low, speedup, _ = trial.speedups
         at_float_speed = all(map(_is_unpacked_at_load, trial.prediction.mix.values()))
         slower = self._by_latency and speedup < _SLOWEST and not at_float_speed
         quantized = any(form != "float" for form in trial.prediction.mix.values())
-        return quantized and not slower and (smaller or low > 1)
-
-    def _is_acceptable(self, trial: Trial) -> bool:
-        return trial.passes and self._gains(trial)
-
-    def _is_clearly_faster(self, trial: Trial) -> bool:
-        return trial.passes and _speedups(trial)[0] >= _CLEAR_SPEEDUP
+        return (quantized or self._gains_already) and not slower and (smaller or low > 1)
 
     def _out_of_time(self) -> bool:
         limit = self._recipe.time_limit
         self._timed_out |= limit is not None and time.monotonic() - self._intake.started > limit
         return self._timed_out
-
-
-def _speedups(trial: Trial) -> tuple[float, float, float]:
-    """The least, the likeliest and the most."""
-    if trial.latency is None:
-        return 1.0, 1.0, 1.0
-    low, high = trial.latency.interval or (trial.latency.speedup,) * 2
-    return low, trial.latency.speedup, high
 
 
 def _runs_at_float_speed(form: Form) -> bool:

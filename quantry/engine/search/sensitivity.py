@@ -5,13 +5,12 @@ costs a few runs of the model rather than a model of its own, and the error is t
 """
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
 from quantry.engine.arrays import Array
+from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
-from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.emit.twins import switchable
 from quantry.engine.graph.layers import Layer
 from quantry.engine.parallel import ordered_map
@@ -34,13 +33,13 @@ def measure_sensitivities(
     probe: Mix,
     judge: Judge,
     samples: Samples,
-    scratch: Path,
+    context: Context,
     advance: Callable[[float], None],
 ) -> dict[Layer, float]:
-    """The outputs' noise over their signal, for each unit of noise that a layer is predicted to add."""
+    """The outputs' noise over their signal, per unit of a layer's predicted noise."""
     plan = planner.plan(probe, lambda share: advance(share / 3))
     model, switch = switchable(planner.model, plan)
-    session = CpuSession.of(model, scratch)
+    session = context.open(model)
 
     def noise(run: tuple[int, int]) -> Array:
         layer, index = run

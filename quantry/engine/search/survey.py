@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from quantry.catalog.schemes import INTEGER_FORMS
-from quantry.engine.context import Context
 from quantry.engine.graph.layers import Layer
 from quantry.engine.intake import Intake
-from quantry.engine.plan.options import has_run_time, without_calibrated
+from quantry.engine.plan.options import has_run_time
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.search.costs import Times, estimate_times
 from quantry.engine.search.sensitivity import measure_sensitivities, samples_wanted
 from quantry.engine.search.tradeoffs import Options, Tradeoffs, restricted
-from quantry.engine.search.workload import Workload, workloads
 from quantry.schemas.recipe import Form
 
 # A named scheme has no budget to spend, so it buys accuracy wherever 1% of time gains this much.
@@ -25,16 +23,10 @@ DB_FOR_A_PERCENT = 0.3
 class Survey:
     planner: Planner
     intake: Intake
-    context: Context
-
-    @cached_property
-    def work(self) -> dict[Layer, Workload]:
-        layers, feed = list(self.planner.options), self.intake.benchmark_feed
-        return workloads(self.planner.model, layers, feed, self.context.scratch)
 
     @cached_property
     def estimated_times(self) -> dict[Layer, Times]:
-        return {layer: estimate_times(layer, load) for layer, load in self.work.items()}
+        return {layer: estimate_times(layer, load) for layer, load in self.planner.work.items()}
 
     def sensitivities(
         self,
@@ -54,18 +46,18 @@ class Survey:
             for layer, forms in lossy.items()
             if forms[0] != "float"
         }
-        products = sum(load.products for load in self.work.values())
+        products = sum(load.products for load in self.planner.work.values())
         samples = calibration.first(samples_wanted(len(probe), products))
         if hurried or (judge := self.intake.judge(samples)) is None:
             return {one: 1e-4 / max(planner.noise(one, form), 1e-30) for one, form in probe.items()}
-        return measure_sensitivities(planner, probe, judge, samples, self.context.scratch, advance)
+        return measure_sensitivities(planner, probe, judge, samples, self.intake.context, advance)
 
     def balanced_mix(self) -> Mix:
         """Integers wherever the scheme has them, in their best forms that are worth the time."""
         options = {layer: self._without_a_budget(layer) for layer in self.planner.options}
         if all(len(forms) == 1 for forms in options.values()) or not self.planner.moments:
             return {layer: forms[0] for layer, forms in options.items()}
-        advance = self.context.stage("weigh layers", 0.5, 0.75)
+        advance = self.intake.context.stage("weigh layers", 0.5, 0.75)
         sensitivities = self.sensitivities(options, INTEGER_FORMS.__contains__, advance)
         tradeoffs = Tradeoffs(self.planner, sensitivities, self.estimated_times, "latency")
         return min(
@@ -77,13 +69,10 @@ class Survey:
         forms, choice = list(self.planner.options[layer]), self.planner.choices[layer.name]
         forms = [form for form in forms if form in INTEGER_FORMS] or forms[:1]
         if "static" in forms and has_run_time(forms):
-            return ["static"] if STATIC_HEAD else without_calibrated(forms)
+            return ["static"]
         # A Conv's kernel rounds its output too, which is for nothing if float reads it.
         if forms == ["static"] and choice.scheme == "int8" and not choice.form and layer.window:
             ends_a_region = self.planner.result_of(layer) not in self.planner.widest.read
             if ends_a_region and "w8-folded" in self.planner.target.forms:
                 return ["static", "w8-folded"]
         return forms
-
-
-STATIC_HEAD = True

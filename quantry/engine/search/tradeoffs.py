@@ -12,7 +12,7 @@ from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.search.costs import Times
 from quantry.engine.search.frontier import Menu, frontier, point
-from quantry.engine.search.workload import stored_bytes
+from quantry.engine.search.sizes import stored_bytes
 from quantry.schemas.recipe import Form, Goal
 
 # How much the other measure counts, so that of two equal mixes the better in it wins.

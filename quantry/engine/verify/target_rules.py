@@ -92,16 +92,12 @@ def _parameters(node: ir.Node, target: Target) -> Iterator[str]:
     if node.op_type == "QuantizeLinear" and constant(node.inputs[0]) is None:
         if not found.per_tensor:
             yield "an activation with more than one scale"
-        # ONNX Runtime's CPU provider turns int8 activations into uint8 itself.
-        if (found.dtype, target.activation_type) == (
-            ir.DataType.INT8,
-            "uint8",
-        ) and not target.contrib:
-            yield "int8 activations, where the target takes uint8"
+        if target.unsigned_only and found.dtype in (ir.DataType.INT8, ir.DataType.INT16):
+            yield "signed activations, where the target takes unsigned ones"
 
 
 def _symmetric_only(target: Target) -> bool:
-    return target.activation_type == "int8" and "asymmetric" not in target.symmetries
+    return "asymmetric" not in target.symmetries
 
 
 def _offsets(found: Parameters) -> Array:

@@ -165,7 +165,7 @@ BROKEN = [
     ("qnn", unary("Sigmoid", np.uint16(0), 1 / 65535), "1/65536"),
     ("qnn", unary("Tanh", np.uint16(0), 1 / 32768), "zero point 32768"),
     ("nnapi", free_batch(), "not fixed"),
-    ("nnapi", layer(zero=SIGNED), "takes uint8"),
+    ("nnapi", layer(zero=SIGNED), "takes unsigned"),
     ("nnapi", layer(bias_scale=2), "input's times"),
     ("nnapi", unary("Softmax", scale=1 / 255), "1/256"),
     ("nnapi", plain("MatMul", np.ones((128, 2), np.float16), dtype=np.float16), "Float16"),

@@ -1,19 +1,14 @@
-"""How much each layer computes and stores."""
+"""How much each layer computes in one run of the model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import onnx_ir as ir
 
-from quantry.catalog.schemes import BLOCK_BITS
 from quantry.engine.arrays import Feed
+from quantry.engine.context import Context
 from quantry.engine.graph.layers import Layer
 from quantry.engine.profile.taps import Taps
-from quantry.schemas.recipe import Form
-
-# Nodes, names and small constants that a form adds to the file.
-_WRAPPING_BYTES = 400
 
 
 @dataclass(frozen=True)
@@ -29,10 +24,10 @@ class Workload:
 
 
 def workloads(
-    model: ir.Model, layers: Sequence[Layer], feed: Feed | None, scratch: Path
+    model: ir.Model, layers: Sequence[Layer], feed: Feed | None, context: Context
 ) -> dict[Layer, Workload]:
     names = {name for one in layers for name in (one.input, one.weights[0].output) if name}
-    seen = Taps(model, names, scratch).run(feed) if feed is not None else {}
+    seen = Taps(model, names, context).run(feed) if feed is not None else {}
     found = {}
     for layer in layers:
         rows, columns = layer.weights[0].shape
@@ -48,17 +43,3 @@ def workloads(
             products=0 if is_table else positions * layer.size,
         )
     return found
-
-
-def stored_bytes(layer: Layer, form: Form, block: int) -> float:
-    if form in ("float", "fp16", "fp16-folded"):
-        copies = 2 if layer.table and form != "fp16-folded" else 1
-        return layer.size * copies * (4 if form == "float" else 2)
-    total = float(_WRAPPING_BYTES)
-    for weight in layer.weights:
-        rows, columns = weight.shape
-        if form in BLOCK_BITS:
-            total += columns * -(-rows // block) * ((block + 1) * BLOCK_BITS[form] / 8 + 2)
-        else:
-            total += columns * (rows + 4 + 32 * form.endswith("outliers"))
-    return total

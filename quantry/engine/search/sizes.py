@@ -1,0 +1,22 @@
+"""The bytes that a layer takes in the file, in each form."""
+
+from quantry.catalog.schemes import BLOCK_BITS
+from quantry.engine.graph.layers import Layer
+from quantry.schemas.recipe import Form
+
+# Nodes, names and small constants that a form adds.
+_WRAPPING_BYTES = 400
+
+
+def stored_bytes(layer: Layer, form: Form, block: int) -> float:
+    if form in ("float", "fp16", "fp16-folded"):
+        copies = 2 if layer.table and form != "fp16-folded" else 1
+        return layer.size * copies * (4 if form == "float" else 2)
+    total = float(_WRAPPING_BYTES)
+    for weight in layer.weights:
+        rows, columns = weight.shape
+        if form in BLOCK_BITS:
+            total += columns * -(-rows // block) * ((block + 1) * BLOCK_BITS[form] / 8 + 2)
+        else:
+            total += columns * (rows + 4 + 32 * form.endswith("outliers"))
+    return total

@@ -1,0 +1,75 @@
+"""Running and timing finished models on one device, in the name of a target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import onnxruntime as ort
+
+from quantry.catalog.targets import Target
+from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import Device, Runner
+from quantry.engine.devices.registry import get_device
+from quantry.engine.intake import Intake
+from quantry.engine.verify.hardware import saturates
+from quantry.engine.verify.latency import race
+from quantry.errors import InputError
+from quantry.schemas.measurements import Latency
+
+
+def choose_devices(asked: Sequence[str], target: Target) -> list[str]:
+    """Those asked for, each shown to work; else the target's own if it is here; else the CPU."""
+    if asked:
+        return [get_device(name).name for name in dict.fromkeys(asked)]
+    try:
+        return [get_device(target.device or "cpu").name]
+    except InputError:
+        return ["cpu"]
+
+
+def testbeds(intake: Intake, devices: Sequence[str], packed: bool) -> list["Testbed"]:
+    """The first is the one that a report is about. Packed layers have a device of their own."""
+    own = "bitserial" if packed else intake.target.device
+    names = dict.fromkeys(["bitserial", *devices] if packed else devices)
+    ordered = sorted(names, key=lambda name: name != own)
+    return [Testbed(intake, get_device(name), name == own) for name in ordered]
+
+
+@dataclass(frozen=True)
+class Testbed:
+    intake: Intake
+    device: Device
+    is_targets_own: bool
+
+    @property
+    def simulated(self) -> bool:
+        return not self.is_targets_own or self._needs_exact_kernels
+
+    def open(self, path: Path, threads: int = 1) -> Runner:
+        """A stock session, unless this CPU would saturate where the target does not."""
+        if not self._needs_exact_kernels:
+            return self.device.open(path, threads)
+        options = ort.SessionOptions()
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        return CpuSession(path, threads, options)
+
+    def race(
+        self, paths: Sequence[Path], seconds: float, opened: Runner | None = None
+    ) -> list[Latency]:
+        """Against the float model on this device. `opened` is the only path's session."""
+        feed, threads = self.intake.benchmark_feed, self.intake.recipe.benchmark.threads
+        if feed is None:
+            return []
+        sessions = [opened] if opened and threads == 1 else [self.open(p, threads) for p in paths]
+        return race([self._reference, *sessions], feed, seconds, threads)[1:]
+
+    @cached_property
+    def _reference(self) -> Runner:
+        if self.device.name in ("cpu", "bitserial"):
+            return self.intake.reference
+        return self.device.open(self.intake.upload.path, self.intake.recipe.benchmark.threads)
+
+    @cached_property
+    def _needs_exact_kernels(self) -> bool:
+        return self.device.name == "cpu" and not self.intake.target.pair_safe and saturates()
