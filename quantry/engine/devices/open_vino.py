@@ -77,7 +77,8 @@ class OpenVinoSession:
 
 
 def _plain(array: Any) -> Any:
-    return array.astype(np.str_) if array.dtype == object else array
+    """OpenVINO takes no objects, and only one of the two C types that NumPy calls int64."""
+    return array.astype(np.str_) if array.dtype == object else array.view(array.dtype.str)
 
 
 def _import_without_telemetry() -> Any:

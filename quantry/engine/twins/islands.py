@@ -61,7 +61,9 @@ class Islands:
         if quantizer is None:
             return [str(value.name)]
         rounded = str(self._dequantizers[quantizer].outputs[0].name)
-        return [rounded, str(value.name)] if is_op(quantizer, "DynamicQuantizeLinear") else [rounded]
+        return (
+            [rounded, str(value.name)] if is_op(quantizer, "DynamicQuantizeLinear") else [rounded]
+        )
 
     def _dequantizer(self, quantizer: ir.Node) -> ir.Node:
         dynamic = is_op(quantizer, "DynamicQuantizeLinear")
@@ -107,7 +109,10 @@ class Islands:
                 self._copy(node, self._copies)
             else:
                 self._copies[value] = ir.Value(
-                    name=value.name, type=value.type, shape=value.shape, const_value=value.const_value
+                    name=value.name,
+                    type=value.type,
+                    shape=value.shape,
+                    const_value=value.const_value,
                 )
                 self._graph.initializers.add(self._copies[value])
         return self._copies[value]

@@ -66,7 +66,11 @@ class LayerFinder:
         quantizes = node.op_type == "QuantizeLinear"
         if quantizes or inputs & self._narrow or _is_narrow(tensor):
             self._narrow.update(node.outputs)
-        if quantizes or inputs & self._integer or (_is_narrow(tensor) and tensor.dtype.is_integer()):
+        if (
+            quantizes
+            or inputs & self._integer
+            or (_is_narrow(tensor) and tensor.dtype.is_integer())
+        ):
             self._integer.update(node.outputs)
 
     def _is_layer(self, node: ir.Node) -> bool:
