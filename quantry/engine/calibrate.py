@@ -161,10 +161,11 @@ class Calibrator:
                     scaled[name] = old, gain.reshape(-1, *[1] * spatial)
         return scaled
 
-    def _moments_in(self, profile: Profile, options: Options) -> Mapping[Layer, Moments]:
+    def _moments_in(self, profile: Profile, options: Options) -> dict[Layer, Moments]:
         found = {}
         for layer in options:
-            channels = profile[layer.input].channels if layer.input in profile else None
+            tensor = profile.get(str(layer.input))
+            channels = tensor.channels if tensor else None
             if channels and len(channels.lows) == layer.channels:
                 found[layer] = Moments.of_profile(channels, layer.taps)
         if found:

@@ -65,4 +65,4 @@ class Builder(Editor):
 
 
 def _key(array: Array) -> tuple[str, int]:
-    return array.dtype.name, zlib.crc32(array.reshape(-1).view(np.uint8))
+    return array.dtype.name, zlib.crc32(array.reshape(-1).view(np.uint8).data)

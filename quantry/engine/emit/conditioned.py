@@ -22,7 +22,7 @@ def conditioned_input(builder: Builder, layer: Layer, conditioning: Conditioning
         factors = np.float32(1) if gains is None else gains
         if is_affine_norm(before, layer.channels):
             offset = constant(operand(before, 2))
-            builder.set_input(before, 1, constant(before.inputs[1]) * factors)
+            builder.set_input(before, 1, np.asarray(constant(before.inputs[1])) * factors)
             if offset is not None or shift is not None:
                 moved = (0 if offset is None else offset) - (0 if shift is None else shift)
                 builder.set_input(before, 2, np.asarray(moved * factors, np.float32))

@@ -70,7 +70,8 @@ def alone(model: ir.Model, plan: Plan, layer: Layer, shapes: dict[str, ir.Shape]
     named = {str(node.name): node for node in model.graph.all_nodes()}
     nodes = list(_nodes(named, layer.weights, plan))
     copied: dict[ir.Value, ir.Value] = {}
-    inputs, constants = [], []
+    inputs: list[ir.Value] = []
+    constants: list[ir.Value] = []
     for value in dict.fromkeys(v for node in nodes for v in node.inputs if v):
         if value.producer() not in nodes:
             shape = shapes.get(str(value.name), value.shape)

@@ -21,7 +21,7 @@ def resolved_recipe(
     samples = SampleLimits(
         calibration=len(splits.calibration) or None, verdict=len(splits.verdict) or None
     )
-    changes = {"symmetry": default.symmetry, "block_size": default.block_size, "samples": samples}
+    changes: dict[str, object] = {"symmetry": default.symmetry, "block_size": default.block_size, "samples": samples}
     if splits.verdict:
         changes["budget"] = intake.budget
     if recipe.scheme == "auto":

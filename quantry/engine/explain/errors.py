@@ -114,7 +114,7 @@ def _note_input(evidence: Evidence, array: Array, ends: tuple[float, float], sla
         array = bounded(array)
     evidence.low = min(evidence.low, float(array.min()))
     evidence.high = max(evidence.high, float(array.max()))
-    evidence.clipped += np.count_nonzero((array < ends[0] - slack) | (array > ends[1] + slack))
+    evidence.clipped += int(np.count_nonzero((array < ends[0] - slack) | (array > ends[1] + slack)))
     evidence.count += array.size
     picks = np.random.default_rng(0).integers(array.size, size=min(array.size, _KEPT_VALUES))
     evidence.inputs.append(array.reshape(-1)[picks])

@@ -60,12 +60,13 @@ def channel_axes(model: ir.Model) -> dict[str, int]:
     return axes | {name: one.axis for one in scale_groups(model, layers) for name in one.tensors}
 
 
-def _passes_scale(node: ir.Node | None) -> bool:
+def _passes_scale(node: ir.Node) -> bool:
     if is_op(node, "Flatten"):
-        assert node is not None
         shape = source(node).shape
         return attribute(node, "axis", 1) == 1 and shape is not None and set(shape[2:]) == {1}
-    operator = operator_of(node) if node else None
+    if is_op(node, "Add") and any(value and value.is_initializer() for value in node.inputs):
+        return False
+    operator = operator_of(node)
     return bool(operator and operator.keeps_channel_scale)
 
 
@@ -74,16 +75,12 @@ def _ends(node: ir.Node) -> Iterator[ir.Value]:
     yield node.outputs[0]
 
 
-def _is_bias_add(node: ir.Node) -> bool:
-    return is_op(node, "Add") and any(value and value.is_initializer() for value in node.inputs)
-
-
 def _tied_to(start: ir.Value) -> list[ir.Value]:
     found, pending = {start: None}, [start]
     while pending:
         value = pending.pop()
         for node in (value.producer(), *value.consumers()):
-            if node and _passes_scale(node) and not _is_bias_add(node) and value in _ends(node):
+            if node and _passes_scale(node) and value in _ends(node):
                 pending += [other for other in _ends(node) if other not in found]
                 found |= dict.fromkeys(_ends(node))
     return list(found)
@@ -106,10 +103,10 @@ def _free_group(
     for value in tied:
         if value.is_graph_output():
             return None
-        for node, index in value.uses():
-            layer = reading.get(str(node.name))
+        for reader, index in value.uses():
+            layer = reading.get(str(reader.name))
             read = layer and index == 0 and on_axis(layer, value) and layer.channels == channels
-            passed = _passes_scale(node) and not _is_bias_add(node) and value in _ends(node)
+            passed = _passes_scale(reader) and value in _ends(reader)
             if not (read or passed):
                 return None
         node = value.producer()
@@ -119,7 +116,7 @@ def _free_group(
             group.writers.append(written[1])
         elif axis == -1 and node and is_affine_norm(node, channels):
             group.norms.append(str(node.name))
-        elif not (node and _passes_scale(node) and not _is_bias_add(node)):
+        elif not (node and _passes_scale(node)):
             return None
     return group
 

@@ -70,7 +70,7 @@ def resolve_choices(
 
 
 def _operators(model: ir.Model) -> dict[str, str]:
-    bodies = [model.graph, *model.functions.values()]
+    bodies = [model.graph, *(function.graph for function in model.functions.values())]
     nodes = [node for body in bodies for node in body.all_nodes()]
     return {node.name or f"\0{index}": node.op_type for index, node in enumerate(nodes)}
 

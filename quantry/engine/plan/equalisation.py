@@ -51,7 +51,7 @@ def _gains(group: ScaleGroup, profile: Profile) -> Array | None:
             some = by_tap[..., :: max(1, by_tap.shape[2] // _SAMPLED_COLUMNS)]
             cost = FEEDBACK_SHARE * variance * layer.taps * by_tap.shape[2] / USABLE_CODES**2
             weights.append(Rounded(np.abs(some).max(0).T, cost / signal))
-    onward = np.mean(list(costs.values()), axis=0)
+    onward: Array = np.mean(list(costs.values()), axis=0)
     activations = [_activations(one, costs.get(name, onward)) for name, one in channels.items()]
 
     gains = balance(activations, weights)

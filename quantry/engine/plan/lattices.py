@@ -27,7 +27,7 @@ def channel_lattice(
 ) -> Lattice:
     """Symmetric int8. `smallest` is a floor under each column's scale."""
     limit = PAIR_LIMIT // 2 if headroom == "half" else 127
-    steps = _peaks(matrix) / limit
+    steps: Array = _peaks(matrix) / limit
     if headroom == "pairs" and len(matrix) > 1:
         steps = np.maximum(steps, _peaks(matrix[:-1:2] + matrix[1::2]) / PAIR_LIMIT)
     steps = np.maximum(steps, SMALLEST_SCALE if smallest is None else smallest)
@@ -59,6 +59,11 @@ def block_lattice(
     return Lattice(steps, lows, lows + top, block)
 
 
+@njit(cache=True)
+def _row(columns: int) -> Array:
+    return np.zeros(columns, np.float32)
+
+
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _search_blocks(
     matrix: Array,
@@ -71,7 +76,9 @@ def _search_blocks(
     lows: Array,
 ) -> None:
     columns, zero, middle = matrix.shape[1], np.float32(0), (top + np.float32(1)) / np.float32(2)
-    least, most, best, along, length, inverse, low = np.empty((7, columns), np.float32)
+    # Apart, and not rows of one array, so that the compiler knows that they do not overlap.
+    least, most, best = _row(columns), _row(columns), _row(columns)
+    along, length, inverse, low = _row(columns), _row(columns), _row(columns), _row(columns)
     for at in range(len(steps)):
         rows = range(at * block, min((at + 1) * block, len(matrix)))
         least[:], most[:], best[:] = zero, zero, zero
@@ -99,6 +106,6 @@ def _search_blocks(
                         length[n] += weight * code * code
                 # The best step for these codes is a projection, which explains this much.
                 for n in range(columns):
-                    step = along[n] / length[n]
-                    if (explained := step * along[n]) > best[n]:
-                        best[n], steps[at, n], lows[at, n] = explained, step, low[n]
+                    fitted = along[n] / length[n]
+                    if fitted * along[n] > best[n]:
+                        best[n], steps[at, n], lows[at, n] = fitted * along[n], fitted, low[n]

@@ -75,7 +75,7 @@ class NoiseModel:
         covariance = None if layer.window else moments.covariance()
         if covariance is None:
             by_group = in_blocks(moments.variance[None], layer.taps, layer.groups)[:, 0]
-            return by_group.mean(0) * (FEEDBACK_SHARE if moments.stored else 1) + 1e-30
+            return np.asarray(by_group.mean(0) * (FEEDBACK_SHARE if moments.stored else 1) + 1e-30)
         trust = damping(moments, covariance.shape[1])
         return np.concatenate(
             [factorise(block, trust, moments.algebra).pivots for block in covariance]
@@ -91,7 +91,7 @@ class NoiseModel:
     @cached_property
     def _energy(self) -> Array:
         matrices = (weight.matrix() for weight in self._layer.weights)
-        return np.sum([np.einsum("kn,kn->k", matrix, matrix) for matrix in matrices], axis=0)
+        return np.asarray(sum(np.einsum("kn,kn->k", matrix, matrix) for matrix in matrices))
 
     def _design(self, form: Form) -> Design:
         plain = Conditioning()

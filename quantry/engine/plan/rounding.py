@@ -5,6 +5,7 @@ last row to the first, each row of that product depends on one new row of Ŵ, wh
 bring it nearest to zero. So one Cholesky factor is enough, with no inverse.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -93,7 +94,9 @@ def round_with_feedback(
     """Fill these `rows` of `codes`, which start as zeros. `feedback` is for those rows alone."""
     algebra, factor, rows = feedback.algebra, feedback.factor, rows[feedback.order]
     xp = algebra.xp
-    round_panel = _round_panel if algebra.in_main_memory else partial(_round_panel_by_rows, xp)
+    round_panel: Callable[..., None] = _round_panel
+    if not algebra.in_main_memory:
+        round_panel = partial(_round_panel_by_rows, xp)
     weights, rounded = xp.asarray(matrix), xp.asarray(codes)
     bounds = [xp.asarray(array) for array in (lattice.steps, lattice.lows, lattice.highs)]
     errors = xp.empty((len(rows), matrix.shape[1]), np.float32)

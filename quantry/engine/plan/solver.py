@@ -60,8 +60,8 @@ class LayerSolver:
             return Solution(form)
         if layer.input is None:
             matrices = [np.array(weight.matrix(), order="C") for weight in layer.weights]
-            codes = [self._codes(form, matrix, None, smallest)[0] for matrix in matrices]
-            return Solution(form, tuple(codes), tuple(weight.bias for weight in layer.weights))
+            apart = tuple(self._codes(form, matrix, None, smallest)[0] for matrix in matrices)
+            return Solution(form, apart, tuple(weight.bias for weight in layer.weights))
 
         conditioning = self.noise.design(form).conditioning
         gains, shift, outliers = conditioning.gains, conditioning.shift, conditioning.outliers
@@ -73,8 +73,9 @@ class LayerSolver:
         corrects |= all(weight.bias is not None for weight in layer.weights)
         inputs = None
         if moments:
-            scaled = layer.table and divisors is not None
-            white = self.noise.table_cost * (divisors**2 if scaled else 1)
+            white: Array | float = self.noise.table_cost
+            if layer.table and divisors is not None:
+                white = white * divisors**2
             inputs = Inputs(layer, moments, gains, shift, corrects, white)
         codes, steps = self._codes(form, stored, inputs, smallest)
 

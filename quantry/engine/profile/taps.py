@@ -66,7 +66,8 @@ class Taps:
 
 def _lift(editor: Editor, value: ir.Value, owners: dict[int, ir.Node]) -> ir.Value:
     """Thread a sequence from the main graph down to the value and back, gathering it."""
-    path, graph = [], value.graph
+    path: list[ir.Graph] = []
+    graph = value.graph
     while graph is not editor.model.graph:
         assert isinstance(graph, ir.Graph)
         path.insert(0, graph)

@@ -82,4 +82,4 @@ def _prices(menus: Sequence[Menu]) -> Array:
         return np.ones(1)
     logs = np.log(np.unique(turns))
     between = np.quantile(logs, np.linspace(0, 1, _PRICES))
-    return np.exp(np.concatenate([[logs[0] - 5], between + 1e-6, [logs[-1] + 5]]))
+    return np.asarray(np.exp(np.r_[logs[0] - 5, between + 1e-6, logs[-1] + 5]))

@@ -25,7 +25,7 @@ def form_rules(node: ir.Node, target: Target) -> Iterator[str]:
     if size := _block_size(node):
         if size not in target.block_sizes:
             yield f"blocks of another size than {' or '.join(map(str, sorted(target.block_sizes)))}"
-        allowed = target.block_operators
+        allowed = {"Gemm", "MatMul"} if target.blocks_for_products_only else None
         if allowed is not None and not _readers(node) <= allowed:
             yield f"weights in blocks for another operator than {' or '.join(sorted(allowed))}"
 
