@@ -1,17 +1,91 @@
 """The device that runs packed layers on the bit-serial kernels, and the rest on ONNX Runtime."""
 
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import onnx_ir as ir
+
+from quantry.engine.arrays import Feed
+from quantry.engine.bitserial.matching import Match, find_packed, neighbours
+from quantry.engine.bitserial.methods import fastest_method
+from quantry.engine.bitserial.stack import Crew, Stack, compile_kernels
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.devices.interface import Runner
+from quantry.engine.devices.interface import Runner, RuntimeRefusal
+from quantry.engine.devices.onnx_runtime import CpuDevice
+from quantry.engine.graph.editor import Editor
+from quantry.engine.graph.inspect import attribute, source
+from quantry.engine.graph.shapes import infer_shapes
+from quantry.engine.partitions.chain import Chain
 from quantry.schemas import measurements
+
+_DOMAIN = "quantry"
+"""Of the nodes that stand for stacks while a model is being split. No file holds one."""
 
 
 class BitserialDevice:
     name = "bitserial"
 
     def open(self, path: Path, threads: int = 1) -> Runner:
-        return CpuSession(path, threads)
+        model = _read(path)
+        runs = neighbours(find_packed(model.graph))
+        if not runs:
+            return CpuSession(path, threads)
+        crew = Crew(threads)
+        stacks = [Stack([match.layer for match in run], crew) for run in runs]
+        for layer in (match.layer for run in runs for match in run):
+            compile_kernels(fastest_method(layer.levels.bits, layer.depth))
+        _collapse(model, runs)
+        assignments = [
+            (_Kernels(stacks), lambda node: node.domain == _DOMAIN),
+            (CpuDevice(), lambda _: True),
+        ]
+        with tempfile.TemporaryDirectory() as scratch:
+            return Chain(model, assignments, Path(scratch), threads)
 
     def describe(self) -> measurements.Device:
-        return measurements.Device(name=self.name)
+        return CpuDevice().describe().model_copy(update={"name": self.name})
+
+
+class _Kernels(BitserialDevice):
+    """Takes the parts that consist of stacks."""
+
+    def __init__(self, stacks: Sequence[Stack]) -> None:
+        self._stacks = stacks
+
+    def open(self, path: Path, threads: int = 1) -> Runner:
+        return _Part(_read(path).graph, self._stacks)
+
+
+class _Part:
+    def __init__(self, graph: ir.Graph, stacks: Sequence[Stack]) -> None:
+        self.output_names = [str(value.name) for value in graph.outputs]
+        self._steps = [
+            (stacks[attribute(node, "stack")], str(source(node).name), str(node.outputs[0].name))
+            for node in graph
+        ]
+
+    def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]:
+        values = dict(feed)
+        for stack, read, written in self._steps:
+            values[written] = stack.run(values[read])
+        return [values[name] for name in names or self.output_names]
+
+
+def _read(path: Path) -> ir.Model:
+    try:
+        return ir.load(path, format="protobuf")
+    except Exception as error:  # the system's, protobuf's or the deserializer's
+        raise RuntimeRefusal(error) from error
+
+
+def _collapse(model: ir.Model, runs: Sequence[Sequence[Match]]) -> None:
+    """Each run becomes one node, which the partitioner cannot cut through."""
+    infer_shapes(model)
+    editor = Editor(model)
+    for number, run in enumerate(runs):
+        last = run[-1].output.producer()
+        assert last is not None
+        editor.rewrite(last, f"{_DOMAIN}.Stack", [run[0].input], stack=number)
+        run[-1].output.dtype = ir.DataType.FLOAT

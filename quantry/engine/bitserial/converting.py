@@ -1,0 +1,102 @@
+"""Vector code on either side of the counts: floats to packed levels, and counts to floats."""
+
+from functools import reduce
+
+from llvmlite import ir
+
+from quantry.engine.bitserial.methods import BLOCK, WORD
+from quantry.engine.bitserial.vectors import F32, I32, Code, Value, vector_code
+
+
+def _planes(code: Code, bits: int, values: Value, thresholds: Value) -> list[Value]:
+    """Each bit of the values' levels. The thresholds rise, so an odd level exceeds one or three."""
+    above = [
+        code.op.fcmp_ordered(">", values, code.splat(code.item(thresholds, n), values.type.count))
+        for n in range(2**bits - 1)
+    ]
+    return above if bits == 1 else [reduce(code.op.xor, above), above[1]]
+
+
+def _store_word(
+    code: Code, bits: int, values: Value, thresholds: Value, packed: Value, plane: Value
+) -> None:
+    for bit, mask in enumerate(_planes(code, bits, values, thresholds)):
+        code.store(code.op.bitcast(mask, I32), packed, code.times(plane, bit))
+
+
+@vector_code(constants=1)
+def pack_word(
+    code: Code,
+    bits: int,
+    values: Value,
+    start: Value,
+    thresholds: Value,
+    packed: Value,
+    place: Value,
+    plane: Value,
+) -> None:
+    """Packs a word's worth of neighbouring channels."""
+    word = code.load(WORD, values, start)
+    _store_word(code, bits, word, thresholds, code.at(packed, place), plane)
+
+
+@vector_code(constants=2)
+def pack_pixels(
+    code: Code,
+    bits: int,
+    lanes: int,
+    values: Value,
+    start: Value,
+    area: Value,
+    channels: Value,
+    thresholds: Value,
+    words: Value,
+) -> None:
+    """One word for each of some neighbouring pixels, whose channels are `area` apart."""
+    op = code.op
+    totals = [code.total(I32, lanes) for _ in range(bits)]
+    with code.loop(0, channels) as channel:
+        row = code.load(lanes, values, start, code.times(channel, area))
+        bit = code.splat(op.shl(I32(1), op.trunc(channel, I32)), lanes)
+        for total, mask in zip(totals, _planes(code, bits, row, thresholds), strict=True):
+            before = op.load(total)
+            op.store(op.select(mask, op.or_(before, bit), before), total)
+    for plane, total in enumerate(totals):
+        code.store(op.load(total), words, plane * lanes)
+
+
+def _unified(code: Code, counts: Value, bases: Value, terms: Value) -> Value:
+    """Results from counts. The sum is an integer, and is rounded twice, just as in the file."""
+    op, lanes = code.op, counts.type.count
+    step, scale, bias = (code.load(lanes, terms, row * BLOCK) for row in range(3))
+    sums = op.fsub(bases, op.fmul(op.sitofp(counts, ir.VectorType(F32, lanes)), step))
+    return op.fadd(op.fmul(sums, scale), bias)
+
+
+@vector_code()
+def unify_row(
+    code: Code, counts: Value, row: Value, bases: Value, base: Value, terms: Value, block: Value
+) -> None:
+    """Replaces one pixel's counts by its float results."""
+    for lane in range(0, BLOCK, 16):
+        place = code.index(code.times(row, BLOCK), lane)
+        own = code.at(terms, code.times(block, 3 * BLOCK), lane)
+        found = _unified(code, code.load(16, counts, place), code.load(16, bases, base, lane), own)
+        code.store(found, counts, place)
+
+
+@vector_code(constants=1)
+def transpose_square(
+    code: Code, lanes: int, rows: Value, start: Value, output: Value, place: Value, area: Value
+) -> None:
+    """From some pixels' rows to as many filters' planes, which are `area` apart."""
+    square = [code.load(lanes, rows, start, n * BLOCK) for n in range(lanes)]
+    for span in (2**power for power in range(lanes.bit_length() - 1)):
+        upper = [lanes + lane - span if lane & span else lane for lane in range(lanes)]
+        lower = [lanes + lane if lane & span else lane + span for lane in range(lanes)]
+        square = [
+            code.shuffle(square[n & ~span], square[n | span], lower if n & span else upper)
+            for n in range(lanes)
+        ]
+    for n, vector in enumerate(square):
+        code.store(vector, output, place, code.times(area, n))

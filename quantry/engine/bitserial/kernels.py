@@ -1,0 +1,168 @@
+"""The compiled loops around the vector code. Numba caches them for each CPU."""
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numba import njit
+
+from quantry.engine.arrays import Array
+from quantry.engine.bitserial.converting import pack_pixels, pack_word, transpose_square, unify_row
+from quantry.engine.bitserial.counting import choose_tables, count_tile, fetch_and_add
+from quantry.engine.bitserial.methods import BLOCK, WORD, Method, float_lanes
+
+BAND = 112
+"""The windows in one task. Every tile divides it."""
+TO_PLANES, TO_ROWS, TO_PACKED = range(3)
+"""Where results go: floats with channels first or last, or the next layer's levels."""
+_NEXT, _DONE = range(2)
+_SOURCES = ("vectors", "methods", "counting", "converting")
+
+Kernel = Callable[..., None]
+
+
+def _compiled(function: Kernel, *variant: int) -> Kernel:
+    """Numba tells cached functions apart by name, and sees no change in the files they inline."""
+    sources = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES)
+    function.__qualname__ = "_".join(map(str, (function.__name__, *variant, zlib.crc32(sources))))
+    return njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+@cache
+def plane_packer(bits: int) -> Kernel:
+    lanes = 2 * float_lanes()
+
+    def pack_planes(images: Array, thresholds: Array, places: Array, packed: Array) -> None:
+        """From [images, channels, pixels], with at least a word's worth of pixels."""
+        count, channels, area = images.shape
+        words = np.empty((bits, lanes), np.uint32)
+        for image in range(count):
+            for channel in range(0, channels, WORD):
+                start, depth = (image * channels + channel) * area, min(WORD, channels - channel)
+                for next_pixel in range(0, area, lanes):
+                    pixel = min(next_pixel, area - lanes)
+                    pack_pixels(bits, lanes, images, start + pixel, area, depth, thresholds, words)
+                    for lane in range(lanes):
+                        place = np.uint64(places[np.uint64(pixel + lane)] + channel // WORD)
+                        for bit in range(bits):
+                            packed[bit, image, place] = words[bit, lane]
+
+    return _compiled(pack_planes, bits)
+
+
+@cache
+def row_packer(bits: int) -> Kernel:
+    def pack_rows(images: Array, thresholds: Array, places: Array, packed: Array) -> None:
+        """From [images, pixels, channels]."""
+        count, area, channels = images.shape
+        whole, plane = channels // WORD, count * packed.shape[2]
+        rest = np.empty(WORD, np.float32)
+        for lane in range(WORD):
+            rest[lane] = -np.inf
+        for image in range(count):
+            for pixel in range(area):
+                start = (image * area + pixel) * channels
+                place = image * packed.shape[2] + places[pixel]
+                for n in range(whole):
+                    pack_word(bits, images, start + n * WORD, thresholds, packed, place + n, plane)
+                if channels % WORD:
+                    for lane in range(channels % WORD):
+                        rest[lane] = images[image, pixel, whole * WORD + lane]
+                    pack_word(bits, rest, 0, thresholds, packed, place + whole, plane)
+
+    return _compiled(pack_rows, bits)
+
+
+@cache
+def table_chooser() -> Kernel:
+    def choose(words: Array, count: int, partner: int, choices: Array) -> None:
+        for word in range(0, count, 4):
+            choose_tables(words, word, partner, choices)
+
+    return _compiled(choose)
+
+
+@cache
+def convolver(method: Method) -> Kernel:
+    bits, lookup, tile, lanes = method.bits, method.lookup, method.tile, float_lanes()
+    scratch = (BAND + tile) * method.pixels_a_window * BLOCK
+
+    def convolve(
+        image: Array,
+        images: int,
+        image_words: int,
+        filters: Array,
+        filter_count: int,
+        terms: Array,
+        table: Array,
+        origins: Array,
+        pixels: Array,
+        taps: Array,
+        borders: Array,
+        bases: Array,
+        sink: int,
+        floats: Array,
+        packed: Array,
+        places: Array,
+        thresholds: Array,
+        progress: Array,
+        waits: bool,
+    ) -> None:
+        """Takes tasks until none is left, so any number of threads may share one `progress`."""
+        area, windows, blocks = len(borders), len(origins) - tile, len(terms)
+        bands, plane = -(-windows // BAND), images * image_words
+        packed_plane = images * packed.shape[2]
+        spare = np.empty(scratch + 16, np.int32)
+        counts = spare[-np.int64(spare.ctypes.data) % 64 // 4 :]
+        results = counts.view(np.float32)
+        tasks = blocks * images * bands
+        for _ in range(tasks):
+            task = fetch_and_add(progress, _NEXT, 1)
+            if task >= tasks:
+                break
+            block, item, band = task // (images * bands), task // bands % images, task % bands
+            stop = min((band + 1) * BAND, windows)
+            first, start = np.int64(pixels[band * BAND]), item * image_words
+            rows, width = pixels[stop] - first, min(BLOCK, filter_count - block * BLOCK)
+            for window in range(band * BAND, stop, tile):
+                count_tile(
+                    bits, lookup, tile, image, start, plane, origins, pixels, window,
+                    taps, len(taps), filters, block, table, counts, first,
+                )  # fmt: skip
+            for row in range(rows):
+                base = (borders[first + row] * blocks + block) * BLOCK
+                unify_row(counts, row, bases, base, terms, block)
+
+            if sink == TO_PACKED:
+                for row in range(rows):
+                    for lane in range(0, width, WORD):
+                        word = (block * BLOCK + lane) // WORD
+                        to, at = item * packed.shape[2] + places[first + row] + word, row * BLOCK
+                        if len(packed) == 1:
+                            pack_word(1, results, at + lane, thresholds, packed, to, packed_plane)
+                        else:
+                            pack_word(2, results, at + lane, thresholds, packed, to, packed_plane)
+            elif sink == TO_ROWS:
+                for row in range(rows):
+                    to = (item * area + first + row) * filter_count + block * BLOCK
+                    for lane in range(width):
+                        floats[np.uint64(to + lane)] = results[np.uint64(row * BLOCK + lane)]
+            else:
+                to = (item * filter_count + block * BLOCK) * area + first
+                squared = width // lanes * lanes if rows >= lanes else 0
+                for lane in range(0, squared, lanes):
+                    for next_row in range(0, rows, lanes):
+                        row = min(next_row, rows - lanes)
+                        at = row * BLOCK + lane
+                        transpose_square(lanes, results, at, floats, to + lane * area + row, area)
+                for lane in range(squared, width):
+                    for row in range(rows):
+                        floats[to + lane * area + row] = results[row * BLOCK + lane]
+            fetch_and_add(progress, _DONE, 1)
+        # Other threads have at most one task left each, which is less than a sleep would take.
+        while waits:
+            waits = fetch_and_add(progress, _DONE, 0) < tasks
+
+    return _compiled(convolve, bits, lookup, tile)

@@ -1,0 +1,54 @@
+"""The ways to count differing bits, and which is fastest on the CPU that numba compiles for."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from numba.core.registry import cpu_target
+
+BLOCK = 64
+"""The filters that are computed together."""
+WORD = 32
+"""The channels in each word of a packed image."""
+_LARGEST_LOOKUP_COUNT = 2**16 - 1
+
+
+@dataclass(frozen=True)
+class Method:
+    bits: int
+    lookup: int
+    """The bytes in a vector of table look-ups, or 0 to use a popcount instruction."""
+    tile: int
+    """The windows whose counts are held in registers together."""
+
+    @property
+    def pixels_a_window(self) -> int:
+        """A table is chosen by two words: two planes of one pixel, or one plane of two."""
+        return 2 if self.lookup and self.bits == 1 else 1
+
+
+@cache
+def features() -> frozenset[str]:
+    """The host's, unless NUMBA_CPU_FEATURES names others."""
+    listed = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    return frozenset(name[1:] for name in listed if name.startswith("+"))
+
+
+def float_lanes() -> int:
+    return 16 if "avx512f" in features() else 8 if "avx2" in features() else 4
+
+
+def methods(bits: int) -> list[Method]:
+    """All that this CPU can run, fastest first. The last runs anywhere."""
+    found = []
+    if "avx512vpopcntdq" in features() and bits == 1:
+        found.append(Method(bits, 0, 4))
+    if "avx512bw" in features():
+        found.append(Method(bits, 64, 4 if bits == 1 else 7))
+    if "avx2" in features():
+        found.append(Method(bits, 32, 2 if bits == 1 else 4))
+    return [*found, Method(bits, 0, 1)]
+
+
+def fastest_method(bits: int, depth: int) -> Method:
+    fits = depth * (2**bits - 1) <= _LARGEST_LOOKUP_COUNT
+    return next(method for method in methods(bits) if fits or not method.lookup)
