@@ -23,11 +23,22 @@ _OF_THE_PEAK = 0.05  # the least size that any element of a tensor is taken to h
 _ROUNDED_STATE = 0.05  # a recurrent kernel may round its initial state to 8 bits
 
 
+def open_unfused(model: ir.Model, scratch: Path) -> CpuSession:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return CpuSession.of(model, scratch, options)
+
+
 class Goldens:
     """From ONNX Runtime's float kernels with every fusion off, as the reference is too slow."""
 
     def __init__(
-        self, model: ir.Model, layers: Sequence[Layer], islands: Islands, scratch: Path
+        self,
+        model: ir.Model,
+        layers: Sequence[Layer],
+        islands: Islands,
+        samples: Sequence[Feed],
+        scratch: Path,
     ) -> None:
         twin = float_twin(model)
         editor, named = Editor(twin), {str(value.name): value for value in values(twin.graph)}
@@ -47,16 +58,11 @@ class Goldens:
         twin.graph.outputs.clear()
         twin.graph.outputs.extend(one for one in dict.fromkeys(taps) if not one.is_graph_input())
 
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._session = CpuSession.of(twin, scratch, options)
-
-    def run(self, sample: Feed) -> Tensors:
-        outputs = self._session.run(sample)
-        return sample | dict(zip(self._session.output_names, outputs, strict=True))
-
-    def close(self) -> None:
-        del self._session
+        session = open_unfused(twin, scratch)
+        self.tensors: list[Tensors] = [
+            sample | dict(zip(session.output_names, session.run(sample), strict=True))
+            for sample in samples
+        ]
 
     def departure(
         self, index: int, tensors: Tensors, actual: Array, excused: Array | None = None

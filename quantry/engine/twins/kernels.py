@@ -13,6 +13,7 @@ from onnx_ir.passes.common import InlinePass
 
 from quantry.engine.arrays import Array, Feed
 from quantry.engine.devices.interface import Runner, RuntimeRefusal, on_disk
+from quantry.engine.twins.branches import follow_branches
 from quantry.engine.twins.goldens import Goldens
 from quantry.engine.twins.islands import Islands
 from quantry.engine.twins.layers import LayerFinder
@@ -22,6 +23,7 @@ from quantry.schemas.kernels import Kernels
 
 _HALF_OF_INT32 = 2**30
 _BIAS = {"Conv": 2, "Gemm": 2, "QLinearConv": 8, "QGemm": 6}
+_LEFT_OUT = "Layers in a loop, or in a branch that was not taken, are not judged. It has {}."
 _SATURATION = (
     " The cause is saturation: this CPU, which lacks VNNI, adds pairs of 8-bit products in 16 "
     "bits. Quantize for target `cpu`, or with 7-bit weights."
@@ -51,20 +53,24 @@ def check_kernels(model: ir.Model, open: Open, samples: Sequence[Feed], scratch:
     model = model.clone()
     InlinePass()(model)
     finder = LayerFinder(model)
-    layers, nested = finder.layers(), finder.count_nested()
-    left_out = f"Layers inside If, Loop or Scan are not judged, and it has {nested}."
-    if not layers:
-        return Kernels(reason=left_out if nested else "The model has no quantized layer.")
+    total = finder.count()
+    if not total:
+        return Kernels(reason="The model has no quantized layer.")
     if not samples:
         return Kernels(reason="There is no sample to run the layers on.")
-
-    islands = Islands(model, layers, finder.constants)
     try:
-        twin = Goldens(model, layers, islands, scratch)
-        goldens = [twin.run(sample) for sample in samples]
-        twin.close()
+        if len(finder.layers()) < total:
+            samples = follow_branches(model, samples, scratch)
+            finder = LayerFinder(model)
+        layers = finder.layers()
+        remarks = [_LEFT_OUT.format(total - len(layers))] if len(layers) < total else []
+        if not layers:
+            return Kernels(reason=remarks[0])
+        islands = Islands(model, layers, finder.constants)
+        twin = Goldens(model, layers, islands, samples, scratch)
     except RuntimeRefusal as refusal:
         return Kernels(reason=f"The model's float twin cannot be run. {refusal.message}")
+    goldens = twin.tensors
     feeds = [islands.feed(tensors) for tensors in goldens]
     try:
         with on_disk(islands.model(feeds), scratch) as path:
@@ -74,7 +80,6 @@ def check_kernels(model: ir.Model, open: Open, samples: Sequence[Feed], scratch:
         return Kernels(reason=f"The device does not run the layers apart. {refusal.message}")
 
     judged = sum(any(np.isfinite(one[name]).any() for one in goldens) for name in islands.results)
-    remarks = [left_out] if nested else []
     for index, layer in enumerate(layers):
         results = [(one, outputs[index]) for one, outputs in zip(goldens, actuals, strict=True)]
         if not any(twin.departure(index, *result) for result in results):

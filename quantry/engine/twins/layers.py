@@ -14,7 +14,7 @@ from quantry.engine.graph.inspect import (
     subgraphs,
 )
 from quantry.engine.twins.twin import LOWERINGS, qualified
-from quantry.engine.verify.quantized import MOVES_VALUES, producer
+from quantry.engine.verify.quantized import MOVES_VALUES, parameters, producer
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
 RECURRENT = ("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM")
@@ -36,7 +36,7 @@ class Layer:
     last: ir.Node
     """The one that gives its result: a QuantizeLinear, where that is quantized."""
     rounds_input: bool
-    """Its input is float and its weights are integers, so a kernel may round the input."""
+    """Its kernel may round the input to 8 bits, in a way that the graph does not spell out."""
 
 
 class LayerFinder:
@@ -53,9 +53,9 @@ class LayerFinder:
         """Those of the main graph, in its order."""
         return [self._layer(node) for node in self._graph if self._is_layer(node)]
 
-    def count_nested(self) -> int:
-        nested = (node for node in self._graph.all_nodes() if node.graph is not self._graph)
-        return sum(map(self._is_layer, nested))
+    def count(self) -> int:
+        """Those in subgraphs too."""
+        return sum(map(self._is_layer, self._graph.all_nodes()))
 
     def _note_constants(self, node: ir.Node) -> None:
         inputs = set(filter(None, node.inputs))
@@ -138,7 +138,9 @@ class LayerFinder:
         if node.op_type == "MatMulNBits":
             return bool(attribute(node, "accuracy_level", 0) > _FLOAT32_ACCURACY)
         if is_op(node, "MatMul", "Gemm"):
-            return node.inputs[1] in self._integer and not self._leading(node.inputs[0])
+            # With any other input, ONNX Runtime may make a MatMulNBits of it.
+            given = [parameters(one).dtype for one in self._leading(node.inputs[0])[-1:]]
+            return node.inputs[1] in self._integer and given != [ir.DataType.UINT8]
         return node.op_type == "DynamicQuantizeMatMul"
 
 

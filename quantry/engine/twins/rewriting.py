@@ -45,7 +45,7 @@ class Rewrite:
         return attribute(self.node, name, default)
 
     def stored(self, index: int) -> Array:
-        if (array := constant(self.given(index))) is None:
+        if (array := _stored(self.given(index))) is None:
             raise self.refusal(f"its input {index} is computed at run time")
         return array
 
@@ -104,3 +104,15 @@ class Rewrite:
 
 
 Lowering = Callable[[Rewrite], ir.Value]
+
+
+def _stored(value: ir.Value | None) -> Array | None:
+    """A constant, also one that is shared with another layer in another shape."""
+    if node := made_by(value, "Reshape", "Transpose", "Identity"):
+        array, shape = _stored(node.inputs[0]), constant(operand(node, 1))
+        if array is None or node.op_type == "Identity":
+            return array
+        if node.op_type == "Transpose":
+            return array.transpose(attribute(node, "perm"))
+        return array.reshape(shape) if shape is not None and shape.all() else None
+    return constant(value)
