@@ -1,12 +1,11 @@
-"""Lone conversions, which must be exact: the accuracy criteria let an error of one step through."""
+"""Bare conversions, which must be exact: the accuracy criteria let an error of one step through."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from onnx import helper
+from onnx import NodeProto, TensorProto, helper
 
 from quantry.engine.arrays import Array, Feed
 from quantry.engine.conformance.cases import Case, on_reference
@@ -15,6 +14,15 @@ from quantry.engine.conformance.draft import as_model
 _CODE_TYPES = ("uint8", "int8", "uint16", "int16")
 _SCALE = np.array(0.25, np.float32)
 """A power of two, so that dividing by it and multiplying by its inverse agree."""
+
+_QUANTIZE = helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["y"])
+_DEQUANTIZE = helper.make_node("DequantizeLinear", ["x", "scale", "zero"], ["y"])
+_CAST = helper.make_node("Cast", ["x"], ["y"], to=TensorProto.FLOAT16)
+_PAIR = (
+    helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["codes"]),
+    helper.make_node("DequantizeLinear", ["codes", "scale", "zero"], ["rounded"]),
+    helper.make_node("Neg", ["rounded"], ["y"]),
+)
 
 
 def probes(scratch: Path) -> Iterator[Case]:
@@ -31,17 +39,19 @@ def probes(scratch: Path) -> Iterator[Case]:
             steps = np.add.outer(near - zero, [0, 0.25, 0.5, 0.75]).ravel()
             floats = (np.append(steps, [-1e6, 1e6]) * _SCALE).astype(np.float32)
             label = f"{code_type}-zero{zero}"
-            yield _probe("QuantizeLinear", label, floats, parameters, code_type, scratch)
-            yield _probe("DequantizeLinear", label, codes, parameters, "float32", scratch)
+            yield _probe(label, [_QUANTIZE], floats, parameters, code_type, scratch)
+            yield _probe(label, [_DEQUANTIZE], codes, parameters, "float32", scratch)
+            if zero == middle:  # a runtime may treat a pair inside a graph in a way of its own
+                yield _probe(label, _PAIR, floats, parameters, "float32", scratch)
     ties = (1 + np.arange(16) * 2.0**-12).astype(np.float32)
-    yield _probe("Cast", "float16", np.append(ties, -ties), {}, "float16", scratch, to=10)
+    yield _probe("float16", [_CAST], np.append(ties, -ties), {}, "float16", scratch)
 
 
 def _probe(
-    op: str, label: str, x: Array, constants: Feed, result: str, scratch: Path, **attributes: Any
+    label: str, nodes: Sequence[NodeProto], x: Array, constants: Feed, result: str, scratch: Path
 ) -> Case:
-    node = helper.make_node(op, ["x", *constants], ["y"], "y", **attributes)
-    feed = {"x": x}
-    model = ir.from_proto(as_model([node], feed, {"y": np.empty_like(x, result)}, constants))
+    feed, operators = {"x": x}, [node.op_type for node in nodes]
+    model = ir.from_proto(as_model(nodes, feed, {"y": np.empty_like(x, result)}, constants))
+    name = f"{operators[0] if len(nodes) == 1 else 'pair'}-{label}"
     golden = on_reference(model, feed, scratch)
-    return Case(f"{op}-{label}", None, [op], label.partition("-")[0], None, model, feed, golden)
+    return Case(name, None, operators, label.partition("-")[0], None, model, feed, golden)

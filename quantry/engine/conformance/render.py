@@ -39,7 +39,8 @@ def render(draft: Draft, operand_type: str) -> tuple[ir.Model, Feed]:
         writer.write(step)
     feed = {tensor.name: writer.stored(tensor) for tensor in draft.inputs}
     outputs = {tensor.name: writer.stored(tensor) for tensor in draft.outputs}
-    return ir.from_proto(as_model(writer.nodes, feed, outputs, writer.constants)), feed
+    model = as_model(writer.nodes, feed, outputs, writer.constants)
+    return ir.from_proto(onnx.shape_inference.infer_shapes(model, strict_mode=True)), feed
 
 
 class _Writer:
@@ -128,7 +129,9 @@ class _QdqWriter(_Writer):
         width = max(high - low, _NARROWEST_RANGE) * self._rng.uniform(1.02, 1.3)
         scale = width / (limits.max - limits.min)
         middle = (limits.min + limits.max + 1) // 2
-        zero_point = middle if symmetric else limits.min + round(-low / scale)
+        # 8-bit ranges end at the lowest value, so that some results clamp, and a Relu's at 0.
+        below = (width - (high - low)) / 2 if limits.bits > 8 else 0
+        zero_point = middle if symmetric else limits.min + round((below - low) / scale)
         return _Grid(np.array(scale, np.float32), np.array(zero_point, self.dtype))
 
     def _for_weight(self, tensor: Tensor) -> _Grid:

@@ -1,5 +1,7 @@
 """Running cases on lineups of devices, and keeping the score."""
 
+import re
+import textwrap
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -14,6 +16,8 @@ from quantry.schemas.conformance import ConformanceReport, DeviceConformance, Fa
 from quantry.schemas.report import Verdict
 
 _REASON_LENGTH = 240
+_SOURCE_POSITION = re.compile(r"(Exception from|Check '[^']*' failed at) \S+:\d+:")
+_NUMBERED_NAME = re.compile(r"'[^'\s]*\d[^'\s]*'")
 
 
 class Suite:
@@ -141,7 +145,9 @@ def _entry(score: DeviceConformance, fault: Fault) -> KnownFault:
 
 
 def _reason(refusal: RuntimeRefusal) -> str:
-    return refusal.message[:2000]
+    """Without names and source positions, so that graphs refused for one cause count together."""
+    general = _NUMBERED_NAME.sub("'…'", _SOURCE_POSITION.sub("", refusal.message))
+    return textwrap.shorten(general, _REASON_LENGTH, placeholder=" …")
 
 
 def _conclusion(graphs: int, scores: Sequence[DeviceConformance]) -> tuple[Verdict, str]:
