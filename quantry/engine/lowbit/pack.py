@@ -12,7 +12,7 @@ from quantry.engine.data.samples import Samples
 from quantry.engine.graph.editor import Editor
 from quantry.engine.lowbit.form import Writer
 from quantry.engine.lowbit.quantizers import past_clips
-from quantry.engine.lowbit.sites import FORMS, Site, find_sites
+from quantry.engine.lowbit.sites import FORMS, Site, find_sites, layers_before
 from quantry.engine.lowbit.solutions import UNSEEN, Solution, Unpackable, solution_for
 from quantry.engine.lowbit.watch import watch
 from quantry.engine.plan.choices import Choices
@@ -20,12 +20,16 @@ from quantry.engine.profile.observe import Profile
 from quantry.errors import InputError
 from quantry.schemas import report
 
+_UPSTREAM = "Any error in it would flip the trained levels of a packed layer after it."
+
 
 @dataclass
 class Packed:
     layers: list[report.Layer] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
     """By node: why a layer that was asked for low bits kept its float weights."""
+    upstream: list[str] = field(default_factory=list)
+    """Layers that must stay float for the trained ones after them to lose nothing."""
 
 
 def pack_layers(
@@ -61,6 +65,9 @@ def pack_layers(
             "This model was not trained for one or two bits, so its thresholds must come from "
             "sample data. Give a dataset (--data) or a profile.",
         )
+    if edits and all(row.parameters["lossless"] == "yes" for row in packed.layers):
+        packed.upstream = layers_before(model, [node for _, node, _, _ in edits], choices)
+        packed.reasons = dict.fromkeys(packed.upstream, _UPSTREAM) | packed.reasons
     writer = Writer(Editor(model))
     for edit in reversed(edits):  # so that no edit replaces a tensor that a later one reads
         writer.write(*edit)

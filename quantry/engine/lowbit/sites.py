@@ -1,6 +1,6 @@
 """Which layers were trained for one or two bits, or are asked for them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,9 +88,16 @@ def find_sites(model: ir.Model, choices: Choices, reasons: dict[str, str]) -> li
     return sites
 
 
+def layers_before(model: ir.Model, packed: Collection[ir.Node], choices: Choices) -> list[str]:
+    """The other layers that a packed one depends on, unless a rule says what they are to be."""
+    before = _reached(reversed(model.graph), packed, ir.Node.successors).difference(packed)
+    names = {node.name for node in before if not choices[str(node.name)].ruled}
+    return [one.name for one in find_layers(model, lambda name: name) if one.name in names]
+
+
 def _reached(
     nodes: Iterable[ir.Node],
-    layers: Mapping[ir.Node, Layer],
+    layers: Collection[ir.Node],
     earlier: Callable[[ir.Node], Iterable[ir.Node]],
 ) -> set[ir.Node]:
     """The nodes that come after some layer, when the graph is walked in this direction."""

@@ -204,3 +204,13 @@ def test_float_weights_are_left_alone_under_auto(tmp_path):
     model, x = one_layer(ONE_BIT["sign"], Network.normal)
     packed = pack(model, tmp_path, x)[1]
     assert not packed.layers and not packed.reasons
+
+
+def test_float_layers_before_trained_ones_are_to_stay_exact(tmp_path):
+    net = Network(8, 4, 4)
+    y = net.conv("x", net.normal(8, 8, 3, 3), name="stem")
+    y = net.conv(net.op("Sign", y), net.binary(8, 8, 3, 3))
+    model = net.model(net.conv(y, net.normal(8, 8, 1, 1)))
+    packed = pack(model, tmp_path)[1]
+    assert packed.upstream == list(packed.reasons) == ["stem"]
+    assert not pack(model, tmp_path, ruled=True)[1].upstream
