@@ -23,7 +23,7 @@ REPORTS: dict[JobKind, type[AnyReport]] = {
 }
 
 DEFAULT_SEEDS = 50
-MOST_SEEDS = 10_000
+MOST_SEEDS = 1000
 
 OnProgress = Callable[[str, float], None]
 """Called with the stage's name and the share of the whole job that is done."""

@@ -1,3 +1,4 @@
+import os
 import signal
 import sys
 
@@ -12,8 +13,10 @@ BY_URL_IS_SLOW = pytest.mark.parametrize(
 
 @pytest.fixture(params=["in process", "by URL"])
 def either_way(request, monkeypatch):
+    """The URL of the service that does the work, if one does."""
     if request.param == "by URL":
         monkeypatch.setenv("QUANTRY_URL", request.getfixturevalue("service").url)
+    return os.environ.get("QUANTRY_URL")
 
 
 @pytest.fixture

@@ -44,7 +44,8 @@ def test_by_default_every_device_is_tested(run, either_way, tmp_path):
     status, printed = run("conformance", "--seeds", 1, "--report", "r.json")
     assert status == 0, printed
     report = json.loads((tmp_path / "r.json").read_text())
-    assert {"cpu", "reference"} < {device["name"] for device in report["devices"]}
+    offered = {"cpu", "reference", "bitserial"} | (set() if either_way else {"openvino"})
+    assert offered <= {device["name"] for device in report["devices"]}
     assert ("quantry-bundles" in names(tmp_path)) == bool(report["bundles"])
 
 
