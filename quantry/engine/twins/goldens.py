@@ -72,7 +72,9 @@ class Goldens:
         if actual.shape != golden.shape:
             return f"its shape is {list(actual.shape)}, not {list(golden.shape)}"
         allowance = self._allowances[index]
-        allowed = np.nan_to_num(tensors[str(allowance.name)], nan=np.inf) if allowance else 0
+        allowed: Array | float = 0
+        if allowance:
+            allowed = np.nan_to_num(tensors[str(allowance.name)], nan=np.inf)
         if layer.node.op_type in RECURRENT and golden.size:
             actual, golden = (_first_step(layer.node, one) for one in (actual, golden))
             allowed = _ROUNDED_STATE * max(1, np.abs(golden).max())

@@ -102,10 +102,10 @@ def _as_int32(r: Rewrite, sums: ir.Value) -> ir.Value:
 
 def _gemm(r: Rewrite) -> ir.Value:
     weights = r.dequantized(3, 4, 5, [-1, 1] if r.setting("transB") else None)
-    bias = _bias(r, 6) or [np.zeros(1, np.float32)]
+    bias = next(iter(_bias(r, 6)), np.zeros(1, np.float32))
     settings = {name: r.setting(name, 0) for name in ("transA", "transB")}
     alpha = r.setting("alpha", 1.0)  # the bias is summed with the products, so it is scaled too
-    y = r.add("Gemm", r.dequantized(0, 1, 2), weights, *bias, alpha=alpha, beta=alpha, **settings)
+    y = r.add("Gemm", r.dequantized(0, 1, 2), weights, bias, alpha=alpha, beta=alpha, **settings)
     return r.quantized(y, 7, 8) if r.given(7) else y
 
 

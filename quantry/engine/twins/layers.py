@@ -45,7 +45,7 @@ class LayerFinder:
         self.constants = {v for graph in model.graphs() for v in graph.initializers.values()}
         # The constants that come from fewer than 32 bits, and those that come from integers.
         self._narrow = {value for value in self.constants if _is_narrow(value.const_value)}
-        self._integer = {v for v in self._narrow if v.dtype and v.dtype.is_integer()}
+        self._integer = {v for v in self._narrow if _is_narrow_integer(v.const_value)}
         for node in model.graph.all_nodes():
             self._note_constants(node)
 
@@ -66,11 +66,7 @@ class LayerFinder:
         quantizes = node.op_type == "QuantizeLinear"
         if quantizes or inputs & self._narrow or _is_narrow(tensor):
             self._narrow.update(node.outputs)
-        if (
-            quantizes
-            or inputs & self._integer
-            or (_is_narrow(tensor) and tensor.dtype.is_integer())
-        ):
+        if quantizes or inputs & self._integer or _is_narrow_integer(tensor):
             self._integer.update(node.outputs)
 
     def _is_layer(self, node: ir.Node) -> bool:
@@ -148,3 +144,7 @@ def _is_narrow(tensor: ir.TensorProtocol | None) -> bool:
     if tensor is None or tensor.dtype in (ir.DataType.BOOL, ir.DataType.STRING):
         return False
     return tensor.dtype.bitwidth < 32
+
+
+def _is_narrow_integer(tensor: ir.TensorProtocol | None) -> bool:
+    return tensor is not None and tensor.dtype.is_integer() and _is_narrow(tensor)

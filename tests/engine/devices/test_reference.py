@@ -102,6 +102,12 @@ def test_integer_and_contrib_operators(form, tmp_path):
     agree(build(form), tmp_path)
 
 
+@pytest.mark.parametrize("values", [[], [0, 0], [1, 3], [-3, -1], [-1, 0.3, 2]], ids=str)
+def test_ranges_found_at_run_time(values, tmp_path):
+    g = Graph()
+    agree(g.finish(*g.op("DynamicQuantizeLinear", g.input(f32(values)), outputs=3)), tmp_path)
+
+
 def test_multinomial_follows_its_odds():
     g = Graph()
     logits = g.input(np.log(f32([[0.1, 0.9]])))

@@ -24,7 +24,9 @@ class DequantizeLinear(DequantizeLinear_25):
 class QuantizeLinear(QuantizeLinear_25):
     """The evaluator's passes through int32, where a huge value wraps instead of saturating."""
 
-    def _run(self, x: Array, scale: Array, zero: Array | None = None, **settings: Any) -> Any:
+    def _run(self, *inputs: Any, **settings: Any) -> Any:
+        x, scale, *optional = inputs
+        zero = optional[0] if optional else None
         stored = settings.get("output_dtype") or ir.DataType.UINT8
         dtype = ir.DataType(stored) if zero is None else ir.DataType.from_numpy(zero.dtype)
         if dtype.is_integer() and x.dtype.kind == "f":
@@ -34,6 +36,17 @@ class QuantizeLinear(QuantizeLinear_25):
             x = np.clip(x, -bound, bound)
         run: Any = super()._run
         return run(x, scale, zero, **settings)
+
+
+class DynamicQuantizeLinear(OpRun):
+    """The evaluator's fails on an empty tensor."""
+
+    def _run(self, x: Array) -> tuple[Array, ...]:
+        low, high = x.min(initial=0), x.max(initial=0)
+        scale = np.asarray((high - low) / 255 if high > low else 1, np.float32)
+        zero = np.clip(np.rint(-low / scale), 0, 255)
+        codes = np.clip(np.rint(x / scale) + zero, 0, 255)
+        return np.asarray(codes, np.uint8), scale, np.asarray(zero, np.uint8)
 
 
 class Scatter(ScatterElements):
@@ -109,5 +122,5 @@ def _bin(first: float, last: float, index: int, count: int) -> slice:
 
 OPERATORS: list[type[OpRun]] = [
     *(DequantizeLinear, QuantizeLinear, Scatter, Softmax, LogSoftmax, Hardmax),
-    *(Erf, Multinomial, MaxRoiPool),
+    *(DynamicQuantizeLinear, Erf, Multinomial, MaxRoiPool),
 ]

@@ -83,7 +83,8 @@ class ConvInteger(OpRun):
 
 class QLinearConv(OpRun):
     def _run(self, *inputs: Any, **settings: Any) -> tuple[Array]:
-        x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias = (*inputs, None)[:9]
+        x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *optional = inputs
+        bias = optional[0] if optional else None
         y = _convolve(x - _along(x_zero, 0), w - _along(w_zero, w.ndim - 1), bias, settings)
         steps = np.rint(y * _along(w_scale, y.ndim - 2) * x_scale / y_scale) + y_zero
         limits = np.iinfo(y_zero.dtype)
@@ -110,7 +111,8 @@ class ConvTranspose(OpRun):
         filters = w.astype(np.float64).reshape(groups, each, w.shape[1], -1).transpose(3, 0, 2, 1)
         for weights, place in zip(filters, window.places(window.sizes), strict=True):
             y[place] += (weights @ rows).reshape(len(x), channels, *window.sizes)
-        y = y[(..., *map(slice, window.before, window.before + sizes))]
+        kept: tuple[Any, ...] = ..., *map(slice, window.before, window.before + sizes)
+        y = y[kept]
         return ((y + _along(bias, y.ndim - 2)).astype(x.dtype),)
 
 
