@@ -11,6 +11,8 @@ import onnx_ir as ir
 from quantry.engine.arrays import Array
 from quantry.engine.conformance.cases import Case, on_reference
 from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, operand, rank, source
+from quantry.engine.graph.shapes import infer_shapes
+from quantry.engine.twins.criteria import Group
 from quantry.engine.twins.twin import float_twin
 
 _RECURRENT = ("RNN", "GRU", "LSTM")
@@ -30,6 +32,7 @@ class Fault:
 
     def smallest_case(self, scratch: Path) -> Case:
         model = ir.from_onnx_text(f'<ir_version: 10, opset_import: ["" : 21]> {self.graph}')
+        infer_shapes(model)
         feed = {
             value.name: np.array(self.inputs[value.name], value.dtype.numpy())
             for value in model.graph.inputs
@@ -38,7 +41,7 @@ class Fault:
         golden = on_reference(float_twin(model), feed, scratch)
         operators = sorted({node.op_type for node in model.graph})
         operand_type = next(iter(golden.values())).dtype.name
-        group = None if self.exact else "small-graph"
+        group: Group | None = None if self.exact else "small-graph"
         return Case(self.name, None, operators, operand_type, group, model, feed, golden)
 
 

@@ -63,7 +63,7 @@ class Wiring:
             raise InputError(
                 "unknown_tensor",
                 f"The model's main graph has no tensor {listed(unknown)}. An end names a tensor, "
-                f"not a node; the model's outputs are {listed(v.name or '' for v in graph.outputs)}.",
+                f"not a node. The outputs are {listed(v.name or '' for v in graph.outputs)}.",
             )
 
     def partition(self, group: Sequence[int]) -> Partition:

@@ -5,7 +5,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from quantry.catalog.schemes import schemes_of
+from quantry.catalog.schemes import default_budget, schemes_of
 from quantry.catalog.targets import TARGETS
 from quantry.engine.conformance.generator import random_graph
 from quantry.engine.conformance.makers import MAKERS
@@ -15,8 +15,8 @@ from quantry.engine.tasks import quantize
 from quantry.schemas.recipe import Recipe
 
 PAIRS = [(scheme, name) for name, target in TARGETS.items() for scheme in schemes_of(target)]
-FLOORS_DB = {"w2": 0, "w4": 12, "w8": 30, "int16": 30, "fp16": 40}
-USUAL_FLOOR_DB = 20
+FLOORS_DB = {"a1w1": 0, "a2w1": 0, "w2": 0, "w4": 12, "w8": 30, "int16": 30, "fp16": 40}
+USUAL_FLOOR_DB = default_budget("int8").sqnr_db
 SAMPLES = 48
 
 
