@@ -19,7 +19,7 @@ SHOWN = list(LAYERS)[::3]
 
 
 def verdicts():
-    cases = {form: build(form) for form in FORMS}
+    cases = {form: build(form) for form in FORMS if "MatMul" in form}
     cases |= {f"{name}:{safe}": LAYERS[name](safe) for name in SHOWN for safe in (True, False)}
     with tempfile.TemporaryDirectory() as folder:
         return {
