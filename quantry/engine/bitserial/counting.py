@@ -171,8 +171,3 @@ def choose_tables(code: Code, words: Value, word: Value, partner: Value, choices
     low, high = nibbles(word), nibbles(word, partner)
     offsets = op.or_(op.shl(low, filled(low, 4)), op.shl(high, filled(high, 8)))
     code.store(offsets, choices, code.times(word, NIBBLES))
-
-
-@vector_code(gives_index=True)
-def fetch_and_add(code: Code, counters: Value, index: Value, amount: Value) -> Value:
-    return code.op.atomic_rmw("add", code.at(counters, index), amount, "seq_cst")

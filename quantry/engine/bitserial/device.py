@@ -12,12 +12,13 @@ from quantry.engine.bitserial.matching import Match, find_packed, neighbours
 from quantry.engine.bitserial.methods import fastest_method
 from quantry.engine.bitserial.stack import Crew, Stack, compile_kernels
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.devices.interface import Runner, RuntimeRefusal
+from quantry.engine.devices.interface import Device, Runner, RuntimeRefusal
 from quantry.engine.devices.onnx_runtime import CpuDevice
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import attribute, source
 from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.partitions.chain import Chain
+from quantry.engine.partitions.extract import Allowed
 from quantry.schemas import measurements
 
 _DOMAIN = "quantry"
@@ -37,7 +38,7 @@ class BitserialDevice:
         for layer in (match.layer for run in runs for match in run):
             compile_kernels(fastest_method(layer.levels.bits, layer.depth))
         _collapse(model, runs)
-        assignments = [
+        assignments: list[tuple[Device, Allowed]] = [
             (_Kernels(stacks), lambda node: node.domain == _DOMAIN),
             (CpuDevice(), lambda _: True),
         ]

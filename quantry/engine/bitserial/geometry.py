@@ -1,5 +1,6 @@
 """Where everything is, for one layer and one size of image. The kernels only follow offsets."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,7 +71,7 @@ def lay_out(layer: BinaryLayer, tap_sums: Array, method: Method, size: tuple[int
 
 def aligned(shape: tuple[int, ...], dtype: type | np.dtype[np.generic]) -> Array:
     """An empty array that starts a cache line: a vector that straddles two costs twice."""
-    size = np.dtype(dtype).itemsize * int(np.multiply.reduce(shape))
+    size = np.dtype(dtype).itemsize * math.prod(shape)
     spare = np.empty(size + 64, np.uint8)
     return np.ndarray(shape, dtype, spare, -spare.ctypes.data % 64)
 

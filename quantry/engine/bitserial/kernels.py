@@ -10,14 +10,16 @@ from numba import njit
 
 from quantry.engine.arrays import Array
 from quantry.engine.bitserial.converting import pack_pixels, pack_word, transpose_square, unify_row
-from quantry.engine.bitserial.counting import choose_tables, count_tile, fetch_and_add
+from quantry.engine.bitserial.counting import choose_tables, count_tile
 from quantry.engine.bitserial.methods import BLOCK, WORD, Method, float_lanes
+from quantry.engine.bitserial.vectors import fetch_and_add, prefetch
 
 BAND = 112
 """The windows in one task. Every tile divides it."""
 TO_PLANES, TO_ROWS, TO_PACKED = range(3)
 """Where results go: floats with channels first or last, or the next layer's levels."""
 _NEXT, _DONE = range(2)
+_FLOATS_A_LINE = 16
 _SOURCES = ("vectors", "methods", "counting", "converting")
 
 Kernel = Callable[..., None]
@@ -126,7 +128,13 @@ def convolver(method: Method) -> Kernel:
             stop = min((band + 1) * BAND, windows)
             first, start = np.int64(pixels[band * BAND]), item * image_words
             rows, width = pixels[stop] - first, min(BLOCK, filter_count - block * BLOCK)
+            corner, fetched = (item * filter_count + block * BLOCK) * area + first, 0
             for window in range(band * BAND, stop, tile):
+                # The planes that the results go to come from memory while the counting goes on.
+                while sink == TO_PLANES and fetched * BAND < (window + tile - band * BAND) * width:
+                    for row in range(0, rows, _FLOATS_A_LINE):
+                        prefetch(floats, corner + fetched * area + row)
+                    fetched += 1
                 count_tile(
                     bits, lookup, tile, image, start, plane, origins, pixels, window,
                     taps, len(taps), filters, block, table, counts, first,
@@ -150,16 +158,15 @@ def convolver(method: Method) -> Kernel:
                     for lane in range(width):
                         floats[np.uint64(to + lane)] = results[np.uint64(row * BLOCK + lane)]
             else:
-                to = (item * filter_count + block * BLOCK) * area + first
                 squared = width // lanes * lanes if rows >= lanes else 0
                 for lane in range(0, squared, lanes):
                     for next_row in range(0, rows, lanes):
                         row = min(next_row, rows - lanes)
-                        at = row * BLOCK + lane
-                        transpose_square(lanes, results, at, floats, to + lane * area + row, area)
+                        at, to = row * BLOCK + lane, corner + lane * area + row
+                        transpose_square(lanes, results, at, floats, to, area)
                 for lane in range(squared, width):
                     for row in range(rows):
-                        floats[to + lane * area + row] = results[row * BLOCK + lane]
+                        floats[corner + lane * area + row] = results[row * BLOCK + lane]
             fetch_and_add(progress, _DONE, 1)
         # Other threads have at most one task left each, which is less than a sleep would take.
         while waits:

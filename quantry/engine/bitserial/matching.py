@@ -77,6 +77,7 @@ def _match(node: ir.Node) -> Match:
     _require(len(sliding.pads) == 4 and min(sliding.pads) >= 0)
     is_implied = sliding.auto_pad in ("SAME_UPPER", "SAME_LOWER", "VALID") and not any(sliding.pads)
     _require(sliding.auto_pad == "NOTSET" or is_implied)
+    _require(not sliding.is_disputed(weights.shape[1:3]))
     levels, readers = _levels(node.inputs[0])
 
     shape = per_filter(len(weights), axes)

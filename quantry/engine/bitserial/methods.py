@@ -34,6 +34,7 @@ def features() -> frozenset[str]:
 
 
 def float_lanes() -> int:
+    """How many floats the widest vector holds."""
     return 16 if "avx512f" in features() else 8 if "avx2" in features() else 4
 
 

@@ -43,7 +43,7 @@ def filter_normalisation(weights: Array) -> Array:
 
 def unify(products: list[Array], normalisation: Array) -> Array:
     """The sum of level times sign. For two planes that is 1.5 N + 0.5 Y0 + Y1."""
-    return np.sum([2**plane * (y + normalisation) / 2 for plane, y in enumerate(products)], axis=0)
+    return np.asarray(sum(2**plane * (y + normalisation) / 2 for plane, y in enumerate(products)))
 
 
 def run(layer: BinaryLayer, images: Array) -> Array:

@@ -15,11 +15,6 @@ def pack_bits(bits: Array) -> Array:
     return np.packbits(bits, axis=-1, bitorder="little")
 
 
-def unpack_signs(packed: Array, channels: int) -> Array:
-    """+1 for each set bit and -1 for each clear one, without the spare bits."""
-    return np.unpackbits(packed, axis=-1, count=channels, bitorder="little").astype(np.int8) * 2 - 1
-
-
 @dataclass(frozen=True)
 class Levels:
     """An input's level is how many thresholds it exceeds. It stands for `low + step * level`."""
@@ -35,10 +30,11 @@ class Levels:
 
     @property
     def integers(self) -> Array:
-        return self.low + self.step * np.arange(2**self.bits, dtype=np.float32)
+        return np.array([self.low + self.step * n for n in range(2**self.bits)], np.float32)
 
     def of(self, values: Array) -> Array:
-        return np.sum([values > np.float32(t) for t in self.thresholds], axis=0, dtype=np.uint8)
+        above = [values > np.float32(threshold) for threshold in self.thresholds]
+        return np.asarray(np.sum(above, axis=0, dtype=np.uint8))
 
 
 @dataclass(frozen=True)
@@ -49,6 +45,11 @@ class Sliding:
     pads: tuple[int, ...] = (0, 0, 0, 0)
     """Top, left, bottom and right."""
     auto_pad: str = "NOTSET"
+
+    def is_disputed(self, kernel: tuple[int, ...]) -> bool:
+        """With strides that skip inputs, SAME may need negative pads. Only some runtimes crop."""
+        gaps = np.subtract(self.strides, kernel)
+        return self.auto_pad.startswith("SAME") and bool(gaps.max() > 1)
 
     def pads_for(self, size: tuple[int, ...], kernel: tuple[int, ...]) -> tuple[int, ...]:
         if not self.auto_pad.startswith("SAME"):

@@ -61,12 +61,13 @@ class Code:
     def call(self, name: str, *operands: Value) -> Value:
         """One of LLVM's intrinsics, whose result is like its first operand."""
         kind = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
-        return self.op.call(cgutils.get_or_insert_function(self.op.module, kind, name), operands)
+        return self.op.call(self.op.module.declare_intrinsic(name, fnty=kind), operands)
 
     def total(self, element: Any, lanes: int) -> Value:
         """A variable that starts at zero here, and that LLVM keeps in a register."""
-        place = cgutils.alloca_once(self.op, ir.VectorType(element, lanes))
-        self.op.store(place.type.pointee(None), place)
+        vector = ir.VectorType(element, lanes)
+        place = cgutils.alloca_once(self.op, vector)  # type: ignore[no-untyped-call]
+        self.op.store(vector(None), place)
         return place
 
     def accumulate(self, total: Value, value: Value) -> None:
@@ -111,3 +112,17 @@ def vector_code(constants: int = 0, gives_index: bool = False) -> Callable[[Any]
         return intrinsic(prefer_literal=True)(typed)
 
     return decorate
+
+
+@vector_code()
+def prefetch(code: Code, array: Value, index: Value) -> None:
+    """Asks for an element's cache line, into the second level. Any index is safe."""
+    place = code.op.bitcast(code.at(array, index), I8.as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [place.type, I32, I32, I32])
+    function = code.op.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    code.op.call(function, [place, I32(0), I32(2), I32(1)])
+
+
+@vector_code(gives_index=True)
+def fetch_and_add(code: Code, counters: Value, index: Value, amount: Value) -> Value:
+    return code.op.atomic_rmw("add", code.at(counters, index), amount, "seq_cst")

@@ -90,6 +90,8 @@ def _binary_layer(site: Site, solution: Solution) -> BinaryLayer:
     )
     if not binary.is_exact:
         raise Unpackable("Its sums would be too large for float32 to hold exactly.")
+    if binary.sliding.is_disputed(binary.kernel):
+        raise Unpackable("Runtimes disagree on SAME padding with its strides. Give it `pads`.")
     return binary
 
 

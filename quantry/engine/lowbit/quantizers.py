@@ -72,9 +72,11 @@ def find_quantizer(value: ir.Value, order: Mapping[ir.Node, int]) -> Quantizer |
         moves = any(is_op(node, *_MOVERS) for node in nodes)
         if found and moves:
             break
-        if root.dtype == ir.DataType.FLOAT and any(is_op(node, *STEPPING) for node in nodes):
+        is_decided = root.dtype == ir.DataType.BOOL  # such as by a threshold for each channel
+        has_steps = any(is_op(node, *STEPPING) for node in nodes)
+        if is_decided or (root.dtype == ir.DataType.FLOAT and has_steps):
             with np.errstate(all="ignore"):
-                found = _staircase(root, nodes, moves) or found
+                found = _staircase(root, value, nodes, stays=moves or is_decided) or found
     return found
 
 
@@ -122,7 +124,7 @@ def _place(value: ir.Value, order: Mapping[ir.Node, int]) -> int:
 
 def _function(root: ir.Value, nodes: list[ir.Node]) -> _Function:
     def run(numbers: Array) -> Array:
-        values = {root: numbers}
+        values = {root: numbers > 0 if root.dtype == ir.DataType.BOOL else numbers}
 
         def known(value: ir.Value) -> Array:
             return values[value] if value in values else np.asarray(constant(value)).reshape(())
@@ -135,7 +137,10 @@ def _function(root: ir.Value, nodes: list[ir.Node]) -> _Function:
     return run
 
 
-def _staircase(root: ir.Value, nodes: list[ir.Node], moves: bool) -> Quantizer | None:
+def _staircase(
+    root: ir.Value, end: ir.Value, nodes: list[ir.Node], stays: bool
+) -> Quantizer | None:
+    """A quantizer that `stays` is left in the graph, and the layer reads levels off its output."""
     function = _function(root, nodes)
     swept = function(_SWEEP)
     height = np.ptp(swept)
@@ -151,9 +156,8 @@ def _staircase(root: ir.Value, nodes: list[ir.Node], moves: bool) -> Quantizer |
     ):
         return None
     early, late = values[:-1] + gap / 4, values[1:] - gap / 4
-    if moves:
-        # The quantizer stays where it is, and the layer reads its levels off the moved values.
-        root = nodes[-1].outputs[0]
+    if stays:
+        root = end
         if not _pads_on(values, nodes):
             return None
         has_ties = any(is_op(node, "Sign") for node in nodes)

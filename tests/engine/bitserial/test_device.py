@@ -38,6 +38,8 @@ def test_an_output_between_layers_is_kept(tmp_path):
         ((2, 5), {"strides": [3, 2], "pads": [0, 3, 1, 2]}),
         ((2, 4), {"strides": [2, 1], "auto_pad": "SAME_UPPER"}),
         ((2, 4), {"strides": [1, 3], "auto_pad": "SAME_LOWER"}),
+        ((1, 1), {"strides": [2, 2], "auto_pad": "SAME_UPPER"}),
+        ((1, 1), {"strides": [2, 2], "auto_pad": "SAME_LOWER"}),
         ((3, 3), {"auto_pad": "VALID"}),
         ((4,), {"strides": [2], "pads": [1, 2]}),
         ((2,), {"auto_pad": "SAME_LOWER"}),
@@ -60,7 +62,12 @@ def operand(op_type, index, number):
 
 
 def attributes(op_type, **changed):
-    return lambda editor: set_attributes(next(editor.nodes(op_type)), **changed)
+    def change(editor):
+        set_attributes(node := next(editor.nodes(op_type)), **changed)
+        if "auto_pad" in changed:
+            del node.attributes["pads"]
+
+    return change
 
 
 @pytest.mark.parametrize(
@@ -73,6 +80,7 @@ def attributes(op_type, **changed):
         attributes("BitShift", direction="RIGHT"),
         attributes("Transpose", perm=[0, 3, 2, 1]),
         attributes("Conv", dilations=[2, 2]),
+        attributes("Conv", strides=[6, 7], auto_pad="SAME_UPPER"),
     ],
 )
 def test_a_changed_layer_runs_as_its_graph_says(change, tmp_path):

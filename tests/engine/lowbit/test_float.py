@@ -91,6 +91,7 @@ def test_two_trained_bits_are_solved_again_for_one(tmp_path):
         ("Conv", (8, 4, 3, 3), {"group": 2}, "groups"),
         ("Conv", (8, 8, 3, 3), {"dilations": [2, 2]}, "dilation"),
         ("Conv", (8, 8, 3, 3, 3), {}, "axes"),
+        ("Conv", (8, 8, 1, 1), {"strides": [3, 3], "auto_pad": "SAME_UPPER"}, "disagree"),
         ("ConvTranspose", (8, 8, 3, 3), {}, "ConvTranspose"),
     ],
 )

@@ -20,6 +20,12 @@ def scaled(net, x, step, low=0, high=3):
     return net.op("Mul", net.op("Clip", net.op("Round", net.op("Div", x, step)), low, high), step)
 
 
+def second_half(net, x):
+    half = net.op("Split", x, axis=2, num_outputs=2)
+    net.nodes[-1].output.insert(0, "unused")
+    return half
+
+
 def dorefa(net, x):
     return net.op("Div", net.op("Round", net.op("Mul", net.op("Clip", x, 0, 1), 3)), 3)
 
@@ -33,6 +39,9 @@ ONE_BIT = {
     "where less": lambda n, x: n.op("Where", n.op("Less", x, 0), -1, 1),
     "double sign": lambda n, x: n.op("Sign", n.op("Add", n.op("Sign", x), 0.1)),
     "zero or one": lambda n, x: n.op("Cast", n.op("Greater", x, 0.5), to=1),
+    "by channel": lambda n, x: n.op("Where", n.op("Greater", x, n.normal(11, 1, 1)), 1, -1),
+    "shifted by channel": lambda n, x: n.op("Sign", n.op("Sub", x, n.normal(11, 1, 1))),
+    "split": lambda n, x: second_half(n, n.op("Sign", x)),
     "falling": lambda n, x: n.op("Sign", n.op("Neg", x)),
     "pooled": lambda n, x: n.op("MaxPool", n.op("Sign", x), kernel_shape=[2, 2]),
     "padded": lambda n, x: n.op("Pad", n.op("Sign", x), np.array([0, 0, 1, 1] * 2), -1),
