@@ -35,7 +35,9 @@ class Target:
     whole_blocks: bool = True
     """The block size must divide a weight's inputs."""
     float_operators: frozenset[str] = frozenset()
-    """Weighted operators for which it has no integer kernel."""
+    """Operators of the table for which it has no sound integer kernel."""
+    float_weights: frozenset[str] = frozenset()
+    """Operators whose weights it takes only as plain constants."""
     integer_bias: bool = True
     unsigned_only: bool = False
     """Symmetric activations are stored unsigned, around the middle code."""
@@ -45,6 +47,8 @@ class Target:
     """It may run on x86 without VNNI, which adds pairs of products in a saturating int16."""
     contrib: bool = False
     """It has ONNX Runtime's `com.microsoft` operators."""
+    fuses_elementwise: bool = False
+    """It compiles neighbouring element-wise operators into one pass."""
     concat_shares_parameters: bool = False
     fixed_outputs: Mapping[tuple[str, int], tuple[float, int]] = field(default_factory=dict)
     """Scale and zero point that an operator's output must have, by operator and bits."""
@@ -83,8 +87,14 @@ TARGETS: Mapping[TargetName, Target] = {
             name="openvino",
             description="OpenVINO on a CPU: standard QDQ",
             device="openvino",
-            forms=frozenset({"float", "static", "int8-rows", "w8-folded", "w8", "w4", "fp16"}),
+            forms=frozenset(
+                {"float", "static", "per-token", "per-token-outliers", "w8", "w4", "fp16"}
+                | {"int8-rows", "w8-folded", "fp16-folded"}
+            ),
+            float_operators=frozenset({"OneHot"}),
+            float_weights=frozenset({"RNN", "GRU", "LSTM"}),
             pair_safe=True,
+            fuses_elementwise=True,
             concat_shares_parameters=True,
         ),
         Target(

@@ -1,6 +1,6 @@
 """From a prepared model and its calibration samples to a planner: place, observe, equalise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -9,14 +9,14 @@ from quantry.catalog.targets import Target
 from quantry.engine.arrays import Array, Feed
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
+from quantry.engine.graph.equalise import rescale_channels
 from quantry.engine.graph.inspect import rank, source
 from quantry.engine.graph.layers import Layer, find_layers, operator_of
-from quantry.engine.graph.scale_groups import ScaleGroup, rescale_channels, scale_groups
+from quantry.engine.graph.scale_groups import ScaleGroup, scale_groups
 from quantry.engine.plan.choices import Choice, Choices
 from quantry.engine.plan.equalisation import equalising_gains
 from quantry.engine.plan.options import (
     calibrated_bits,
-    has_run_time,
     open_forms,
     possible_forms,
     without_calibrated,
@@ -32,6 +32,8 @@ from quantry.engine.profile.workload import workloads
 from quantry.schemas.recipe import Form
 
 Options = dict[Layer, list[Form]]
+
+_SLIGHT_SHARE = 0.01
 
 
 class Calibrator:
@@ -55,12 +57,10 @@ class Calibrator:
 
         advance = context.stage("correlate", 0.25, 0.5)
         gains = self._equalise(groups, profile)
-        observers = {name: TensorObserver(None) for name in gains}
-        profile = {
-            **profile,
-            **{name: profile[old] for name, (old, _) in gains.items() if old in profile},
-        }
-        observers = {name: one for name, one in observers.items() if name in profile}
+        # A rescaled tensor is watched again. Until then, its old entry says that it has a range.
+        stand_ins = {name: profile[old] for name, (old, _) in gains.items() if old in profile}
+        observers = {name: TensorObserver(None) for name in stand_ins}
+        profile = {**profile, **stand_ins}
         options = self._options(profile)
         if samples:
             layers = [one for one, forms in options.items() if set(forms) - set(UNQUANTIZED)]
@@ -88,12 +88,16 @@ class Calibrator:
         model, target, choices = self._model, self._target, self._choices
         layers = find_layers(model, choices.__getitem__)
         placer = Placer(model, layers, target, choices, None if before_profiling else profile)
-        options = {}
+        options, total = {}, sum(layer.size for layer in layers)
         for layer in layers:
             possible = possible_forms(layer, choices[layer.name], target, model.opset_imports[""])
             if calibrated_bits(possible) and placer.obstacle(layer):
                 possible = without_calibrated(possible)
             options[layer] = open_forms(choices[layer.name], possible)
+            # Such a table, of positions say, adds its error to every token and saves nothing.
+            is_slight = layer.size < _SLIGHT_SHARE * total and not choices[layer.name].ruled
+            if options[layer] == ["int8-rows"] and is_slight and "fp16-folded" in possible:
+                options[layer] = ["fp16-folded"]
 
         # A range taken at run time beats a calibrated one, unless the input is quantized anyway.
         in_integers = widest_placement(placer, options).after_convolutions
@@ -101,7 +105,7 @@ class Calibrator:
             tensor = (profile or {}).get(str(layer.input))
             if tensor and tensor.histogram is None and "static" in forms:  # the user set its range
                 options[layer] = ["static"]
-            elif has_run_time(forms) and layer.input not in in_integers:
+            elif "dynamic" in forms and layer.input not in in_integers:
                 options[layer] = without_calibrated(forms)
         return options
 
@@ -123,7 +127,7 @@ class Calibrator:
             choice = self._choices[layer.name]
             possible = possible_forms(layer, choice, self._target, self._model.opset_imports[""])
             forms = open_forms(replace(choice, form=None), possible)
-            return bool(calibrated_bits(forms)) and not has_run_time(forms)
+            return bool(calibrated_bits(forms)) and "dynamic" not in forms
 
         def can_take_a_mul(layer: Layer) -> bool:
             """Not between integer kernels, nor before a Conv that a search may leave in float."""
@@ -153,12 +157,12 @@ class Calibrator:
             self._choices.setdefault(str(node.name), self._default)
         ranks = {value.name: rank(value) or 2 for value in visible_values(self._model.graph)}
         scaled = {}
-        for group, gain in gains.items():
+        for group, change in gains.items():
             pairs = [(name, name) for name in group.tensors] if group.is_free else added.items()
             for name, old in pairs:
                 if old in group.tensors:
                     spatial = ranks.get(name, 2) - 2 if group.axis == 1 else 0
-                    scaled[name] = old, gain.reshape(-1, *[1] * spatial)
+                    scaled[name] = old, change.gains.reshape(-1, *[1] * spatial)
         return scaled
 
     def _moments_in(self, profile: Profile, options: Options) -> dict[Layer, Moments]:

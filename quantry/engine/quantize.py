@@ -37,7 +37,7 @@ def quantize(
 ) -> Report:
     context, recipe, target, splits = intake.context, intake.recipe, intake.target, intake.splits
     judge = intake.judge(splits.verdict)
-    model = _prepared(intake)
+    model = _prepared(intake, devices)
     dumped = dumped_tensors(model, recipe.dump)
     choices, packed = _pack(model, intake, profile)
     beds = testbeds(intake, devices, packed=bool(packed.layers))
@@ -67,19 +67,24 @@ def quantize(
     rows = describe_layers(planner, plan, kernels, evidence)
     report.layers = with_packed(rows, packed, list(choices))
     report.kernels.not_integer = not_integer(report.layers)
-    report.search = describe_search(outcome, intake, planner, packed.layers) if outcome else None
-    report.recipe = resolved_recipe(intake, planner, mix, packed.layers)
+    report.search = describe_search(outcome, intake, planner, packed) if outcome else None
+    report.recipe = resolved_recipe(intake, planner, mix, packed)
     remark_on(report, recipe, context)
     return report
 
 
-def _prepared(intake: Intake) -> ir.Model:
+def _prepared(intake: Intake, devices: Sequence[str]) -> ir.Model:
     feed, context = intake.benchmark_feed, intake.context
     probes = [sample.feed for sample in intake.splits.calibration.first(2)]
     probes = probes or ([] if feed is None else [feed])
     context.stage("prepare", 0.03, 0.1)
     model = prepare(intake.upload.model, probes, context)
-    if intake.target.device == "cpu" and intake.recipe.scheme not in _UNFUSED_SCHEMES:
+    # Only ONNX Runtime is known to run the fused operators rightly.
+    if (
+        intake.target.device == "cpu"
+        and "openvino" not in devices
+        and intake.recipe.scheme not in _UNFUSED_SCHEMES
+    ):
         model = fuse_for_onnxruntime(model, probes, context)
     return model
 
@@ -96,7 +101,9 @@ def _pack(model: ir.Model, intake: Intake, profile: Profile | None) -> tuple[Cho
     untouched = replace(default_choice(recipe, target), scheme="float", ruled=True, listed=False)
     added = {str(node.name) for node in model.graph.all_nodes()}.difference(choices)
     added.update(row.name for row in packed.layers)
-    return {**choices, **dict.fromkeys(sorted(added), untouched)}, packed
+    # The least noise before a trained quantizer flips its bits, and the flips spread.
+    exact = dict.fromkeys(packed.upstream, replace(untouched, listed=True))
+    return {**choices, **exact, **dict.fromkeys(sorted(added), untouched)}, packed
 
 
 def _search(survey: Survey, bed: Testbed, packed: bool) -> Outcome | None:

@@ -47,11 +47,14 @@ class Testbed:
         return not self.is_targets_own or self._needs_exact_kernels
 
     def open(self, path: Path, threads: int = 1) -> Runner:
-        """A stock session, unless this CPU would saturate where the target does not."""
-        if not self._needs_exact_kernels:
+        """A stock session, unless the CPU stands in for a target that computes otherwise."""
+        if not self.simulated or self.device.name != "cpu":
             return self.device.open(path, threads)
         options = ort.SessionOptions()
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        # By default a product with weights in QDQ has its input rounded to 8 bits.
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
+        if self._needs_exact_kernels:
+            options.add_session_config_entry("session.x64quantprecision", "1")
         return CpuSession(path, threads, options)
 
     def race(

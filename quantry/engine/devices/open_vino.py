@@ -88,9 +88,7 @@ def _import_without_telemetry() -> Any:
     try:
         return import_module("openvino")
     except ImportError as error:
-        raise RuntimeRefusal(
-            f"Install it with `pip install 'quantry[openvino]'`: {error}"
-        ) from error
+        raise RuntimeRefusal(f"Install it with `pip install '.[openvino]'`: {error}") from error
     finally:
         if modules[_CONVERTER] is None:
             del modules[_CONVERTER]

@@ -96,14 +96,20 @@ def _is_per_token(solution: Solution) -> bool:
     return solution.form.startswith("per-token")
 
 
+def token_steps(builder: Builder, node: ir.Node, tokens: ir.Value, zero_point: int) -> ir.Value:
+    """The finest step for each token that keeps it within the codes around this zero point."""
+    add = partial(builder.add, node)
+    below, above = token_reach(zero_point)
+    lows = add("Mul", [add("ReduceMin", [tokens, _LAST_AXIS]), np.array(-1 / below, np.float32)])
+    highs = add("Mul", [add("ReduceMax", [tokens, _LAST_AXIS]), np.array(1 / above, np.float32)])
+    return add("Max", [lows, highs, _SMALLEST_STEP])
+
+
 def _quantize_tokens(
     builder: Builder, node: ir.Node, rows: ir.Value, zero_point: int
 ) -> tuple[ir.Value, ir.Value, ir.Value]:
     add = partial(builder.add, node)
-    below, above = token_reach(zero_point)
-    lows = add("Mul", [add("ReduceMin", [rows, _LAST_AXIS]), np.array(-1 / below, np.float32)])
-    highs = add("Mul", [add("ReduceMax", [rows, _LAST_AXIS]), np.array(1 / above, np.float32)])
-    steps = add("Max", [lows, highs, _SMALLEST_STEP])
+    steps = token_steps(builder, node, rows, zero_point)
     listed = add("Squeeze", [steps, _LAST_AXIS])
     zero = builder.constant(np.array(zero_point, np.uint8), f"{node.name}/zero_point")
     zeros = add("Expand", [zero, add("Shape", [listed])])

@@ -13,7 +13,9 @@ from quantry.engine.emit.folded import fold_float16, fold_int8, set_bias
 from quantry.engine.emit.qdq import dequantize_weight, wrap_sites
 from quantry.engine.emit.recurrent import quantize_lstm
 from quantry.engine.emit.tables import look_up_rows
+from quantry.engine.emit.token_qdq import multiply_by_tokens
 from quantry.engine.graph.half import to_float16
+from quantry.engine.graph.inspect import is_op
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.rescale import clean_rescales
 from quantry.engine.plan.plan import Conditioning, Plan, Solution
@@ -41,12 +43,25 @@ def emit(model: ir.Model, plan: Plan) -> Emitted:
         clean_rescales(builder.model)
     if plan.half:
         to_float16(builder.model, plan.half)
+    _move_into_bodies(builder.model)
     return Emitted(builder.model, builder.weights, builder.altered)
+
+
+def _move_into_bodies(model: ir.Model) -> None:
+    """ONNX Runtime fails to load a DequantizeLinear in a body whose weights are outside it."""
+    for body in list(model.graph.subgraphs()):
+        for node in filter(lambda node: is_op(node, "DequantizeLinear"), body):
+            for value in filter(None, node.inputs):
+                only_here = all(reader.graph is body for reader in value.consumers())
+                if only_here and value.name in model.graph.initializers:
+                    body.initializers.add(model.graph.initializers.pop(value.name))
 
 
 def _emit_layer(builder: Builder, layer: Layer, solution: Solution, plan: Plan) -> None:
     form = solution.form
-    if form in RUN_TIME_FORMS and layer.input:
+    if form in RUN_TIME_FORMS and not plan.target.contrib:
+        multiply_by_tokens(builder, layer, solution)
+    elif form in RUN_TIME_FORMS and layer.input:
         multiply_dynamically(builder, layer, solution, merge=layer in plan.merged)
     elif form in RUN_TIME_FORMS:
         quantize_lstm(builder, layer, solution)
@@ -59,7 +74,8 @@ def _emit_layer(builder: Builder, layer: Layer, solution: Solution, plan: Plan) 
         for weight, codes, bias in zip(
             layer.weights, solution.codes, solution.biases, strict=False
         ):
-            if form in ACTIVATION_BITS:
+            # ONNX Runtime would round a product's 16-bit input to 8 if its weights were in QDQ.
+            if form in ACTIVATION_BITS and not (form == "int16" and plan.target.contrib):
                 grid = plan.sites[weight.node].inputs[0]
                 dequantize_weight(builder, weight, codes, bias, grid, plan.target)
             elif form == "int8-rows":

@@ -35,6 +35,7 @@ def dequantize_weight(
     if bias is None or weight.bias_node or not target.integer_bias:
         set_bias(builder, weight, bias)
         return
+    scales = np.resize(scales, bias.shape) if scales.ndim else scales
     steps = np.asarray(scales * np.float32(grid.scale))
     limits = np.iinfo(np.int32)
     integers = np.clip(np.rint(bias / steps.astype(np.float64)), limits.min, limits.max)

@@ -1,10 +1,10 @@
 """A search as a report tells it: the candidates, and a recipe that builds each one again."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from quantry.catalog.schemes import schemes_of
 from quantry.engine.intake import Intake
+from quantry.engine.lowbit.pack import Packed
 from quantry.engine.names import literally
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.search.search import Outcome
@@ -13,15 +13,17 @@ from quantry.schemas import report
 from quantry.schemas.recipe import Recipe, Rule, SampleLimits
 
 
-def resolved_recipe(
-    intake: Intake, planner: Planner, mix: Mix, packed: Sequence[report.Layer]
-) -> Recipe:
+def resolved_recipe(intake: Intake, planner: Planner, mix: Mix, packed: Packed) -> Recipe:
     """With its defaults filled in and, in place of `auto`, a rule for each layer's form."""
     recipe, splits, default = intake.recipe, intake.splits, planner.default
     samples = SampleLimits(
         calibration=len(splits.calibration) or None, verdict=len(splits.verdict) or None
     )
-    changes: dict[str, object] = {"symmetry": default.symmetry, "block_size": default.block_size, "samples": samples}
+    changes: dict[str, object] = {
+        "symmetry": default.symmetry,
+        "block_size": default.block_size,
+        "samples": samples,
+    }
     if splits.verdict:
         changes["budget"] = intake.budget
     if recipe.scheme == "auto":
@@ -31,14 +33,15 @@ def resolved_recipe(
             if planner.choices[layer.name].scheme == "auto"
             for name in layer.nodes
         ]
-        pinned += [Rule(name=literally(row.name), form=row.form) for row in packed]
+        pinned += [Rule(name=literally(row.name), form=row.form) for row in packed.layers]
+        pinned += [Rule(name=literally(name), scheme="float") for name in packed.upstream]
         scheme = next(name for name in schemes_of(planner.target) if name != "auto")
         changes |= {"scheme": scheme, "rules": [*recipe.rules, *pinned], "time_limit": None}
     return recipe.model_copy(update=changes)
 
 
 def describe_search(
-    outcome: Outcome, intake: Intake, planner: Planner, packed: Sequence[report.Layer]
+    outcome: Outcome, intake: Intake, planner: Planner, packed: Packed
 ) -> report.Search:
     trials = sorted(outcome.trials, key=lambda one: one.prediction.cost)
     candidates = [

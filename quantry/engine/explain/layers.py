@@ -107,6 +107,8 @@ def _why_not_integer(layer: Layer, form: Form, planner: Planner) -> str:
         if choice.scheme == "auto":
             return "The search found this the best use of the budget."
         return "Rounding its output would cost more accuracy than its integer kernel saves time."
+    if form == "fp16-folded":
+        return "It is under 1% of the weights, so 16 bits cost little and add almost no error."
     possible = possible_forms(layer, choice, target, planner.model.opset_imports[""])
     if any(one in ACTIVATION_BITS and one in possible for one in choice.forms):
         return planner.placer.obstacle(layer) or "It has no calibrated range."

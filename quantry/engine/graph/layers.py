@@ -173,6 +173,8 @@ def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | None:
     columns = (weight.shape[1],)
     if operator.bias is not None:
         bias = constant(operand(node, operator.bias))
+        if node.op_type == "ConvTranspose":  # its groups share the columns
+            columns = (columns[0] * attribute(node, "group", 1),)
         return replace(weight, bias=bias) if bias is not None and bias.shape == columns else weight
     is_product = node.op_type == "MatMul" and index == 1 and array.ndim == 2
     if is_product and (add := only_reader(result, "Add")):

@@ -7,12 +7,9 @@ tensors together, the layers that write them can take a factor and those that re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
-from quantry.engine.graph.editor import Editor
-from quantry.engine.graph.inspect import attribute, constant, is_op, operand, rank, source
+from quantry.engine.graph.inspect import attribute, constant, is_op, rank, source
 from quantry.engine.graph.layers import Layer, Weight, find_layers, operator_of
 
 
@@ -131,53 +128,3 @@ def is_affine_norm(node: ir.Node, channels: int) -> bool:
         return False
     settings = [constant(value) for value in node.inputs[1:] if value is not None]
     return all(found is not None and found.shape == (channels,) for found in settings)
-
-
-def rescale_channels(model: ir.Model, gains: Mapping[ScaleGroup, Array]) -> dict[str, str]:
-    """Multiply each group's channels by its gains, in place. Gives the tensors that are new."""
-    editor = Editor(model)
-    nodes = {node.name: node for node in model.graph.all_nodes()}
-    added = {}
-
-    def scale(name: str | None, index: int, factors: Array) -> None:
-        node = nodes[name]
-        if (array := constant(operand(node, index))) is not None:
-            editor.set_input(node, index, np.ascontiguousarray(array * factors, np.float32))
-
-    def scale_matrix(weight: Weight, factors: Array) -> None:
-        scale(weight.node, weight.index, weight.from_matrix(np.broadcast_to(factors, weight.shape)))
-
-    for group, gain in gains.items():
-        for weight in group.writers:
-            scale_matrix(weight, gain)
-            for index in (0, 1) if weight.bias_node else (2,):
-                scale(weight.bias_node or weight.node, index, gain)
-        for name in group.norms:
-            scale(name, 1, gain)
-            scale(name, 2, gain)
-        scaled: dict[int, ir.Value] = {}
-        for layer in group.readers:
-            for weight in layer.weights:
-                scale_matrix(weight, 1 / spread_over_matrix(layer, gain, weight.shape[1]))
-                node = nodes[weight.node]
-                if not group.is_free:
-                    if id(node.graph) not in scaled:
-                        scaled[id(node.graph)] = _multiplied(editor, node, layer, gain)
-                        added[str(scaled[id(node.graph)].name)] = group.tensors[0]
-                    editor.set_input(node, 0, scaled[id(node.graph)])
-    return added
-
-
-def spread_over_matrix(layer: Layer, by_channel: Array, columns: int) -> Array:
-    """One value for each input channel, laid out to broadcast against the weight matrix."""
-    by_group = np.tile(by_channel.reshape(layer.groups, -1), layer.taps).T
-    return by_group if layer.groups == 1 else np.repeat(by_group, columns // layer.groups, axis=1)
-
-
-def _multiplied(editor: Editor, reader: ir.Node, layer: Layer, gain: Array) -> ir.Value:
-    value = source(reader)
-    shape = (-1, *[1] * len(layer.window.kernel)) if layer.window else (-1,)
-    first = next(node for node in reader.graph or () if value in node.inputs)
-    result = editor.add(first, "Mul", [value, gain.reshape(shape)], f"{value.name}_equalised")
-    result.type, result.shape = value.type, value.shape
-    return result

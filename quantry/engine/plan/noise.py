@@ -106,7 +106,9 @@ class NoiseModel:
             return product.design(form.startswith("per-token"), form.endswith("outliers"))
 
         noise = self._weights_noise(form, np.ones(len(self.row_costs)))
-        if self._moments is None:
+        if self._moments is None and not (
+            self._layer.op == "Gather" and self._layer.weights[0].order == (1, 0)
+        ):
             return Design(plain, noise * _BLIND.get(form, 1))
         if form in ACTIVATION_BITS or self._layer.groups > 1:
             return Design(plain, noise)

@@ -17,6 +17,8 @@ _FEWEST_ROWS_FOR_BLOCKS = 32
 
 
 def possible_forms(layer: Layer, choice: Choice, target: Target, opset: int) -> list[Form]:
+    if layer.op in target.float_weights:
+        return ["float"]
     barred: list[Form] = [] if _takes_blocks(layer, choice, target) else list(BLOCK_BITS)
     if layer.op in target.float_operators:
         barred += ACTIVATION_BITS
@@ -51,10 +53,6 @@ def open_forms(choice: Choice, possible: Collection[Form]) -> list[Form]:
 
 def calibrated_bits(forms: Collection[Form]) -> int | None:
     return next((ACTIVATION_BITS[form] for form in forms if form in ACTIVATION_BITS), None)
-
-
-def has_run_time(forms: Collection[Form]) -> bool:
-    return any(form in RUN_TIME_FORMS for form in forms)
 
 
 def without_calibrated(forms: Collection[Form]) -> list[Form]:

@@ -122,6 +122,8 @@ class Placer:
         operator = operator_of(node)
         if operator is None or operator.channel_axis is not None or not is_float(node.outputs[0]):
             return False
+        if node.op_type in self._target.float_operators:
+            return False
         interpolates = is_op(node, "Resize") and attribute(node, "mode", "nearest") != "nearest"
         return (operator.integer_kernel or operator.backward) and not interpolates
 

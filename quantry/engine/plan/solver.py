@@ -40,7 +40,9 @@ class LayerSolver:
         if input_scale is None or not self._target.integer_bias:
             return solution
         biases = [
-            np.zeros(weight.shape[1]) if bias is None else np.abs(bias)
+            np.zeros(weight.shape[1])
+            if bias is None
+            else np.abs(bias).reshape(-1, weight.shape[1]).max(0)
             for weight, bias in zip(self._layer.weights, solution.biases, strict=False)
         ]
         smallest = np.concatenate(biases).astype(np.float64) / (input_scale * _LARGEST_BIAS)
@@ -59,9 +61,7 @@ class LayerSolver:
         if form in UNQUANTIZED:
             return Solution(form)
         if layer.input is None:
-            matrices = [np.array(weight.matrix(), order="C") for weight in layer.weights]
-            apart = tuple(self._codes(form, matrix, None, smallest)[0] for matrix in matrices)
-            return Solution(form, apart, tuple(weight.bias for weight in layer.weights))
+            return self._solve_apart(form, smallest)
 
         conditioning = self.noise.design(form).conditioning
         gains, shift, outliers = conditioning.gains, conditioning.shift, conditioning.outliers
@@ -100,6 +100,17 @@ class LayerSolver:
             table,
             tuple(steps),
         )
+
+    def _solve_apart(self, form: Form, smallest: Array | None) -> Solution:
+        """Weights whose inputs cannot be watched, each by itself."""
+        layer, every = self._layer, []
+        gains = self.noise.design(form).conditioning.gains
+        for weight in layer.weights:
+            matrix = np.array(weight.matrix(), order="C")
+            if gains is not None:
+                matrix /= gains[:, None]
+            every.append(replace(self._codes(form, matrix, None, smallest)[0], row_scales=gains))
+        return Solution(form, tuple(every), tuple(weight.bias for weight in layer.weights))
 
     def _divisors(self, matrix: Array, conditioning: Conditioning) -> Array | None:
         """What each row is divided by, to undo the gain of its input."""

@@ -12,6 +12,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, RUN_TIME_FORMS
+from quantry.catalog.targets import Target
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.emit.twins import alone
 from quantry.engine.graph.layers import Layer
@@ -28,6 +29,7 @@ _PRODUCT_RATES: dict[Form, float] = {
 _PASS = 18.0
 """Over one element."""
 _NODE = 60_000.0
+_FUSED_SHARE = 0.45
 _CONVERSIONS = frozenset(
     {"QuantizeLinear", "DequantizeLinear", "Transpose", "ReorderInput", "ReorderOutput"}
 )
@@ -47,7 +49,7 @@ class Times:
     """What the operators between this layer and the next take, in any form."""
 
 
-def estimate_times(layer: Layer, work: Workload) -> Times:
+def estimate_times(layer: Layer, work: Workload, target: Target) -> Times:
     inputs, outputs = work.inputs * _PASS, work.outputs * _PASS
     node = _NODE * work.runs
     dynamic = inputs + 2 * node
@@ -58,8 +60,9 @@ def estimate_times(layer: Layer, work: Workload) -> Times:
         "per-token": dynamic + token,
         "per-token-outliers": dynamic + token + outliers,
     }
+    share = _FUSED_SHARE if target.fuses_elementwise else 1
     forms = {
-        form: work.products * _PRODUCT_RATES.get(form, 1) + passes.get(form, 0) + node
+        form: work.products * _PRODUCT_RATES.get(form, 1) + passes.get(form, 0) * share + node
         for form in layer.forms
     }
     layouts = 3 if layer.window else 0
@@ -85,7 +88,7 @@ def measure_times(
                 timed[key] = _measure(planner, layer, load, threads, scratch)
             found[layer] = timed[key]
 
-    estimates = {layer: estimate_times(layer, load) for layer, load in work.items()}
+    estimates = {layer: estimate_times(layer, load, planner.target) for layer, load in work.items()}
     measured = sum(times.forms["float"] for times in found.values())
     rate = measured / sum(estimates[layer].forms["float"] for layer in found) if found else 1
     for layer, estimate in estimates.items():

@@ -17,8 +17,8 @@ from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.verify.judge import Judge
 
-# Multiply-adds to spend on all the runs together: some seconds of one core.
-_EFFORT = 4e11
+# Float multiply-adds, or their worth in time, to spend on all the runs together.
+_EFFORT = 3e11
 _MOST_SAMPLES = 16
 _FEWEST_RUNS = 128
 

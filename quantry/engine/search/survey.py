@@ -8,7 +8,6 @@ from functools import cached_property
 from quantry.catalog.schemes import INTEGER_FORMS
 from quantry.engine.graph.layers import Layer
 from quantry.engine.intake import Intake
-from quantry.engine.plan.options import has_run_time
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.search.costs import Times, estimate_times
 from quantry.engine.search.sensitivity import measure_sensitivities, samples_wanted
@@ -26,7 +25,10 @@ class Survey:
 
     @cached_property
     def estimated_times(self) -> dict[Layer, Times]:
-        return {layer: estimate_times(layer, load) for layer, load in self.planner.work.items()}
+        return {
+            layer: estimate_times(layer, load, self.planner.target)
+            for layer, load in self.planner.work.items()
+        }
 
     def sensitivities(
         self,
@@ -46,7 +48,9 @@ class Survey:
             for layer, forms in lossy.items()
             if forms[0] != "float"
         }
-        products = sum(load.products for load in self.planner.work.values())
+        products = sum(
+            one.forms["float"] + one.enter + one.around for one in self.estimated_times.values()
+        )
         samples = calibration.first(samples_wanted(len(probe), products))
         if hurried or (judge := self.intake.judge(samples)) is None:
             return {one: 1e-4 / max(planner.noise(one, form), 1e-30) for one, form in probe.items()}
@@ -68,7 +72,7 @@ class Survey:
     def _without_a_budget(self, layer: Layer) -> list[Form]:
         forms, choice = list(self.planner.options[layer]), self.planner.choices[layer.name]
         forms = [form for form in forms if form in INTEGER_FORMS] or forms[:1]
-        if "static" in forms and has_run_time(forms):
+        if "static" in forms and "dynamic" in forms:
             return ["static"]
         # A Conv's kernel rounds its output too, which is for nothing if float reads it.
         if forms == ["static"] and choice.scheme == "int8" and not choice.form and layer.window:
