@@ -3,7 +3,6 @@
 import re
 import textwrap
 from collections.abc import Sequence
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -95,18 +94,20 @@ class Suite:
         return self._bundles[-1]
 
     def _causes(self, case: Case, lineup: Lineup) -> Sequence[Fault]:
-        """The fewest known faults without whose operators the case passes."""
+        """Known faults without whose operators the case passes, and of which it needs each."""
         suspects = [
             fault
             for device in lineup.devices
             for fault in self._faults_of(device)
             if any(map(fault.affects, case.model.graph))
         ]
-        for count in range(1, len(suspects) + 1):
-            for faults in combinations(suspects, count):
-                if self._passes_without(faults, case, lineup):
-                    return faults
-        return ()
+        if not suspects or not self._passes_without(suspects, case, lineup):
+            return ()
+        for fault in list(suspects):
+            others = [other for other in suspects if other is not fault]
+            if others and self._passes_without(others, case, lineup):
+                suspects = others
+        return suspects
 
     def _passes_without(self, faults: Sequence[Fault], case: Case, lineup: Lineup) -> bool:
         try:

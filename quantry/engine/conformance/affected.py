@@ -1,0 +1,87 @@
+"""Which operators of a graph each known fault of a runtime can touch."""
+
+import numpy as np
+import onnx_ir as ir
+
+from quantry.engine.arrays import Array
+from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, operand, rank, source
+
+_RECURRENT = ("RNN", "GRU", "LSTM")
+
+
+def _zero_point(conversion: ir.Node | None) -> Array | None:
+    return constant(operand(conversion, 2)) if conversion else None
+
+
+def _input_zero_point(node: ir.Node, index: int = 0) -> Array | None:
+    """Of a quantized operand."""
+    return _zero_point(made_by(operand(node, index), "DequantizeLinear"))
+
+
+def _bits(zero_point: Array | None) -> int | None:
+    return None if zero_point is None else 8 * zero_point.itemsize
+
+
+def _is_offset(node: ir.Node) -> bool:
+    zero_point = _input_zero_point(node)
+    return zero_point is not None and _bits(zero_point) == 8 and bool(zero_point.any())
+
+
+def is_wide_product(node: ir.Node) -> bool:
+    bits = [_bits(_input_zero_point(node, index)) for index in (0, 1)]
+    return is_op(node, "MatMul", "Gemm") and bits == [16, 8]
+
+
+def follows_a_product(node: ir.Node) -> bool:
+    """With nothing between the two that changes the shape."""
+    if not is_op(node, "MatMul", "Gemm") or _bits(_input_zero_point(node)) != 8:
+        return False
+    value = source(node)
+    while (maker := value.producer()) and not is_op(maker, "MatMul", "Gemm"):
+        if source(maker).shape != value.shape:
+            return False
+        value = source(maker)
+    return maker is not None
+
+
+def convolves_signed_codes(node: ir.Node) -> bool:
+    zero_point = _input_zero_point(node)
+    signed = zero_point is not None and zero_point.dtype == np.int8
+    return is_op(node, "Conv", "ConvTranspose") and signed
+
+
+def has_odd_zero_point(node: ir.Node) -> bool:
+    zero_point = _zero_point(node) if is_op(node, "QuantizeLinear") else None
+    return zero_point is not None and bool((zero_point % 2).any())
+
+
+def starts_a_wide_pair(node: ir.Node) -> bool:
+    is_read = bool(node.outputs[0].uses())
+    return is_op(node, "QuantizeLinear") and is_read and _bits(_zero_point(node)) == 16
+
+
+def counts_offset_padding(node: ir.Node) -> bool:
+    counted = attribute(node, "count_include_pad") and any(attribute(node, "pads", ()))
+    return is_op(node, "AveragePool") and bool(counted) and _is_offset(node)
+
+
+def pools_one_offset_axis(node: ir.Node) -> bool:
+    return is_op(node, "GlobalAveragePool") and rank(source(node)) == 3 and _is_offset(node)
+
+
+def shares_its_sequence(node: ir.Node) -> bool:
+    if not is_op(node, *_RECURRENT):
+        return False
+    readers = source(node).consumers()
+    if dequantize := made_by(source(node), "DequantizeLinear"):
+        siblings = source(dequantize).consumers()
+        readers = [reader for each in siblings for reader in each.outputs[0].consumers()]
+    return sum(is_op(reader, *_RECURRENT) for reader in readers) > 1
+
+
+def has_dequantized_values(node: ir.Node) -> bool:
+    return is_op(node, "OneHot") and _input_zero_point(node, 2) is not None
+
+
+def recurs_on_8_bits(node: ir.Node) -> bool:
+    return is_op(node, "LSTM", "GRU") and _bits(_input_zero_point(node)) == 8
