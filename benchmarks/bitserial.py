@@ -28,7 +28,7 @@ from onnx import helper, numpy_helper
 
 import quantry
 from quantry.engine.arrays import Array
-from quantry.engine.bitserial.methods import methods
+from quantry.engine.bitserial.methods import features
 from quantry.engine.parallel import cores
 from quantry.engine.verify.hardware import describe_cpu
 
@@ -138,7 +138,8 @@ def main() -> None:
         sizes = [path.stat().st_size for path in paths]
 
     cpu = describe_cpu()
-    print(f"{cpu.processor}, ONNX Runtime {cpu.version}. {methods(2)[0]}, {methods(1)[0]}.\n")
+    used = sorted(features() & {"avx2", "avx512bw", "avx512vpopcntdq"}) or ["no x86 vectors"]
+    print(f"{cpu.processor}, ONNX Runtime {cpu.version}, kernels with {', '.join(used)}.\n")
     row("Model", "Threads", *SCHEMES)
     row(*["---"] * (2 + len(SCHEMES)))
     for threads, found in times.items():

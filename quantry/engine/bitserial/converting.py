@@ -4,7 +4,7 @@ from functools import reduce
 
 from llvmlite import ir
 
-from quantry.engine.bitserial.methods import BLOCK, WORD
+from quantry.engine.bitserial.methods import WORD
 from quantry.engine.bitserial.vectors import F32, I32, Code, Value, vector_code
 
 
@@ -65,32 +65,40 @@ def pack_pixels(
         code.store(op.load(total), words, plane * lanes)
 
 
-def _unified(code: Code, counts: Value, bases: Value, terms: Value) -> Value:
-    """Results from counts. The sum is an integer, and is rounded twice, just as in the file."""
-    op, lanes = code.op, counts.type.count
-    step, scale, bias = (code.load(lanes, terms, row * BLOCK) for row in range(3))
-    sums = op.fsub(bases, op.fmul(op.sitofp(counts, ir.VectorType(F32, lanes)), step))
-    return op.fadd(op.fmul(sums, scale), bias)
-
-
-@vector_code()
-def unify_row(
-    code: Code, counts: Value, row: Value, bases: Value, base: Value, terms: Value, block: Value
-) -> None:
-    """Replaces one pixel's counts by its float results."""
-    for lane in range(0, BLOCK, 16):
-        place = code.index(code.times(row, BLOCK), lane)
-        own = code.at(terms, code.times(block, 3 * BLOCK), lane)
-        found = _unified(code, code.load(16, counts, place), code.load(16, bases, base, lane), own)
-        code.store(found, counts, place)
-
-
 @vector_code(constants=1)
+def unify_row(
+    code: Code,
+    block: int,
+    counts: Value,
+    row: Value,
+    bases: Value,
+    base: Value,
+    terms: Value,
+    first_filter: Value,
+) -> None:
+    """Replaces a pixel's counts by floats. The sum is exact, and then rounded as in the file."""
+    op, lanes = code.op, 16
+    for lane in range(0, block, lanes):
+        place, own = code.index(code.times(row, block), lane), code.times(first_filter, 3)
+        step, scale, bias = (code.load(lanes, terms, own, n * block + lane) for n in range(3))
+        counted = op.sitofp(code.load(lanes, counts, place), ir.VectorType(F32, lanes))
+        sums = op.fsub(code.load(lanes, bases, base, first_filter, lane), op.fmul(counted, step))
+        code.store(op.fadd(op.fmul(sums, scale), bias), counts, place)
+
+
+@vector_code(constants=2)
 def transpose_square(
-    code: Code, lanes: int, rows: Value, start: Value, output: Value, place: Value, area: Value
+    code: Code,
+    lanes: int,
+    block: int,
+    rows: Value,
+    start: Value,
+    output: Value,
+    place: Value,
+    area: Value,
 ) -> None:
     """From some pixels' rows to as many filters' planes, which are `area` apart."""
-    square = [code.load(lanes, rows, start, n * BLOCK) for n in range(lanes)]
+    square = [code.load(lanes, rows, start, n * block) for n in range(lanes)]
     for span in (2**power for power in range(lanes.bit_length() - 1)):
         upper = [lanes + lane - span if lane & span else lane for lane in range(lanes)]
         lower = [lanes + lane if lane & span else lane + span for lane in range(lanes)]

@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from quantry.engine.arrays import Array
-from quantry.engine.bitserial.methods import BLOCK, Method
+from quantry.engine.bitserial.methods import Method
 from quantry.engine.bitserial.vectors import I8, I16, I32, Code, Value, filled, vector_code
 
 NIBBLES = 8
@@ -31,22 +31,23 @@ def tables(bits: int) -> Array:
 
 
 def arranged(words: Array, method: Method) -> Array:
-    """Filters, as [blocks, BLOCK, words], in the order in which the method reads them."""
+    """Filters, as [blocks, filters, words], in the order in which the method reads them."""
     if not method.lookup:
         return words.transpose(0, 2, 1)
     octets = words.view(np.uint8)
     nibbles = np.stack([octets & 15, octets >> 4], axis=-1)
     # Even bytes and odd bytes are widened apart, so the halves of each vector are interleaved.
-    halves = nibbles.reshape(len(words), BLOCK // method.lookup, 2, method.lookup // 2, -1)
+    halves = nibbles.reshape(len(words), method.block // method.lookup, 2, method.lookup // 2, -1)
     return halves.transpose(0, 4, 1, 3, 2)
 
 
-@vector_code(constants=3)
+@vector_code(constants=4)
 def count_tile(
     code: Code,
     bits: int,
     lookup: int,
     tile: int,
+    block: int,
     image: Value,
     start: Value,
     plane: Value,
@@ -56,43 +57,43 @@ def count_tile(
     taps: Value,
     depth: Value,
     filters: Value,
-    block: Value,
+    first_filter: Value,
     table: Value,
     counts: Value,
     first_pixel: Value,
 ) -> None:
     """Fills the rows of `counts` for `tile` windows, each of `depth` words at offsets `taps`."""
-    scale = NIBBLES if lookup else 1
+    method, scale = Method(bits, lookup, tile, block), NIBBLES if lookup else 1
     corners = [
         code.at(image, code.times(code.index(start, code.offset(origins, window, n)), scale))
         for n in range(tile)
     ]
-    filters = code.at(filters, code.times(code.times(block, depth), BLOCK * scale))
+    filters = code.at(filters, code.times(code.times(first_filter, depth), scale))
     if lookup:
-        found = _by_lookup(code, Method(bits, lookup, tile), corners, taps, depth, filters, table)
+        found = _by_lookup(code, method, corners, taps, depth, filters, table)
     else:
-        found = _by_popcount(code, bits, corners, plane, taps, depth, filters)
+        found = _by_popcount(code, method, corners, plane, taps, depth, filters)
     # In order: a row's last window may have a second pixel that the next window overwrites.
     for n, vectors in enumerate(found):
-        row = code.times(code.op.sub(code.offset(pixels, window, n), first_pixel), BLOCK)
+        row = code.times(code.op.sub(code.offset(pixels, window, n), first_pixel), block)
         for position, vector in enumerate(vectors):
             code.store(vector, counts, row, position * vector.type.count)
 
 
 def _by_popcount(
     code: Code,
-    bits: int,
+    method: Method,
     corners: list[Value],
     plane: Value,
     taps: Value,
     depth: Value,
     filters: Value,
 ) -> list[list[Value]]:
-    op, lanes = code.op, 16
-    totals = [[code.total(I32, lanes) for _ in range(BLOCK // lanes)] for _ in corners]
+    op, lanes, bits, block = code.op, 16, method.bits, method.block
+    totals = [[code.total(I32, lanes) for _ in range(block // lanes)] for _ in corners]
     with code.loop(0, depth) as word:
-        tap, row = code.offset(taps, word), code.times(word, BLOCK)
-        signs = [code.load(lanes, filters, row, lane) for lane in range(0, BLOCK, lanes)]
+        tap, row = code.offset(taps, word), code.times(word, block)
+        signs = [code.load(lanes, filters, row, lane) for lane in range(0, block, lanes)]
         for (corner, sums), bit in product(zip(corners, totals, strict=True), range(bits)):
             inputs = code.splat(code.item(corner, tap, code.times(plane, bit)), lanes)
             for total, vector in zip(sums, signs, strict=True):
@@ -112,16 +113,17 @@ def _by_lookup(
 ) -> list[list[Value]]:
     """Counts gather in bytes for a few words, and then move on to 16 bits."""
     op, lanes, run = code.op, method.lookup, _WORDS_A_BYTE_HOLDS[method.bits]
-    keys = list(product(range(len(corners)), range(method.pixels_a_window), range(0, BLOCK, lanes)))
+    starts = range(0, method.block, lanes)
+    keys = list(product(range(len(corners)), range(method.pixels_a_window), starts))
     pairs = {key: code.total(I16, lanes // 2) for key in keys}
     odds = {key: code.total(I16, lanes // 2) for key in keys}
     with code.loop(0, depth, run) as first:
         octets = {key: code.total(I8, lanes) for key in keys}
         with code.loop(first, code.call("llvm.smin.i64", code.index(first, run), depth)) as word:
             tap = code.times(code.offset(taps, word), NIBBLES)
-            signs = code.at(filters, code.times(word, NIBBLES * BLOCK))
+            signs = code.at(filters, code.times(word, NIBBLES * method.block))
             for group, (n, corner) in product(_NIBBLE_GROUPS[method.bits], enumerate(corners)):
-                found = _look_up(code, lanes, table, code.at(corner, tap), signs, group)
+                found = _look_up(code, method, table, code.at(corner, tap), signs, group)
                 for lane, count in found.items():
                     code.accumulate(octets[n, 0, lane], count)
                     if method.pixels_a_window == 2:
@@ -143,15 +145,16 @@ def _by_lookup(
 
 
 def _look_up(
-    code: Code, lanes: int, table: Value, choices: Value, signs: Value, nibbles: tuple[int, ...]
+    code: Code, method: Method, table: Value, choices: Value, signs: Value, nibbles: tuple[int, ...]
 ) -> dict[int, Value]:
     """The counts over these nibbles of one word, by the first filter of each vector."""
+    lanes, block = method.lookup, method.block
     found: dict[int, Value] = {}
     for nibble in nibbles:
         entries = code.load(_TABLE, table, code.offset(choices, nibble))
         entries = code.shuffle(entries, entries, [lane % _TABLE for lane in range(lanes)])
-        for lane in range(0, BLOCK, lanes):
-            indices = code.load(lanes, signs, nibble * BLOCK + lane)
+        for lane in range(0, block, lanes):
+            indices = code.load(lanes, signs, nibble * block + lane)
             count = code.call(_SHUFFLES[lanes], entries, indices)
             found[lane] = code.op.add(found[lane], count) if lane in found else count
     return found

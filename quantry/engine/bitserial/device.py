@@ -36,7 +36,7 @@ class BitserialDevice:
         crew = Crew(threads)
         stacks = [Stack([match.layer for match in run], crew) for run in runs]
         for layer in (match.layer for run in runs for match in run):
-            compile_kernels(fastest_method(layer.levels.bits, layer.depth))
+            compile_kernels(fastest_method(layer))
         _collapse(model, runs)
         assignments: list[tuple[Device, Allowed]] = [
             (_Kernels(stacks), lambda node: node.domain == _DOMAIN),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantry.engine.arrays import Array
-from quantry.engine.bitserial.methods import BLOCK, WORD, Method
+from quantry.engine.bitserial.methods import WORD, Method
 from quantry.engine.bitserial.packing import BinaryLayer
 from quantry.engine.devices.interface import RuntimeRefusal
 
@@ -56,6 +56,7 @@ def lay_out(layer: BinaryLayer, tap_sums: Array, method: Method, size: tuple[int
     row_taps, row_kinds = _taps_inside(rows - top, kernel[0], height)
     column_taps, column_kinds = _taps_inside(columns - left, kernel[1], width)
     taps = offsets(np.arange(kernel[0]), np.arange(kernel[1]))[:, None] + np.arange(words)
+    bases = _bases(layer, tap_sums, row_taps, column_taps)
     return Geometry(
         output=(len(rows), len(columns)),
         image_words=padded_height * padded_width * words,
@@ -65,7 +66,7 @@ def lay_out(layer: BinaryLayer, tap_sums: Array, method: Method, size: tuple[int
         neighbour=strides[1] * words,
         taps=_indices(taps),
         borders=_indices(row_kinds[:, None] * len(column_taps) + column_kinds),
-        bases=_bases(layer, tap_sums, row_taps, column_taps),
+        bases=aligned_copy(in_blocks(bases, method).astype(np.float32).reshape(-1)),
     )
 
 
@@ -82,9 +83,9 @@ def aligned_copy(array: Array) -> Array:
     return copy
 
 
-def in_blocks(array: Array) -> Array:
+def in_blocks(array: Array, method: Method) -> Array:
     """Fills the last axis, of filters, up to whole blocks with zeros."""
-    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % BLOCK)])
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % method.block)])
 
 
 def _indices(*parts: Array | list[int]) -> Array:
@@ -104,5 +105,4 @@ def _bases(layer: BinaryLayer, tap_sums: Array, row_taps: Array, column_taps: Ar
     levels = layer.levels
     set_bits = (tap_sums.sum(axis=(0, 1)) + layer.depth) // 2
     inside = np.einsum("ry,cx,yxf->rcf", row_taps, column_taps, tap_sums)
-    bases = levels.step * (2**levels.bits - 1) * set_bits + levels.low * inside
-    return aligned_copy(in_blocks(bases).astype(np.float32).reshape(-1))
+    return np.asarray(levels.step * (2**levels.bits - 1) * set_bits + levels.low * inside)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from dataclasses import astuple
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from numba import njit
 from quantry.engine.arrays import Array
 from quantry.engine.bitserial.converting import pack_pixels, pack_word, transpose_square, unify_row
 from quantry.engine.bitserial.counting import choose_tables, count_tile
-from quantry.engine.bitserial.methods import BLOCK, WORD, Method, float_lanes
+from quantry.engine.bitserial.methods import WORD, Method, float_lanes
 from quantry.engine.bitserial.vectors import fetch_and_add, prefetch
 
 BAND = 112
@@ -88,8 +89,9 @@ def table_chooser() -> Kernel:
 
 @cache
 def convolver(method: Method) -> Kernel:
-    bits, lookup, tile, lanes = method.bits, method.lookup, method.tile, float_lanes()
-    scratch = (BAND + tile) * method.pixels_a_window * BLOCK
+    bits, lookup, tile, block = astuple(method)
+    lanes = float_lanes()
+    scratch = (BAND + tile) * method.pixels_a_window * block
 
     def convolve(
         image: Array,
@@ -124,11 +126,12 @@ def convolver(method: Method) -> Kernel:
             task = fetch_and_add(progress, _NEXT, 1)
             if task >= tasks:
                 break
-            block, item, band = task // (images * bands), task // bands % images, task % bands
+            first_filter = task // (images * bands) * block
+            item, band = task // bands % images, task % bands
             stop = min((band + 1) * BAND, windows)
             first, start = np.int64(pixels[band * BAND]), item * image_words
-            rows, width = pixels[stop] - first, min(BLOCK, filter_count - block * BLOCK)
-            corner, fetched = (item * filter_count + block * BLOCK) * area + first, 0
+            rows, width = pixels[stop] - first, min(block, filter_count - first_filter)
+            corner, fetched = (item * filter_count + first_filter) * area + first, 0
             for window in range(band * BAND, stop, tile):
                 # The planes that the results go to come from memory while the counting goes on.
                 while sink == TO_PLANES and fetched * BAND < (window + tile - band * BAND) * width:
@@ -136,40 +139,40 @@ def convolver(method: Method) -> Kernel:
                         prefetch(floats, corner + fetched * area + row)
                     fetched += 1
                 count_tile(
-                    bits, lookup, tile, image, start, plane, origins, pixels, window,
-                    taps, len(taps), filters, block, table, counts, first,
+                    bits, lookup, tile, block, image, start, plane, origins, pixels, window,
+                    taps, len(taps), filters, first_filter, table, counts, first,
                 )  # fmt: skip
             for row in range(rows):
-                base = (borders[first + row] * blocks + block) * BLOCK
-                unify_row(counts, row, bases, base, terms, block)
+                base = borders[first + row] * blocks * block
+                unify_row(block, counts, row, bases, base, terms, first_filter)
 
             if sink == TO_PACKED:
                 for row in range(rows):
                     for lane in range(0, width, WORD):
-                        word = (block * BLOCK + lane) // WORD
-                        to, at = item * packed.shape[2] + places[first + row] + word, row * BLOCK
+                        word = (first_filter + lane) // WORD
+                        to, at = item * packed.shape[2] + places[first + row] + word, row * block
                         if len(packed) == 1:
                             pack_word(1, results, at + lane, thresholds, packed, to, packed_plane)
                         else:
                             pack_word(2, results, at + lane, thresholds, packed, to, packed_plane)
             elif sink == TO_ROWS:
                 for row in range(rows):
-                    to = (item * area + first + row) * filter_count + block * BLOCK
+                    to = (item * area + first + row) * filter_count + first_filter
                     for lane in range(width):
-                        floats[np.uint64(to + lane)] = results[np.uint64(row * BLOCK + lane)]
+                        floats[np.uint64(to + lane)] = results[np.uint64(row * block + lane)]
             else:
                 squared = width // lanes * lanes if rows >= lanes else 0
                 for lane in range(0, squared, lanes):
                     for next_row in range(0, rows, lanes):
                         row = min(next_row, rows - lanes)
-                        at, to = row * BLOCK + lane, corner + lane * area + row
-                        transpose_square(lanes, results, at, floats, to, area)
+                        at, to = row * block + lane, corner + lane * area + row
+                        transpose_square(lanes, block, results, at, floats, to, area)
                 for lane in range(squared, width):
                     for row in range(rows):
-                        floats[corner + lane * area + row] = results[row * BLOCK + lane]
+                        floats[corner + lane * area + row] = results[row * block + lane]
             fetch_and_add(progress, _DONE, 1)
         # Other threads have at most one task left each, which is less than a sleep would take.
         while waits:
             waits = fetch_and_add(progress, _DONE, 0) < tasks
 
-    return _compiled(convolve, bits, lookup, tile)
+    return _compiled(convolve, *astuple(method))

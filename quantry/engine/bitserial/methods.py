@@ -5,10 +5,11 @@ from functools import cache
 
 from numba.core.registry import cpu_target
 
-BLOCK = 64
-"""The filters that are computed together."""
+from quantry.engine.bitserial.packing import BinaryLayer
+
 WORD = 32
 """The channels in each word of a packed image."""
+_NARROWEST_BLOCK = 64
 _LARGEST_LOOKUP_COUNT = 2**16 - 1
 
 
@@ -19,6 +20,12 @@ class Method:
     """The bytes in a vector of table look-ups, or 0 to use a popcount instruction."""
     tile: int
     """The windows whose counts are held in registers together."""
+    block: int = _NARROWEST_BLOCK
+    """The filters that are counted together. With more, each table that is loaded serves more."""
+
+    def suits(self, layer: BinaryLayer) -> bool:
+        overflows = self.lookup and layer.depth * (2**self.bits - 1) > _LARGEST_LOOKUP_COUNT
+        return not overflows and -layer.filters % self.block < _NARROWEST_BLOCK
 
     @property
     def pixels_a_window(self) -> int:
@@ -44,12 +51,11 @@ def methods(bits: int) -> list[Method]:
     if "avx512vpopcntdq" in features() and bits == 1:
         found.append(Method(bits, 0, 4))
     if "avx512bw" in features():
-        found.append(Method(bits, 64, 4 if bits == 1 else 7))
+        found += [Method(1, 64, 4)] if bits == 1 else [Method(2, 64, 4, 128), Method(2, 64, 7)]
     if "avx2" in features():
         found.append(Method(bits, 32, 2 if bits == 1 else 4))
     return [*found, Method(bits, 0, 1)]
 
 
-def fastest_method(bits: int, depth: int) -> Method:
-    fits = depth * (2**bits - 1) <= _LARGEST_LOOKUP_COUNT
-    return next(method for method in methods(bits) if fits or not method.lookup)
+def fastest_method(layer: BinaryLayer) -> Method:
+    return next(method for method in methods(layer.levels.bits) if method.suits(layer))

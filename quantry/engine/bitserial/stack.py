@@ -11,7 +11,7 @@ from quantry.engine.arrays import Array
 from quantry.engine.bitserial import kernels
 from quantry.engine.bitserial.counting import NIBBLES, arranged, tables
 from quantry.engine.bitserial.geometry import Geometry, aligned, aligned_copy, in_blocks, lay_out
-from quantry.engine.bitserial.methods import BLOCK, WORD, Method, fastest_method
+from quantry.engine.bitserial.methods import WORD, Method, fastest_method
 from quantry.engine.bitserial.packing import BinaryLayer, Levels, Sliding
 from quantry.engine.devices.interface import RuntimeRefusal
 
@@ -43,15 +43,18 @@ class _Stage:
         self.layer, self.method, self.kernel = layer, method, kernels.convolver(method)
         self.thresholds = np.array(layer.levels.thresholds, np.float32)
         self.products = layer.depth * layer.filters * method.bits
-        spare = (0, -layer.filters % BLOCK), (0, 0), (0, 0), (0, -layer.weights.shape[3] % 4)
+        block = method.block
+        spare = (0, -layer.filters % block), (0, 0), (0, 0), (0, -layer.weights.shape[3] % 4)
         words = np.ascontiguousarray(np.pad(layer.weights, spare)).view("<u4")
-        blocks = len(words) // BLOCK
-        self.filters = aligned_copy(arranged(words.reshape(blocks, BLOCK, -1), method)).reshape(-1)
+        blocks = len(words) // block
+        self.filters = aligned_copy(arranged(words.reshape(blocks, block, -1), method)).reshape(-1)
         self.table = aligned_copy(tables(method.bits))
-        terms = in_blocks(np.stack(np.broadcast_arrays(layer.levels.step, layer.scale, layer.bias)))
+        terms = in_blocks(
+            np.stack(np.broadcast_arrays(layer.levels.step, layer.scale, layer.bias)), method
+        )
         # Spare filters give the lowest level, which keeps the next layer's spare bits clear.
         terms[2, layer.filters :] = -np.inf
-        self.terms = aligned_copy(terms.astype(np.float32).reshape(3, -1, BLOCK).swapaxes(0, 1))
+        self.terms = aligned_copy(terms.astype(np.float32).reshape(3, -1, block).swapaxes(0, 1))
         set_bits = np.bitwise_count(layer.weights).sum(axis=3, dtype=np.int64).transpose(1, 2, 0)
         self.geometry = lru_cache(_SIZES_REMEMBERED)(
             partial(lay_out, layer, 2 * set_bits - layer.channels, method)
@@ -86,7 +89,7 @@ class Stack:
     def __init__(
         self, layers: Sequence[BinaryLayer], crew: Crew, methods: Sequence[Method] = ()
     ) -> None:
-        methods = methods or [fastest_method(one.levels.bits, one.depth) for one in layers]
+        methods = methods or list(map(fastest_method, layers))
         self._stages, self._crew = list(map(_Stage, layers, methods)), crew
         self._axes, self._channels = layers[0].axes, layers[0].channels
 

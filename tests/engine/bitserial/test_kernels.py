@@ -105,7 +105,7 @@ def test_no_count_overflows(bits, depth):
     layer, _ = make(bits, depth, 64, (1, 1), pads=(0,) * 4, bias=False)
     layer = replace(layer, weights=np.zeros_like(layer.weights), axes=0)
     top = LEVELS[bits].integers[-1]
-    fitting = methods(bits) if depth * (2**bits - 1) < 2**16 else [fastest_method(bits, depth)]
+    fitting = methods(bits) if depth * (2**bits - 1) < 2**16 else [fastest_method(layer)]
     for method in fitting:
         found = Stack([layer], ALONE, [method]).run(np.full((2, depth), top))
         assert (found == -top * depth).all()
