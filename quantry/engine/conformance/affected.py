@@ -37,6 +37,8 @@ def follows_a_product(node: ir.Node) -> bool:
     if not is_op(node, "MatMul", "Gemm") or _bits(_input_zero_point(node)) != 8:
         return False
     value = source(node)
+    if rank(value) != 2:
+        return False
     while (maker := value.producer()) and not is_op(maker, "MatMul", "Gemm"):
         if source(maker).shape != value.shape:
             return False

@@ -80,7 +80,8 @@ FAULTS: Sequence[Fault] = (
     Fault(
         "fused-products",
         ("openvino",),
-        "Two 8-bit products in a row are fused into one kernel that gives unrelated values.",
+        "On one thread, two 8-bit matrix products in a row, with fixed shapes and a weight scale "
+        "for each channel, are fused into a kernel that gives unrelated values.",
         affected.follows_a_product,
         """g (int8[3, 2] x) => (int8[3, 2] y) <float s = {0.02}, int8 z = {0},
         float[2] t = {0.02, 0.021}, int8[2] o = {0, 0}, int8[2, 2] k = {50, 1, 1, 50}> {
