@@ -12,10 +12,9 @@ from quantry.engine.emit.twins import side_by_side
 from quantry.engine.graph.layers import Layer
 from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.plan import Plan
-from quantry.engine.profile.patches import real_rows
+from quantry.engine.profile.patches import mask_of, without_padding
 from quantry.engine.profile.statistics import bounded
 from quantry.engine.profile.taps import Taps
-from quantry.engine.verify.masks import padding_mask
 
 _SAMPLES = 4
 _KEPT_VALUES = 4096
@@ -71,7 +70,7 @@ def gather_evidence(
 
     def examine(index: int) -> dict[str, Evidence]:
         feed = samples[index].feed
-        seen, final, mask = beside.run(feed), through.run(feed), feed.get(padding_mask(feed) or "")
+        seen, final, mask = beside.run(feed), through.run(feed), mask_of(feed)
         found = {}
         for node, (name, twin) in pairs.items():
             golden = seen.get(name, [])
@@ -82,7 +81,8 @@ def gather_evidence(
             site = plan.sites.get(node)
             ends = site.inputs[0].range if site and 0 in site.inputs else (-np.inf, np.inf)
             for array in seen.get(str(layers[node].input), []) if node in layers else []:
-                _note_input(one, array, ends, site.inputs[0].scale / 2 if site else 0)
+                real = array if layers[node].window else without_padding(array, mask)
+                _note_input(one, real, ends, site.inputs[0].scale / 2 if site else 0)
         return found
 
     totals = {node: Evidence() for node in pairs}
@@ -97,8 +97,7 @@ def _compare(goldens: list[Array], others: list[Array], mask: Array | None) -> P
     for golden, other in zip(goldens, others, strict=False):
         if golden.shape != other.shape or not golden.size:
             continue
-        if (real := real_rows(golden, mask)) is not None:
-            golden, other = (array.reshape(-1, array.shape[-1])[real] for array in (golden, other))
+        golden, other = without_padding(golden, mask), without_padding(other, mask)
         with np.errstate(invalid="ignore", over="ignore"):
             signal, noise = (float(np.vdot(x, x)) for x in (golden, golden - other))
         if np.isfinite(signal + noise):

@@ -20,10 +20,10 @@ from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.layers import Layer
 from quantry.engine.parallel import ordered_map
-from quantry.engine.profile.patches import draw_rows
+from quantry.engine.profile.observe import watch
+from quantry.engine.profile.patches import draw_rows, mask_of
 from quantry.engine.profile.statistics import Channels, TensorObserver, bounded
 from quantry.engine.profile.taps import Taps
-from quantry.engine.verify.masks import padding_mask
 
 # Wider inputs are cut into blocks of channels that are taken to be independent.
 _WIDEST_BLOCK = 1536
@@ -204,10 +204,8 @@ def _stream(
 
     def draw(index: int) -> list[tuple[_Gatherer, Array, Array | None]]:
         feed = samples[index].feed
-        seen, mask = taps.run(feed), feed.get(padding_mask(feed) or "")
-        for name, observer in observers.items():
-            for array in seen.get(name, ()):
-                observer.add(array)
+        seen, mask = taps.run(feed), mask_of(feed)
+        watch(observers, seen, mask)
         drawn = []
         for one in gatherers:
             arrays = [array for array in seen.get(str(one.layer.input), ()) if array.size]

@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Mapping
 
 import onnx_ir as ir
 
+from quantry.engine.arrays import Array
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.inspect import only_reader
 from quantry.engine.graph.layers import operator_of
 from quantry.engine.graph.scale_groups import channel_axes
 from quantry.engine.parallel import ordered_map
+from quantry.engine.profile.patches import mask_of, without_padding
 from quantry.engine.profile.statistics import TensorObserver, TensorProfile
 from quantry.engine.profile.taps import Taps, visible_values
 
@@ -40,15 +42,22 @@ def observe(
     observers = {name: TensorObserver(axes.get(name)) for name in names}
     taps = Taps(model, observers, context)
 
-    def watch(index: int) -> None:
-        for name, arrays in taps.run(samples[index].feed).items():
-            for array in arrays:
-                observers[name].add(array)
+    def run(index: int) -> None:
+        feed = samples[index].feed
+        watch(observers, taps.run(feed), mask_of(feed))
 
     threads = taps.threads(samples[0].feed)
-    for done, _ in enumerate(ordered_map(watch, range(len(samples)), threads), 1):
+    for done, _ in enumerate(ordered_map(run, range(len(samples)), threads), 1):
         advance(done / len(samples))
     return finished(observers)
+
+
+def watch(
+    observers: Mapping[str, TensorObserver], seen: Mapping[str, list[Array]], mask: Array | None
+) -> None:
+    for name, observer in observers.items():
+        for array in seen.get(name, ()):
+            observer.add(array if observer.has_channels_first else without_padding(array, mask))
 
 
 def finished(observers: Mapping[str, TensorObserver]) -> dict[str, TensorProfile]:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import Array, Feed
 from quantry.engine.graph.layers import Layer, Window
+from quantry.engine.verify.masks import padding_mask
 
 
 def draw_rows(
@@ -12,16 +13,19 @@ def draw_rows(
     """At most `most` of them, in random order. `mask` marks the tokens that are not padding."""
     if layer.window:
         return _draw_patches(layer.window, array, most, random)
-    rows = array.reshape(-1, array.shape[-1])
-    real = real_rows(array, mask)
-    return np.asarray(rows[random.permutation(len(rows) if real is None else real)[:most]])
+    rows = without_padding(array, mask).reshape(-1, array.shape[-1])
+    return np.asarray(rows[random.permutation(len(rows))[:most]])
 
 
-def real_rows(array: Array, mask: Array | None) -> Array | None:
-    """The indices of the rows that are not padding, if the mask is about this tensor."""
-    if mask is not None and array.shape[:-1] in (mask.shape, (mask.size,)):
-        return np.flatnonzero(mask)
-    return None
+def mask_of(feed: Feed) -> Array | None:
+    return feed.get(padding_mask(feed) or "")
+
+
+def without_padding(array: Array, mask: Array | None) -> Array:
+    """The rows of the real tokens, if the tensor has a row for each position of the mask."""
+    if mask is None or array.shape[:-1] not in (mask.shape, (mask.size,)) or mask.all():
+        return array
+    return np.asarray(array.reshape(-1, array.shape[-1])[np.flatnonzero(mask)])
 
 
 def _draw_patches(window: Window, array: Array, most: int, random: np.random.Generator) -> Array:

@@ -48,6 +48,10 @@ class TensorObserver:
         self._count = 0
         self._unbounded = False
 
+    @property
+    def has_channels_first(self) -> bool:
+        return self._axis == 1
+
     def add(self, array: Array) -> None:
         if array.size == 0:
             return
