@@ -49,10 +49,10 @@ class Writer:
             return editor.add(node, op_type, inputs, stem + letter, **attributes)
 
         def vector(letter: str, array: Array) -> ir.Value:
-            return editor.constant(array.reshape(per_filter(layer.filters, axes)), stem + letter)
+            return self._store(array.reshape(per_filter(layer.filters, axes)), stem + letter)
 
         shape = layer.filters, *layer.kernel[2 - axes :], -1, 1
-        stored = editor.constant(layer.weights.reshape(shape), f"{stem}w")
+        stored = self._store(layer.weights.reshape(shape), f"{stem}w")
         operands = self._integers(add, layer.levels, x), self._signs(add, layer, stored)
         kept = {name: node.attributes[name].value for name in _unusual_attributes(node)}
         sums = add("y", "Conv" if axes else "MatMul", *operands, **kept)
@@ -86,8 +86,13 @@ class Writer:
         array = np.asarray(number)
         key = array.dtype.name, array.shape, array.tobytes()
         if key not in self._shared:
-            self._shared[key] = self._editor.constant(array, f"k{len(self._shared)}")
+            self._shared[key] = self._store(array, f"k{len(self._shared)}")
         return self._shared[key]
+
+    def _store(self, array: Array, name: str) -> ir.Value:
+        value = self._editor.constant(array, name)
+        value.type = value.shape = None  # or the file would repeat them in its `value_info`
+        return value
 
 
 def _unusual_attributes(node: ir.Node) -> list[str]:

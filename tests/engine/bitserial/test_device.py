@@ -6,6 +6,7 @@ from quantry.engine.bitserial.device import BitserialDevice
 from quantry.engine.bitserial.matching import find_packed, neighbours
 from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.editor import Editor, set_attributes
+from quantry.engine.graph.inspect import constant
 from tests.engine.lowbit.networks import Network, on_both, pack, stock
 
 
@@ -56,7 +57,7 @@ def test_windows(kernel, attributes, tmp_path):
 def operand(op_type, index, number):
     def change(editor):
         node = next(editor.nodes(op_type))
-        editor.set_input(node, index, np.array(number, node.inputs[index].dtype.numpy()))
+        editor.set_input(node, index, np.array(number, constant(node.inputs[index]).dtype))
 
     return change
 

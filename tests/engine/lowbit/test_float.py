@@ -131,3 +131,19 @@ def test_six_layers_of_64_channels_are_25_times_smaller(scheme, tmp_path):
     assert report.size.ratio > 25
     session = quantry.Session(tmp_path / "packed.onnx", device="bitserial")
     assert sqnr_db(stock(model, tmp_path, x), session.run({"x": x})) > 25
+
+
+def test_six_float_layers_packed_by_rule_are_25_times_smaller(tmp_path):
+    report = quantize(
+        *chain(6, 64), tmp_path, scheme="int8", rules=[{"op": "Conv", "scheme": "a2w1"}]
+    )
+    assert report.kernels.verdict == "passed" and report.size.ratio > 25
+
+
+@pytest.mark.parametrize("scheme", ["fp16", "int8-static", "w4"])
+def test_a_rule_packs_one_layer_among_others(scheme, tmp_path):
+    report = quantize(
+        *chain(3), tmp_path, scheme=scheme, rules=[{"name": "layer1", "scheme": "a2w1"}]
+    )
+    assert len(find_packed(ir.load(tmp_path / "packed.onnx").graph)) == 1
+    assert report.kernels.verdict == "passed"
