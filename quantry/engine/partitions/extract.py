@@ -1,6 +1,8 @@
 """The connected groups of allowed nodes in a model's main graph, which must be in running order."""
 
-from collections.abc import Callable, Collection, Sequence
+import gc
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -22,6 +24,19 @@ class Partition:
     """Made inside, and read outside, read by nothing, or an end."""
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Each full collection walks the whole model, and extraction leaves it nothing to find."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def partitions(
     model: ir.Model, allowed: Allowed, ends: Sequence[str] = (), runnable: bool = False
 ) -> list[Partition]:
