@@ -97,9 +97,9 @@ class Suite:
         """Known faults without whose operators the case passes, and of which it needs each."""
         suspects = [
             fault
-            for device in lineup.devices
-            for fault in self._faults_of(device)
+            for fault in FAULTS
             if any(map(fault.affects, case.model.graph))
+            and any(fault in self._faults_of(device) for device in lineup.devices)
         ]
         if not suspects or not self._passes_without(suspects, case, lineup):
             return ()

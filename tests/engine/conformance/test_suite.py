@@ -104,3 +104,10 @@ def test_a_known_fault_hides_no_other_in_the_same_graph(tmp_path):
     faulty = Tampered("Sigmoid", lambda e, node: e.rewrite(node, "Tanh", node.inputs), name="cpu")
     _, score = scored(alone(faulty), [case], tmp_path)
     assert (score.failed, score.known) == (1, 0)
+
+
+def test_a_fault_that_two_devices_share_lists_a_graph_once(tmp_path):
+    cases = [FAULTS[0].smallest_case(tmp_path)]
+    _, score = scored(Lineup("both", [get_device("cpu")] * 2), cases, tmp_path)
+    assert score.failed == 0
+    assert sum(len(known.failures) for known in score.known_faults) == score.known
