@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from quantry.engine.bitserial.matching import find_packed
 from quantry.engine.conclude import Finished, conclude
 from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.load import LoadedModel
@@ -26,7 +27,8 @@ def compare(intake: Intake, devices: Sequence[str], candidate: LoadedModel) -> R
     intake.context.stage("verify", 0.1, 1)
     try:
         finished = Finished(candidate.model, candidate.path, candidate.bytes)
-        report = conclude(intake, testbeds(intake, devices, packed=False), judge, finished)
+        beds = testbeds(intake, devices, packed=bool(find_packed(candidate.model.graph)))
+        report = conclude(intake, beds, judge, finished)
     except RuntimeRefusal as refusal:
         raise InputError(
             "candidate_refused", f"The device cannot run the other model: {refusal.message}"

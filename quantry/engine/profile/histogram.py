@@ -12,8 +12,8 @@ from quantry.schemas.profile import HISTOGRAM_BINS
 _HALF = HISTOGRAM_BINS // 2
 _FINEST_EXPONENT = -100
 # Of one array, about this many values are binned to stand for the rest.
-_SAMPLED = 4096
-_CHUNK = 128
+_SAMPLED = 2048
+_CHUNK = 256
 
 
 @dataclass
@@ -62,10 +62,10 @@ def _count(values: Array, counts: Array, bins_per_unit: float, tail: np.float32)
     zeros = 0
     for index in range(0, values.size, stride):
         value = values[index]
-        if value == 0:
-            zeros += stride
-        elif not (exact and abs(value) > tail):
-            counts[math.floor(value * bins_per_unit) + _HALF] += stride
+        # No branches: half the values after a Relu are zero, and no predictor can tell which.
+        counted = (value != 0) & (not exact or abs(value) <= tail)
+        counts[math.floor(value * bins_per_unit) + _HALF] += stride * counted
+        zeros += stride * (value == 0)
     return zeros
 
 
@@ -74,15 +74,14 @@ def _large_values(values: Array, tail: np.float32, found: Array) -> int:
     """How many were put in `found`, or one more than it holds."""
     total = 0
     for start in range(0, values.size, _CHUNK):
-        chunk = values[start : start + _CHUNK]
+        first, end = np.uint64(start), np.uint64(min(start + _CHUNK, values.size))
         any_large = False
-        for index in range(chunk.size):  # no early exit, so that it vectorises
-            any_large |= abs(chunk[index]) > tail
-        if any_large:
-            for value in chunk:
-                if abs(value) > tail:
-                    if total == found.size:
-                        return total + 1
-                    found[total] = value
-                    total += 1
+        for index in range(first, end):  # unsigned, and with no early exit, so that it vectorises
+            any_large |= abs(values[index]) > tail
+        for index in range(first, end if any_large else first):
+            if abs(values[index]) > tail:
+                if total == found.size:
+                    return total + 1
+                found[total] = values[index]
+                total += 1
     return total

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from threading import Lock
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -95,20 +96,28 @@ class TensorObserver:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _summarise_planes(values: Array, totals: Array) -> None:
+    """The extremes are found among integers, since a float maximum does not vectorise."""
+    bits, ends = values.view(np.int32), np.empty(2, np.int32)
     for channel in range(values.shape[1]):
-        low = high = values[0, channel, 0]
+        low = high = _in_order(bits[0, channel, 0])
         for item in range(values.shape[0]):
-            plane = values[item, channel]
+            plane, keys = values[item, channel], bits[item, channel]
             total = square = np.float32(0)
             for index in range(plane.size):
-                value = plane[index]
-                low = value if value < low else low
-                high = value if value > high else high
+                key, value = _in_order(keys[index]), plane[index]
+                low, high = min(low, key), max(high, key)
                 total += value
                 square += value * value
             totals[2, channel] += total
             totals[3, channel] += square
-        totals[0, channel], totals[1, channel] = low, high
+        ends[0], ends[1] = _in_order(low), _in_order(high)
+        totals[0, channel], totals[1, channel] = ends.view(np.float32)[0], ends.view(np.float32)[1]
+
+
+@njit(cache=True, inline="always")
+def _in_order(bits: np.int32) -> Any:
+    """A float's bits as an integer that sorts as the float does; and back again."""
+    return np.int32(bits ^ ((bits >> np.int32(31)) & np.int32(0x7FFFFFFF)))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
