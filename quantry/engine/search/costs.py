@@ -23,7 +23,10 @@ from quantry.schemas.recipe import Form
 # Estimates are in float multiply-adds, and lie between what CPUs with and without VNNI measure.
 _PRODUCT_RATES: dict[Form, float] = {
     **dict.fromkeys(("static", *RUN_TIME_FORMS), 0.4),
-    **dict.fromkeys(("fp16", *BLOCK_BITS), 0.6),
+    "w2": 0.5,
+    "w4": 0.55,
+    "w8": 0.65,
+    "fp16": 0.7,
     "int16": 0.8,
 }
 _PASS = 18.0
@@ -61,8 +64,10 @@ def estimate_times(layer: Layer, work: Workload, target: Target) -> Times:
         "per-token-outliers": dynamic + token + outliers,
     }
     share = _FUSED_SHARE if target.fuses_elementwise else 1
+    # Only a product has a kernel for blocks. Other layers' are unpacked at load.
+    rates = {f: r for f, r in _PRODUCT_RATES.items() if f not in BLOCK_BITS or not layer.window}
     forms = {
-        form: work.products * _PRODUCT_RATES.get(form, 1) + passes.get(form, 0) * share + node
+        form: work.products * rates.get(form, 1) + passes.get(form, 0) * share + node
         for form in layer.forms
     }
     layouts = 3 if layer.window else 0

@@ -20,13 +20,14 @@ from quantry.schemas.recipe import Form
 
 _MOST_EVALUATIONS = 5
 # Costs this close cannot be told apart, so the more accurate mix is taken.
-_SAME_COST = 0.015
+_SAME_COST = 0.02
 # A mix is worth having if it leaves at most this share of the time, or of the bytes.
 _TIME_GAIN, _BYTES_GAIN = 0.93, 0.9
 # Below this, the same size at float speed is tried too, as it is more accurate.
 _CLEAR_SPEEDUP = 1.25
 _SLOWEST = 0.985
 _BLAMED = 5
+_USUAL_MARGIN_DB = 1.0
 
 
 @dataclass(frozen=True)
@@ -104,13 +105,13 @@ class Search:
             failing, passing = (failing, index) if trial.passes else (index, passing)
             # Until something has passed, each miss aims lower, so that the next is likelier to.
             caution = 0.15 + (0.2 * len(self._trials) if passing == len(mixes) else 0)
-            allowed_db = mixes[index].noise_db + trial.assessment.safe_slack_db - caution
+            allowed_db = mixes[index].noise_db + trial.room_db - caution
 
     def _first_guess(self) -> float:
         if self._trials:
             last = self._trials[-1]
-            return last.prediction.noise_db + last.assessment.safe_slack_db
-        return -(self._intake.budget.sqnr_db or 25.0)
+            return last.prediction.noise_db + last.room_db
+        return -(self._intake.budget.sqnr_db or 25.0) - _USUAL_MARGIN_DB
 
     def _try(self, prediction: Prediction) -> Trial:
         for earlier in self._trials:

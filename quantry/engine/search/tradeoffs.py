@@ -61,6 +61,8 @@ class Tradeoffs:
                 taken += calibrated * (times.enter + times.leave)
                 block = self.planner.choices[layer.name].block_size
                 stored = np.array([stored_bytes(layer, form, block) for form in forms])
+                if for_time and self.goal == "latency":  # accuracy is not spent on bytes alone
+                    stored = np.maximum(stored, layer.size)
                 saving = (times.enter + leaving) * (layer.input in joined) * for_time / all_time
                 costs = taken * for_time / all_time + stored * for_bytes / all_bytes
                 made.append(Menu(noise_rows[layer], costs, calibrated, saving))

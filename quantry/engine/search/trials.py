@@ -10,6 +10,8 @@ from quantry.schemas.measurements import Latency
 
 # Among equally fast models, accuracy is not worth more bytes than this.
 _MOST_GROWTH = 1.25
+# Resampling cannot know of the rare bad sample that is not among the search's own.
+_UNSEEN_TAIL_DB = 0.5
 
 
 @dataclass(eq=False)
@@ -23,9 +25,13 @@ class Trial:
     """It is smaller or faster than the float model, and not slower where that is the goal."""
 
     @property
+    def room_db(self) -> float:
+        """How much noisier it could be, and still be expected to pass on the verdict's samples."""
+        return self.assessment.safe_slack_db - _UNSEEN_TAIL_DB
+
+    @property
     def passes(self) -> bool:
-        """With room for the verdict's samples to differ from these."""
-        return self.assessment.passed and self.assessment.safe_slack_db >= 0
+        return self.assessment.passed and self.room_db >= 0
 
     @property
     def slack_db(self) -> float:
