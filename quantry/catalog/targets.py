@@ -49,6 +49,8 @@ class Target:
     """It has ONNX Runtime's `com.microsoft` operators."""
     fuses_elementwise: bool = False
     """It compiles neighbouring element-wise operators into one pass."""
+    chains_fixed_products: bool = True
+    """It is right about a calibrated product of fixed rank 2 that follows another product."""
     concat_shares_parameters: bool = False
     fixed_outputs: Mapping[tuple[str, int], tuple[float, int]] = field(default_factory=dict)
     """Scale and zero point that an operator's output must have, by operator and bits."""
@@ -95,6 +97,7 @@ TARGETS: Mapping[TargetName, Target] = {
             float_weights=frozenset({"RNN", "GRU", "LSTM"}),
             pair_safe=True,
             fuses_elementwise=True,
+            chains_fixed_products=False,
             concat_shares_parameters=True,
         ),
         Target(

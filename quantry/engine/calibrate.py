@@ -13,6 +13,7 @@ from quantry.engine.graph.equalise import rescale_channels
 from quantry.engine.graph.inspect import rank, source
 from quantry.engine.graph.layers import Layer, find_layers, operator_of
 from quantry.engine.graph.scale_groups import ScaleGroup, scale_groups
+from quantry.engine.graph.sharing import sharing_layers
 from quantry.engine.plan.choices import Choice, Choices
 from quantry.engine.plan.equalisation import equalising_gains
 from quantry.engine.plan.options import (
@@ -122,6 +123,7 @@ class Calibrator:
     def _equalisable(self, layers: list[Layer]) -> list[ScaleGroup]:
         """Forms that rules pin are not looked at, so a search's recipe gives the same gains."""
         nodes = {node.name: node for node in self._model.graph.all_nodes()}
+        shared = {name for layer in sharing_layers(layers) for name in layer.nodes}
 
         def is_calibrated(layer: Layer) -> bool:
             choice = self._choices[layer.name]
@@ -139,7 +141,7 @@ class Calibrator:
 
         def is_wanted(group: ScaleGroup) -> bool:
             touched = [one.name for one in group.readers] + [one.node for one in group.writers]
-            if any(self._choices[name].scheme == "float" for name in touched):
+            if any(name in shared or self._choices[name].scheme == "float" for name in touched):
                 return False
             if group.is_free:
                 return any(map(is_calibrated, group.readers))
@@ -167,7 +169,7 @@ class Calibrator:
 
     def _moments_in(self, profile: Profile, options: Options) -> dict[Layer, Moments]:
         found = {}
-        for layer in options:
+        for layer in options.keys() - sharing_layers(options):
             tensor = profile.get(str(layer.input))
             channels = tensor.channels if tensor else None
             if channels and len(channels.lows) == layer.channels:

@@ -46,7 +46,7 @@ def quantize(
 
     survey = Survey(planner, intake)
     outcome = _search(survey, beds[0], bool(packed.layers)) if recipe.scheme == "auto" else None
-    mix = outcome.chosen.prediction.mix if outcome else survey.balanced_mix()
+    mix = outcome.chosen.prediction.mix if outcome else planner.unified(survey.balanced_mix())
     plan = planner.plan(mix, context.stage("solve", 0.9 if outcome else 0.75, 0.9))
     emitted = emit(planner.model, plan)
     size = save_model(emitted.model, output, intake.upload.external)

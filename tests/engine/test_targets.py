@@ -1,3 +1,4 @@
+import onnx_ir as ir
 import pytest
 
 from quantry.catalog.schemes import LOW_BIT_FORMS, schemes_of
@@ -122,3 +123,13 @@ def test_compare_refuses_a_model_with_other_inputs(tmp_path):
     models = save(tmp_path, language_model()), save(tmp_path, perceptron(8, 8))
     with pytest.raises(InputError, match=r"takes \['ids'\], but the other takes \['x'\]"):
         compare(tmp_path, *models, sentences())
+
+
+@pytest.mark.parametrize("scheme", ["int8", "int8-static"])
+def test_a_perceptron_of_fixed_shape_is_right_on_openvino(tmp_path, scheme):
+    model = perceptron(64, 64, 64, 16)
+    for value in (*model.graph.inputs, *model.graph.outputs):
+        value.shape = ir.Shape([3, value.shape[1]])
+    report = quantize(tmp_path, model, draws(3, 64), scheme=scheme, target="openvino").report
+    assert (report.device.name, report.kernels.verdict) == ("openvino", "passed")
+    assert report.outputs[0].sqnr_db > 30

@@ -9,6 +9,7 @@ from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, RUN_TIME_FORMS
 from quantry.engine.emit.blocks import store_blocks, store_weight_blocks
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.dynamic import multiply_dynamically
+from quantry.engine.emit.fences import fence_float_layers
 from quantry.engine.emit.folded import fold_float16, fold_int8, set_bias
 from quantry.engine.emit.qdq import dequantize_weight, wrap_sites
 from quantry.engine.emit.recurrent import quantize_lstm
@@ -40,6 +41,8 @@ def emit(model: ir.Model, plan: Plan) -> Emitted:
             look_up_rows(builder, layer.table, solution.table)
     if plan.sites:
         wrap_sites(builder, plan.sites)
+        if plan.target.device in ("cpu", None):
+            fence_float_layers(builder, plan.sites)
         clean_rescales(builder.model)
     if plan.half:
         to_float16(builder.model, plan.half)
@@ -58,7 +61,7 @@ def _move_into_bodies(model: ir.Model) -> None:
 
 
 def _emit_layer(builder: Builder, layer: Layer, solution: Solution, plan: Plan) -> None:
-    form = solution.form
+    form, is_product = solution.form, layer.op in ("Gemm", "MatMul")
     if form in RUN_TIME_FORMS and not plan.target.contrib:
         multiply_by_tokens(builder, layer, solution)
     elif form in RUN_TIME_FORMS and layer.input:
@@ -75,7 +78,9 @@ def _emit_layer(builder: Builder, layer: Layer, solution: Solution, plan: Plan) 
             layer.weights, solution.codes, solution.biases, strict=False
         ):
             # ONNX Runtime would round a product's 16-bit input to 8 if its weights were in QDQ.
-            if form in ACTIVATION_BITS and not (form == "int16" and plan.target.contrib):
+            if form in ACTIVATION_BITS and not (
+                form == "int16" and plan.target.contrib and is_product
+            ):
                 grid = plan.sites[weight.node].inputs[0]
                 dequantize_weight(builder, weight, codes, bias, grid, plan.target)
             elif form == "int8-rows":

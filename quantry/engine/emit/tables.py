@@ -11,9 +11,12 @@ def look_up_rows(builder: Builder, weight: Weight, codes: Codes) -> None:
     node = builder.named[weight.node]
     axis, indices = attribute(node, "axis", 0), source(node, 1)
     table = builder.stored_either_way(node, weight.from_matrix(codes.values), "int8")
-    scales = builder.stored(node, along_columns(weight, codes.scales), "scales")
     rows = builder.add(node, "Gather", [table, indices], axis=axis)
-    factors = builder.add(node, "Gather", [scales, indices], axis=axis)
+    if weight.array.ndim == 1:  # a vector has one scale
+        factors = builder.constant(codes.scales.reshape(()), f"{node.name}/scale")
+    else:
+        scales = builder.stored(node, along_columns(weight, codes.scales), "scales")
+        factors = builder.add(node, "Gather", [scales, indices], axis=axis)
     result = builder.add(node, "Mul", [builder.add(node, "Cast", [rows], to=FLOAT), factors])
     if codes.row_scales is not None:
         result = builder.add(node, "Mul", [result, codes.row_scales])

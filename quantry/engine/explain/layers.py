@@ -140,7 +140,7 @@ def _why_float(node: ir.Node, planner: Planner) -> str:
         return "It has no integer form: the operator table does not list it."
     if operator.weights:
         if any(constant(value) is not None for value in node.inputs):
-            return "Its constant is too small to be worth it, not float32, or not finite."
+            return "Its constant is too small to be worth it, not float32, or of extreme values."
         return "It has no constant weights."
     return "It is not between calibrated layers, so converting would only add time and error."
 

@@ -16,6 +16,8 @@ from quantry.schemas.recipe import Form
 # A table or a lone vector this small is a setting, such as an anchor size, and not a weight.
 _FEWEST_STORED_VALUES = 256
 _FILLER = 1e30
+# Beyond these lie masks, and weights whose scales or squares float32 cannot hold.
+_SMALLEST_PEAK, _LARGEST_PEAK = 1e-15, 1e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +167,8 @@ def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | None:
     array = constant(value) if is_float(value) else None
     if array is None or array.size == 0 or array.ndim == 0:
         return None
-    if not -_FILLER < array.min() <= array.max() < _FILLER:  # a mask, or broken: not on any grid
+    peak = np.maximum(array.max(), -array.min())
+    if peak != 0 and not _SMALLEST_PEAK < peak < _LARGEST_PEAK:
         return None
     order, row_axes = _layout(node, index, array.ndim)
     result = next(output for output in node.outputs if output.name)

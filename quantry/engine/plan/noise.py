@@ -76,6 +76,10 @@ class NoiseModel:
         if covariance is None:
             by_group = in_blocks(moments.variance[None], layer.taps, layer.groups)[:, 0]
             return np.asarray(by_group.mean(0) * (FEEDBACK_SHARE if moments.stored else 1) + 1e-30)
+        if layer.op == "MatMul" and any(weight.bias is None for weight in layer.weights):
+            # With no bias to correct, the inputs' mean multiplies the error too.
+            mean = in_blocks(moments.mean[None], 1, len(covariance))
+            covariance += mean.transpose(0, 2, 1) * mean
         trust = damping(moments, covariance.shape[1])
         return np.concatenate(
             [factorise(block, trust, moments.algebra).pivots for block in covariance]

@@ -14,6 +14,8 @@ _FIRST_OPSET: dict[Form, int] = {
 }
 # With fewer weights to an output, as in a depthwise Conv, a block is mostly padding.
 _FEWEST_ROWS_FOR_BLOCKS = 32
+# A product has a kernel for blocks, so it takes them unless the padding outweighs its floats.
+_FEWEST_ROWS_OF_A_PRODUCT = 8
 
 
 def possible_forms(layer: Layer, choice: Choice, target: Target, opset: int) -> list[Form]:
@@ -34,7 +36,7 @@ def _takes_blocks(layer: Layer, choice: Choice, target: Target) -> bool:
     if target.whole_blocks and any(count % choice.block_size for count in rows):
         return False
     if layer.input is not None and not layer.window:
-        return True
+        return min(rows) >= _FEWEST_ROWS_OF_A_PRODUCT
     enough = layer.op == "Gather" or min(rows) >= _FEWEST_ROWS_FOR_BLOCKS
     return enough and not target.blocks_for_products_only
 

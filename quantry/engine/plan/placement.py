@@ -8,10 +8,11 @@ import onnx_ir as ir
 from quantry.catalog.operators import Operator
 from quantry.catalog.schemes import ACTIVATION_BITS
 from quantry.catalog.targets import Target
-from quantry.engine.graph.inspect import attribute, constant, is_op, only_reader, operand
+from quantry.engine.graph.inspect import attribute, constant, is_op, only_reader, operand, source
 from quantry.engine.graph.layers import Layer, is_float, operator_of
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
 from quantry.engine.plan.choices import Choices
+from quantry.engine.plan.grid import SMALLEST_SCALE
 from quantry.engine.profile.observe import Profile
 
 # An operand with less than this share of a shared range would keep only a few codes.
@@ -75,6 +76,8 @@ class Placer:
 
     def obstacle(self, layer: Layer) -> str | None:
         """Why the layer cannot have calibrated ranges, if it cannot."""
+        if not self._target.chains_fixed_products and _follows_a_product(self._nodes[layer.name]):
+            return "The target miscomputes two calibrated products of fixed rank 2 in a row."
         found = (self._obstacle(self._group(self._nodes[w.node], True)) for w in layer.weights)
         return next(filter(None, found), None)
 
@@ -89,7 +92,9 @@ class Placer:
             elif node in absorbed or not self._is_eligible(name, node):
                 continue
             elif reason := self._obstacle(group := self._group(node, weighted=False)):
-                placement.reasons[name] = reason
+                # Tensors far from any calibrated layer are not watched, which is no fault.
+                if self._were_seen(group):
+                    placement.reasons[name] = reason
                 continue
             groups[node] = group
             absorbed.add(group.activation)
@@ -162,12 +167,19 @@ class Placer:
                 return f"Calibration never saw a value of {value.name!r}."
             if tensor.unbounded and not (self._everywhere or pads_with_lowest(value.producer())):
                 return f"{value.name!r} holds NaN, infinity or a mask, which no range covers."
-            widths.append((max(tensor.high, 0) - min(tensor.low, 0), value.name))
+            width = max(tensor.high, 0) - min(tensor.low, 0)
+            if 0 < width < 255 * SMALLEST_SCALE and not self._everywhere:
+                return f"The values of {value.name!r} are too small for a float32 scale."
+            widths.append((width, value.name))
         if group.operator.range == "shared" and not self._everywhere:
             narrow = [name for width, name in widths if 0 < width < _WIPED_OUT * widths[-1][0]]
             if narrow:
                 return f"Sharing one range would wipe out its much smaller operand {narrow[0]!r}."
         return None
+
+    def _were_seen(self, group: Group) -> bool:
+        ends = (*group.inputs.values(), *group.outputs.values())
+        return all(v.name in (self._profile or ()) or constant(v) is not None for v in ends)
 
     def _wanted(self, groups: Mapping[ir.Node, Group], calibrated: Collection[str]) -> set[ir.Node]:
         """The groups whose results reach a calibrated layer without passing through float."""
@@ -196,6 +208,19 @@ def pads_with_lowest(node: ir.Node | None) -> bool:
     """Such a Pad feeds a maximum, and any value below the input's will do."""
     value = constant(operand(node, 2)) if node and is_op(node, "Pad") else None
     return value is not None and value.size == 1 and bool(value < -1e30)
+
+
+def _follows_a_product(node: ir.Node) -> bool:
+    value = source(node)
+    shape = value.shape
+    if not is_op(node, "Gemm", "MatMul") or shape is None or len(shape) != 2 or shape.is_dynamic():
+        return False
+    while (maker := value.producer()) and not is_op(maker, "Gemm", "MatMul"):
+        before = next((one for one in maker.inputs if one and one.shape == shape), None)
+        if before is None:
+            return False
+        value = before
+    return maker is not None
 
 
 def _inputs_only(groups: list[Group], calibrated: Collection[str]) -> list[Group]:

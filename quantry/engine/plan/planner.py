@@ -10,6 +10,7 @@ from quantry.catalog.schemes import ACTIVATION_BITS
 from quantry.catalog.targets import Target
 from quantry.engine.arrays import Array
 from quantry.engine.graph.layers import Layer
+from quantry.engine.graph.sharing import families
 from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.choices import Choice, Choices
 from quantry.engine.plan.half_precision import half_nodes
@@ -78,6 +79,20 @@ class Planner:
         merged = frozenset(one for one in mix if self.work[one].outputs <= _MOST_MERGED_OUTPUTS)
         reasons = placement.reasons | too_large
         return Plan(self.target, layers, sites, half - set(sites), reasons, merged)
+
+    def unified(self, mix: Mix) -> Mix:
+        """Layers that share weights take the most accurate of their forms that all of them can."""
+        unified = dict(mix)
+        for family in filter(lambda family: len(family) > 1, families(mix)):
+            chosen = dict.fromkeys(mix[layer] for layer in family)
+            noises = {
+                form: sum(self.noise(layer, form) for layer in family)
+                for form in chosen
+                if len(chosen) > 1 and all(form in self.options[layer] for layer in family)
+            }
+            if noises:
+                unified |= dict.fromkeys(family, min(noises, key=noises.__getitem__))
+        return unified
 
     def place(self, forms: Mapping[str, Form]) -> Placement:
         bits = {name: ACTIVATION_BITS[f] for name, f in forms.items() if f in ACTIVATION_BITS}

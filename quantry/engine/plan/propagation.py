@@ -54,6 +54,8 @@ def propagate(
             shared = group.operator.range == "shared" and outputs
             takes_result = shared and (share_always or constant(value) is not None)
             inputs[index] = outputs[0] if takes_result else grid(value, group.bits)
+        if group.operator.bias in inputs and 1 in inputs:
+            inputs[2] = Grid(inputs[0].scale * inputs[1].scale, 0, "int32")
         return Site(inputs, outputs, group.activation.name if group.activation else None)
 
     return {str(group.node.name): site(group) for group in groups}

@@ -19,6 +19,7 @@ from quantry.engine.arrays import Array
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.layers import Layer
+from quantry.engine.graph.sharing import families
 from quantry.engine.parallel import ordered_map
 from quantry.engine.profile.observe import watch
 from quantry.engine.profile.patches import draw_rows, mask_of
@@ -77,10 +78,11 @@ def in_blocks(rows: Array, taps: int, blocks: int) -> Array:
 
 
 class _Gatherer:
-    """One layer's running sums. Rows wait until there are enough for an efficient product."""
+    """One family's running sums. Rows wait until there are enough for an efficient product."""
 
-    def __init__(self, layer: Layer, samples: int, algebra: Algebra) -> None:
-        self.layer, self._algebra = layer, algebra
+    def __init__(self, family: Sequence[Layer], samples: int, algebra: Algebra) -> None:
+        layer, samples = family[0], samples * len(family)
+        self.family, self.layer, self._algebra = family, layer, algebra
         self._blocks = block_count(layer)
         width = layer.taps * layer.channels
         wanted = max(_FEWEST_ROWS, _ROWS_A_CHANNEL * width // self._blocks)
@@ -114,6 +116,7 @@ class _Gatherer:
     def is_due(self) -> bool:
         return self._seen - self._count - sum(map(len, self._held)) >= _BATCH_ROWS
 
+    @np.errstate(over="ignore", invalid="ignore")  # what overflows is dropped at the finish
     def absorb(self) -> None:
         if not sum(map(len, self._waiting)):
             return
@@ -130,6 +133,7 @@ class _Gatherer:
         else:
             self._products += products
 
+    @np.errstate(over="ignore", invalid="ignore")
     def finish(self, path: Path) -> Moments | None:
         self.absorb()
         if self._products is None:
@@ -167,28 +171,29 @@ def gather_moments(
 ) -> dict[Layer, Moments]:
     """`observers` see their tensors too, which saves a pass. Layers never run are left out."""
     folder = Path(mkdtemp(dir=context.scratch))
-    rounds = list(_fitting_memory([layer for layer in layers if layer.input]))
+    rounds = list(_fitting_memory(families(layer for layer in layers if layer.input)))
     found: dict[Layer, Moments] = {}
     for turn, some in enumerate(rounds):
-        gatherers = [_Gatherer(layer, len(samples), context.algebra) for layer in some]
+        gatherers = [_Gatherer(family, len(samples), context.algebra) for family in some]
         for done in _stream(model, gatherers, samples, {} if turn else observers, context):
             advance((turn + done / len(samples)) / len(rounds))
         paths = {one: folder / f"{turn}-{index}.npy" for index, one in enumerate(gatherers)}
         results = ordered_map(lambda pair: pair[0].finish(pair[1]), paths.items())
-        found |= {layer: result for layer, result in zip(some, results, strict=True) if result}
+        for family, result in zip(some, results, strict=True):
+            found |= dict.fromkeys(family, result) if result else {}
     return found
 
 
-def _fitting_memory(layers: Sequence[Layer]) -> Iterator[list[Layer]]:
+def _fitting_memory(every: Sequence[list[Layer]]) -> Iterator[list[list[Layer]]]:
     allowed = psutil.virtual_memory().available // 4
-    some: list[Layer] = []
+    some: list[list[Layer]] = []
     needed = 0
-    for layer in layers:
-        if some and needed + _Gatherer.bytes_needed(layer) > allowed:
+    for family in every:
+        if some and needed + _Gatherer.bytes_needed(family[0]) > allowed:
             yield some
             some, needed = [], 0
-        some.append(layer)
-        needed += _Gatherer.bytes_needed(layer)
+        some.append(family)
+        needed += _Gatherer.bytes_needed(family[0])
     if some:
         yield some
 
@@ -200,20 +205,21 @@ def _stream(
     observers: Mapping[str, TensorObserver],
     context: Context,
 ) -> Iterator[int]:
-    taps = Taps(model, {*observers, *(str(one.layer.input) for one in gatherers)}, context)
+    uses = [(one, layer) for one in gatherers for layer in one.family]
+    taps = Taps(model, {*observers, *(str(layer.input) for _, layer in uses)}, context)
 
     def draw(index: int) -> list[tuple[_Gatherer, Array, Array | None]]:
         feed = samples[index].feed
         seen, mask = taps.run(feed), mask_of(feed)
         watch(observers, seen, mask)
         drawn = []
-        for one in gatherers:
-            arrays = [array for array in seen.get(str(one.layer.input), ()) if array.size]
+        for one, layer in uses:
+            arrays = [array for array in seen.get(str(layer.input), ()) if array.size]
             random = np.random.default_rng(index)
             for array in arrays:
                 most = math.ceil(one.rows_a_sample / len(arrays))
-                rows = _usable(draw_rows(one.layer, array, mask, most, random))
-                drawn.append((one, rows, None if one.layer.window else _extremes(array)))
+                rows = _usable(draw_rows(layer, array, mask, most, random))
+                drawn.append((one, rows, None if layer.window else _extremes(array)))
         return drawn
 
     threads = taps.threads(samples[0].feed)

@@ -12,6 +12,8 @@ from quantry.schemas.recipe import Calibration
 _PERCENTILE = 99.99
 # A fine grid loses nothing by leaving room for values that calibration did not meet.
 _FINE_GRID_HEADROOM = 2.0
+# The largest of so few values falls well short of those to come.
+_FEW_VALUES, _FEW_VALUES_HEADROOM = 256, 1.5
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ def choose_range(
     bins = slice(filled[0], filled[-1] + 1)
     centres = np.clip(tensor.histogram.centres()[bins], low, high)
     counts = tensor.histogram.counts[bins].astype(np.float64)
-    return _METHODS[method](_Spread(centres, counts, low, high, 2**bits - 1, symmetric))
+    low, high = _METHODS[method](_Spread(centres, counts, low, high, 2**bits - 1, symmetric))
+    room = _FEW_VALUES_HEADROOM if method == "mse" and counts.sum() < _FEW_VALUES else 1
+    return low * room, high * room
 
 
 def _least_squared_error(spread: _Spread) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from quantry.engine.verify.judge import Judge
 # Float multiply-adds, or their worth in time, to spend on all the runs together.
 _EFFORT = 3e11
 _MOST_SAMPLES = 16
-_FEWEST_RUNS = 128
+_FEWEST_RUNS = 96
 
 
 def samples_wanted(layers: int, products: float) -> int:

@@ -85,5 +85,9 @@ def test_the_four_calibration_methods_on_heavy_tails():
 @pytest.mark.parametrize("method", ["minmax", "mse", "percentile", "entropy"])
 @given(VALUES)
 def test_every_method_gives_a_range_with_zero_inside_what_was_seen(method, values):
-    low, high = choose_range(observed(values), method, 8)
+    low, high = choose_range(observed(*[np.tile(values, 64)] * 4), method, 8)
     assert min(values.min(), 0) <= low <= 0 <= high <= max(values.max(), 0)
+
+
+def test_a_handful_of_values_leaves_room_for_larger_ones():
+    assert choose_range(observed([-1, 0.5, 2]), "mse", 8) == pytest.approx((-1.5, 3), rel=0.01)
