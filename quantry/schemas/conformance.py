@@ -34,9 +34,9 @@ class DeviceConformance(Reported):
     failed: int = 0
     known: int = Field(default=0, description="Wrong results that `known_faults` account for.")
     skipped: int = 0
-    skip_reasons: dict[str, int] = {}
-    failures: list[Failure] = []
-    known_faults: list[KnownFault] = []
+    skip_reasons: dict[str, int] = Field(default={})
+    failures: list[Failure] = Field(default=[])
+    known_faults: list[KnownFault] = Field(default=[])
 
 
 class ConformanceReport(Reported):

@@ -59,5 +59,5 @@ class Conversion(Reported):
 class Regions(Reported):
     """Where the graph asks for integer arithmetic. A device may still run some of it in float."""
 
-    regions: list[Region] = []
-    conversions: list[Conversion] = []
+    regions: list[Region] = Field(default=[])
+    conversions: list[Conversion] = Field(default=[])
