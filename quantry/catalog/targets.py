@@ -90,8 +90,10 @@ TARGETS: Mapping[TargetName, Target] = {
             description="OpenVINO on a CPU: standard QDQ",
             device="openvino",
             forms=frozenset(
-                {"float", "static", "per-token", "per-token-outliers", "w8", "w4", "fp16"}
-                | {"int8-rows", "w8-folded", "fp16-folded"}
+                {
+                    *("float", "static", "per-token", "per-token-outliers", "w8", "w4", "fp16"),
+                    *("int8-rows", "w8-folded", "fp16-folded"),
+                }
             ),
             float_operators=frozenset({"OneHot"}),
             float_weights=frozenset({"RNN", "GRU", "LSTM"}),

@@ -46,7 +46,7 @@ def test_a_table_may_be_a_vector(tmp_path, indices):
 def test_extreme_magnitudes_keep_their_accuracy(tmp_path, inputs, weights, scheme):
     model = build(TWO_PRODUCTS, w=weight(64, 64) * weights, v=weight(64, 64, seed=1) / weights)
     result = quantize(tmp_path, model, draws(3, 64, scale=inputs), scheme=scheme)
-    assert 28 < result.report.outputs[0].sqnr_db
+    assert result.report.outputs[0].sqnr_db > 28
 
 
 def test_a_product_of_few_rows_is_not_padded_to_a_block(tmp_path):

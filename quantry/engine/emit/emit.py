@@ -57,7 +57,7 @@ def _move_into_bodies(model: ir.Model) -> None:
             for value in filter(None, node.inputs):
                 only_here = all(reader.graph is body for reader in value.consumers())
                 if only_here and value.name in model.graph.initializers:
-                    body.initializers.add(model.graph.initializers.pop(value.name))
+                    body.initializers.add(model.graph.initializers.pop(str(value.name)))
 
 
 def _emit_layer(builder: Builder, layer: Layer, solution: Solution, plan: Plan) -> None:

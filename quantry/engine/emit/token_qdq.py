@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from quantry.engine.arrays import Array
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.conditioned import conditioned_input
 from quantry.engine.emit.dynamic import token_steps
@@ -16,7 +17,7 @@ def multiply_by_tokens(builder: Builder, layer: Layer, solution: Solution) -> No
     add = partial(builder.add, node)
     floats = conditioned_input(builder, layer, conditioning)
     steps = token_steps(builder, node, floats, conditioning.zero_point)
-    grid = [np.array(1, np.float32), np.array(conditioning.zero_point, np.uint8)]
+    grid: list[Array] = [np.array(1, np.float32), np.array(conditioning.zero_point, np.uint8)]
     rounded = add(
         "DequantizeLinear", [add("QuantizeLinear", [add("Div", [floats, steps]), *grid]), *grid]
     )
