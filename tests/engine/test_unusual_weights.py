@@ -66,3 +66,26 @@ def test_a_float64_model_is_quantized_and_keeps_its_types(tmp_path):
     assert result.report.size.ratio > 5
     assert result.outputs(feeds)[1][0][0].dtype == np.float64
     assert result.sqnr(feeds) > 32
+
+
+def test_channels_are_not_equalised_through_a_broadcast_onto_another_axis(tmp_path):
+    sizes = np.exp(normal(32))
+    model = build(
+        """(float[1, 32, 32] x, float[1, 32] e) => (float[1, 32, 32] y) {
+            a = Conv (x, w) b = Gemm (e, v) s = Add (a, b) r = Relu (s) y = Conv (r, u)
+        }""",
+        w=weight(32, 32, 1) * sizes[:, None, None],
+        v=weight(32, 32),
+        u=weight(32, 32, 1, seed=2) / sizes[:, None],
+    )
+    feeds = [{**feed, "e": normal(1, 32, seed=i)} for i, feed in enumerate(draws(1, 32, 32))]
+    assert quantize(tmp_path, model, feeds, scheme="int8-static").sqnr(feeds) > 20
+
+
+def test_a_tensor_that_was_not_watched_is_not_blamed_on_calibration(tmp_path):
+    model = build(
+        "(float[n, 64] x) => (float[n, 64] y) { a = MatMul (x, w) [gate] y = Mul (a, a) }",
+        w=weight(64, 64),
+    )
+    result = quantize(tmp_path, model, draws(3, 64), scheme="w4")
+    assert "not between calibrated layers" in result.layer("gate").reason

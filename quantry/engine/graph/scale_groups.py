@@ -63,6 +63,8 @@ def _passes_scale(node: ir.Node) -> bool:
         return attribute(node, "axis", 1) == 1 and shape is not None and set(shape[2:]) == {1}
     if is_op(node, "Add") and any(value and value.is_initializer() for value in node.inputs):
         return False
+    if is_op(node, "Add") and rank(source(node)) != rank(source(node, 1)):
+        return False  # broadcasting may put one operand's channels on another axis
     operator = operator_of(node)
     return bool(operator and operator.keeps_channel_scale)
 

@@ -123,7 +123,10 @@ class NoiseModel:
 
     def _row_gains(self) -> list[Array]:
         """Rows with small weights or large inputs are stored larger, so that they round better."""
-        sizes = np.sqrt(np.square(self._sample, dtype=np.float64).mean(0))
+        squares = np.square(self._sample, dtype=np.float64)
+        if self._layer.op == "Gather":  # each entry has its own scale, so each counts alike
+            squares /= squares.max(1, keepdims=True) + 1e-60
+        sizes = np.sqrt(squares.mean(0))
         sizes = np.maximum(sizes, 1e-3 * sizes.max() + 1e-30)
         spreads = np.sqrt(self.row_costs) + 1e-30
         gains = [sizes ** (1 - share) / spreads**share for share in (0.0, 0.25, 0.4, 0.55)]

@@ -236,4 +236,4 @@ def _extremes(array: Array) -> Array:
 
 
 def _usable(rows: Array) -> Array:
-    return rows if np.isfinite(rows.sum()) else bounded(rows)
+    return rows if np.isfinite(rows).all() else bounded(rows)
