@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from quantry.engine.devices.interface import Runner, RuntimeRefusal
+from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.intake import Intake
 from quantry.engine.partitions.regions import integer_regions
 from quantry.engine.summary import NOTICEABLE, summarise
@@ -16,7 +16,7 @@ from quantry.engine.verify.judge import Judge
 from quantry.engine.verify.saturation import saturating_layers
 from quantry.engine.verify.target_rules import violations
 from quantry.schemas.kernels import Kernels
-from quantry.schemas.measurements import Latency, OutputMetrics, Size
+from quantry.schemas.measurements import OutputMetrics, Size
 from quantry.schemas.report import Report, SampleCounts, TargetCheck, Verification
 
 _TIMING_SECONDS = 1.2
@@ -90,7 +90,7 @@ def _verify(bed: Testbed, judge: Judge | None, finished: Finished, timed: bool) 
         for notice in assessment.warnings:
             context.warn(notice.code, notice.message)
     if timed:
-        found.latency = _latency(bed, finished, session)
+        found.latency = next(iter(bed.race([finished.path], _TIMING_SECONDS, session)), None)
     del session
     samples = intake.splits.verdict or intake.splits.calibration
     if feed := (samples[0].feed if samples else intake.benchmark_feed):
@@ -100,19 +100,6 @@ def _verify(bed: Testbed, judge: Judge | None, finished: Finished, timed: bool) 
     if found.faults:
         found.verdict = "failed"
     return found
-
-
-def _latency(bed: Testbed, finished: Finished, session: Runner) -> Latency | None:
-    """A device may refuse the float model, for its local functions say, and run the result."""
-    try:
-        return next(iter(bed.race([finished.path], _TIMING_SECONDS, session)), None)
-    except RuntimeRefusal as refusal:
-        bed.intake.context.warn(
-            "not_timed",
-            f"There is no latency, because device {bed.device.name} refused a model in the race "
-            f"against the float one: {refusal.message}",
-        )
-        return None
 
 
 def _verify_further(bed: Testbed, judge: Judge | None, finished: Finished) -> Verification:

@@ -9,7 +9,7 @@ import onnxruntime as ort
 
 from quantry.catalog.targets import Target
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.devices.interface import Device, Runner
+from quantry.engine.devices.interface import Device, Runner, RuntimeRefusal
 from quantry.engine.devices.registry import get_device
 from quantry.engine.intake import Intake
 from quantry.engine.verify.hardware import saturates
@@ -62,16 +62,26 @@ class Testbed:
     ) -> list[Latency]:
         """Against the float model on this device. `opened` is the only path's session."""
         feed, threads = self.intake.benchmark_feed, self.intake.recipe.benchmark.threads
-        if feed is None:
+        if feed is None or self._reference is None:
             return []
         sessions = [opened] if opened and threads == 1 else [self.open(p, threads) for p in paths]
         return race([self._reference, *sessions], feed, seconds, threads)[1:]
 
     @cached_property
-    def _reference(self) -> Runner:
+    def _reference(self) -> Runner | None:
+        """A device may refuse the float model, for its local functions say, and run the result."""
+        intake = self.intake
         if self.device.name in ("cpu", "bitserial"):
-            return self.intake.reference
-        return self.device.open(self.intake.upload.path, self.intake.recipe.benchmark.threads)
+            return intake.reference
+        try:
+            return self.device.open(intake.upload.path, intake.recipe.benchmark.threads)
+        except RuntimeRefusal as refusal:
+            intake.context.warn(
+                "not_timed",
+                f"There is no latency: device {self.device.name} refuses the float model. "
+                f"{refusal.message}",
+            )
+            return None
 
     @cached_property
     def _needs_exact_kernels(self) -> bool:

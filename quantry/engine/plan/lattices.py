@@ -14,7 +14,7 @@ Headroom = Literal["none", "pairs", "half"]
 within ±64, where it is unsure which rows a kernel pairs."""
 
 # How much of a block's range is tried, from each end. Fewer levels gain more from clipping.
-_SHARES = {8: (1.0,), 4: (1.0, 0.95, 0.9, 0.84, 0.76), 2: (1.0, 0.85, 0.7, 0.58, 0.46, 0.35)}
+_SHARES = {8: (1.0,), 4: (1.04, 1.0, 0.95, 0.9, 0.85, 0.78), 2: (1.0, 0.85, 0.7, 0.58, 0.46, 0.35)}
 
 
 def channel_lattice(

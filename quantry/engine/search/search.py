@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -114,6 +114,7 @@ class Search:
         return -(self._intake.budget.sqnr_db or 25.0) - _USUAL_MARGIN_DB
 
     def _try(self, prediction: Prediction) -> Trial:
+        prediction = replace(prediction, mix=self._planner.unified(prediction.mix))
         for earlier in self._trials:
             if earlier.prediction.mix == prediction.mix:
                 return earlier
@@ -136,7 +137,7 @@ class Search:
         if self._by_latency and len(passing) > 1 and not self._out_of_time():
             fastest = sorted(passing, key=lambda one: -one.speedups[1])[:3]
             rerun = self._bed.race([one.path for one in fastest], seconds=2.0)
-            for trial, latency in zip(fastest, rerun, strict=True):
+            for trial, latency in zip(fastest, rerun, strict=False):
                 trial.latency = latency
                 trial.gains = self._gains(trial)
 

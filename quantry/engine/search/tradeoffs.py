@@ -8,6 +8,7 @@ import numpy as np
 
 from quantry.catalog.schemes import ACTIVATION_BITS
 from quantry.engine.graph.layers import Layer
+from quantry.engine.graph.sharing import families
 from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.search.costs import Times
@@ -50,7 +51,8 @@ class Tradeoffs:
         noise_rows = dict(zip(layers, map(np.array, noises), strict=True))
         joined = self.planner.widest.after_convolutions
         all_time = sum(one.forms["float"] + one.around for one in self.times.values())
-        all_bytes = sum(stored_bytes(layer, "float", 0) for layer in layers)
+        sharers = {layer: len(family) for family in families(layers) for layer in family}
+        all_bytes = sum(stored_bytes(layer, "float", 0) / sharers[layer] for layer in layers)
 
         def menus(for_time: float, for_bytes: float) -> list[Menu]:
             made, leaving = [], 0.0
@@ -64,7 +66,9 @@ class Tradeoffs:
                 if for_time and self.goal == "latency":  # accuracy is not spent on bytes alone
                     stored = np.maximum(stored, layer.size)
                 saving = (times.enter + leaving) * (layer.input in joined) * for_time / all_time
-                costs = taken * for_time / all_time + stored * for_bytes / all_bytes
+                costs = (
+                    taken * for_time / all_time + stored / sharers[layer] * for_bytes / all_bytes
+                )
                 made.append(Menu(noise_rows[layer], costs, calibrated, saving))
                 leaving = times.leave
             return made

@@ -122,3 +122,11 @@ def test_the_fastest_that_passes_is_chosen_and_ties_go_to_accuracy():
 def test_a_model_slower_than_float_is_never_chosen_over_one_that_gains():
     slower, missing = Tried(0.8, 10, gains=False), Tried(1.0, -2)
     assert choose([slower, missing], by_latency=True) is missing
+
+
+def test_layers_that_share_weights_take_one_form_and_are_stored_once(tmp_path):
+    body = " ".join(f"m{i} = MatMul (t{i}, w) t{i + 1} = Tanh (m{i})" for i in range(4))
+    model = build(f"(float[n, 128] t0) => (float[n, 128] t4) {{ {body} }}", w=weight(128, 128))
+    result = quantize(tmp_path, model, draws(8, 128, name="t0"), goal="size")
+    assert result.report.verdict == "passed"
+    assert result.report.size.ratio > 2.8
