@@ -58,6 +58,9 @@ class Search:
         self._advance = self._context.stage("search", 0.7, 0.9)
         options = self._planner.options
         self._explore(tradeoffs, options)
+        if self._by_latency:
+            # Layers timed alone can mislead about a mix, so plain integers get their chance too.
+            self._explore(tradeoffs, restricted(options, INTEGER_FORMS.__contains__), most=1)
         if self._by_latency and not any(
             one.passes and one.speedups[0] >= _CLEAR_SPEEDUP for one in self._trials
         ):
@@ -85,14 +88,14 @@ class Search:
         )
         return Tradeoffs(self._planner, sensitivities, times, goal)
 
-    def _explore(self, tradeoffs: Tradeoffs, options: Options) -> None:
+    def _explore(self, tradeoffs: Tradeoffs, options: Options, most: int = _MOST_EVALUATIONS) -> None:
         """Narrow down the cheapest mix that passes. Each trial corrects the predictions near it."""
         every = tradeoffs.frontier(options)
         mixes = [one for one in every if one.time <= _TIME_GAIN or one.bytes <= _BYTES_GAIN]
         mixes = every if self._gains_already else mixes or every[:1]
         failing, passing = -1, len(mixes)
         allowed_db = self._first_guess()
-        for _ in range(_MOST_EVALUATIONS):
+        for _ in range(most):
             between = range(failing + 1, passing)
             if not between or (self._trials and self._out_of_time()):
                 return
@@ -109,7 +112,7 @@ class Search:
 
     def _first_guess(self) -> float:
         if self._trials:
-            last = self._trials[-1]
+            last = min(self._trials, key=lambda one: abs(one.room_db))
             return last.prediction.noise_db + last.room_db
         return -(self._intake.budget.sqnr_db or 25.0) - _USUAL_MARGIN_DB
 
