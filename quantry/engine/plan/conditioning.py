@@ -12,6 +12,7 @@ from quantry.engine.profile.moments import Moments
 # Each step costs a pass over the input, so it has to take this share off the noise.
 _WORTH_SMOOTHING = 0.9
 _WORTH_SHIFTING = 0.85
+_WORTH_SHIFTING_AND_A_BIAS = 0.7
 _OUTLIERS = 8
 _ZERO_POINTS = (128, 0, 16, 32, 64, 96, 160, 192)
 
@@ -31,13 +32,15 @@ class Product:
     energy: Array
     """The squared length of each row of W: what an error in that input channel costs."""
     weights: Rounded
+    has_bias: bool
 
     def design(self, per_token: bool, with_outliers: bool) -> Design:
         plain = self._design(per_token, None, with_outliers)
         moments = self.moments
         middle = moments.mean if per_token else (moments.lows + moments.highs).mean(0) / 2
         shifted = self._design(per_token, middle, with_outliers)
-        return shifted if shifted.noise < _WORTH_SHIFTING * plain.noise else plain
+        worth = _WORTH_SHIFTING if self.has_bias else _WORTH_SHIFTING_AND_A_BIAS
+        return shifted if shifted.noise < worth * plain.noise else plain
 
     def _design(self, per_token: bool, shift: Array | None, with_outliers: bool) -> Design:
         lows, highs = self.moments.lows, self.moments.highs

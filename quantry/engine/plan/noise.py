@@ -106,7 +106,9 @@ class NoiseModel:
             return Design(plain, float(signal) * _HALF_PRECISION * (8 if form == "fp16" else 2))
         if form in RUN_TIME_FORMS and self._moments:
             cost = self.row_costs * self._columns / 12 / USABLE_CODES**2
-            product = Product(self._moments, self._energy, Rounded(np.abs(self._sample), cost))
+            has_bias = all(weight.bias is not None for weight in self._layer.weights)
+            weights = Rounded(np.abs(self._sample), cost)
+            product = Product(self._moments, self._energy, weights, has_bias)
             return product.design(form.startswith("per-token"), form.endswith("outliers"))
 
         noise = self._weights_noise(form, np.ones(len(self.row_costs)))
