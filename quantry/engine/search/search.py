@@ -100,8 +100,7 @@ class Search:
             if not between or (self._trials and self._out_of_time()):
                 return
             index = next((i for i in between if mixes[i].noise_db <= allowed_db), between[-1])
-            affordable = mixes[index].cost * (1 + _SAME_COST)
-            index = max(i for i in range(index, len(mixes)) if mixes[i].cost <= affordable)
+            index = max(i for i in range(index, len(mixes)) if _as_cheap(mixes[i], mixes[index]))
             if index >= passing:
                 return
             trial = self._try(mixes[index])
@@ -158,6 +157,10 @@ class Search:
         limit = self._recipe.time_limit
         self._timed_out |= limit is not None and time.monotonic() - self._intake.started > limit
         return self._timed_out
+
+
+def _as_cheap(one: Prediction, other: Prediction) -> bool:
+    return one.cost <= other.cost * (1 + _SAME_COST) and one.bytes <= other.bytes * (1 + _SAME_COST)
 
 
 def _runs_at_float_speed(form: Form) -> bool:
