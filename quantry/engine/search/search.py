@@ -88,7 +88,9 @@ class Search:
         )
         return Tradeoffs(self._planner, sensitivities, times, goal)
 
-    def _explore(self, tradeoffs: Tradeoffs, options: Options, most: int = _MOST_EVALUATIONS) -> None:
+    def _explore(
+        self, tradeoffs: Tradeoffs, options: Options, most: int = _MOST_EVALUATIONS
+    ) -> None:
         """Narrow down the cheapest mix that passes. Each trial corrects the predictions near it."""
         every = tradeoffs.frontier(options)
         mixes = [one for one in every if one.time <= _TIME_GAIN or one.bytes <= _BYTES_GAIN]
