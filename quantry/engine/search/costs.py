@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -37,6 +37,7 @@ _CONVERSIONS = frozenset(
     {"QuantizeLinear", "DequantizeLinear", "Transpose", "ReorderInput", "ReorderOutput"}
 )
 _TIMED_RUNS = 9
+_RESOLUTION_MICROSECONDS = 5.0
 _AT_FLOAT_SPEED: tuple[Form, ...] = ("float", "w8-folded", "fp16-folded")
 
 
@@ -50,6 +51,8 @@ class Times:
     """Converting from float and back, which a calibrated neighbour makes needless."""
     around: float = 0.0
     """What the operators between this layer and the next take, in any form."""
+    resolution: float = 0.0
+    """A difference that the measurement cannot be trusted for."""
 
 
 def estimate_times(layer: Layer, work: Workload, target: Target) -> Times:
@@ -65,7 +68,8 @@ def estimate_times(layer: Layer, work: Workload, target: Target) -> Times:
     }
     share = _FUSED_SHARE if target.fuses_elementwise else 1
     # Only a product has a kernel for blocks. Other layers' are unpacked at load.
-    rates = {f: r for f, r in _PRODUCT_RATES.items() if f not in BLOCK_BITS or not layer.window}
+    is_product = layer.input is not None and not layer.window
+    rates = {f: r for f, r in _PRODUCT_RATES.items() if f not in BLOCK_BITS or is_product}
     forms = {
         form: work.products * rates.get(form, 1) + passes.get(form, 0) * share + node
         for form in layer.forms
@@ -98,7 +102,9 @@ def measure_times(
     rate = measured / sum(estimates[layer].forms["float"] for layer in found) if found else 1
     for layer, estimate in estimates.items():
         times = found.get(layer) or Times({f: t * rate for f, t in estimate.forms.items()})
-        found[layer] = Times(times.forms, times.enter, times.leave, estimate.around * rate)
+        found[layer] = replace(
+            times, around=estimate.around * rate, resolution=_RESOLUTION_MICROSECONDS
+        )
     return found
 
 

@@ -27,6 +27,8 @@ _TIME_GAIN, _BYTES_GAIN = 0.93, 0.9
 _CLEAR_SPEEDUP = 1.25
 _SLOWEST = 0.985
 _BLAMED = 5
+_NARROW: tuple[Form, ...] = ("w4", "w2")
+_CLEARLY_QUICKER = 0.9
 _USUAL_MARGIN_DB = 1.0
 
 
@@ -56,7 +58,7 @@ class Search:
     def run(self) -> Outcome:
         tradeoffs = self._tradeoffs()
         self._advance = self._context.stage("search", 0.7, 0.9)
-        options = self._planner.options
+        options = {layer: self._worth_trying(layer, tradeoffs) for layer in self._planner.options}
         self._explore(tradeoffs, options)
         if self._by_latency:
             # Layers timed alone can mislead about a mix, so plain integers get their chance too.
@@ -87,6 +89,17 @@ class Search:
             self._planner.options, probed.__contains__, advance, hurried=self._out_of_time()
         )
         return Tradeoffs(self._planner, sensitivities, times, goal)
+
+    def _worth_trying(self, layer: Layer, tradeoffs: Tradeoffs) -> Sequence[Form]:
+        """Under 8 bits only where samples vouch for the layer and, for latency, where it pays."""
+        forms, times = self._planner.options[layer], tradeoffs.times[layer]
+        wide = [form for form in forms if form not in _NARROW]
+        if not wide or (layer.input and layer not in self._planner.moments):
+            return wide or forms
+        if self._recipe.goal == "size":
+            return forms
+        to_beat = min(times.forms[form] for form in wide) * _CLEARLY_QUICKER - times.resolution
+        return [form for form in forms if form in wide or times.forms[form] < to_beat]
 
     def _explore(
         self, tradeoffs: Tradeoffs, options: Options, most: int = _MOST_EVALUATIONS

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from quantry.engine.search.trials import choose
+from tests.engine.awkward import CASES
 from tests.engine.graph.graphs import build
 from tests.engine.jobs import (
     draws,
@@ -130,3 +131,11 @@ def test_layers_that_share_weights_take_one_form_and_are_stored_once(tmp_path):
     result = quantize(tmp_path, model, draws(8, 128, name="t0"), goal="size")
     assert result.report.verdict == "passed"
     assert result.report.size.ratio > 2.8
+
+
+def test_a_layer_that_no_sample_reached_keeps_eight_bits(tmp_path):
+    case = CASES["branch-unseen-in-calibration"]()
+    result = quantize(tmp_path, case.model, case.calibration, goal="size", budget={"sqnr_db": 5})
+    products = [one for one in result.report.layers if one.op == "MatMul"]
+    bits = {one.sqnr_db is not None: one.parameters["weight_bits"] for one in products}
+    assert bits == {True: 2, False: 8}
