@@ -1,6 +1,7 @@
 """OpenVINO's CPU plug-in."""
 
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +17,10 @@ from quantry.engine.verify.hardware import describe_cpu
 from quantry.schemas import measurements
 
 _CONVERTER = "openvino.tools.ovc"
+
+# The bindings build their tables of array types on first use, and let go of the GIL while they hold
+# a C++ static's guard. A second thread then waits for that guard with the GIL held, for ever.
+_FIRST_RUN = threading.Lock()
 
 
 class OpenVinoDevice:
@@ -57,8 +62,18 @@ class OpenVinoSession:
         stored = {tensor.name for tensor in graph.initializer}
         self._inputs = {value.name for value in graph.input} - stored
         self._idle: SimpleQueue[Any] = SimpleQueue()
+        self._has_run = False
 
     def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]:
+        if not self._has_run:
+            with _FIRST_RUN:
+                if not self._has_run:
+                    outputs = self._infer(feed, names)
+                    self._has_run = True
+                    return outputs
+        return self._infer(feed, names)
+
+    def _infer(self, feed: Feed, names: Sequence[str] | None) -> list[Any]:
         if feed.keys() != self._inputs:  # a request would quietly reuse its last input
             raise RuntimeRefusal(f"The model takes {sorted(self._inputs)}, not {sorted(feed)}.")
         try:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
@@ -110,6 +111,7 @@ def test_openvino_honours_threads_and_precision(tmp_path):
 def test_openvino_is_imported_late_and_without_its_telemetry():
     script = """
 import sys
+import threading
 from quantry.engine.devices.registry import get_device
 assert not {"openvino", "onnxruntime"} & sys.modules.keys()
 get_device("openvino").describe()
@@ -118,3 +120,27 @@ print([name for name in sys.modules if "openvino" in name and ("ovc" in name or 
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "[]\n", done.stderr
+
+
+@needs_openvino
+def test_openvinos_first_run_is_alone(tmp_path, monkeypatch):
+    """Two first runs at once can deadlock inside its bindings."""
+    with on_disk(model(), tmp_path) as path:
+        runner = get_device("openvino").open(path)
+    infer, calls, second_entered = runner._infer, [], threading.Event()
+
+    def watched(feed, names):
+        calls.append("start")
+        if len(calls) == 1:
+            second_entered.wait(0.3)
+        else:
+            second_entered.set()
+        outputs = infer(feed, names)
+        calls.append("end")
+        return outputs
+
+    monkeypatch.setattr(runner, "_infer", watched)
+    feed = {"x": np.ones((1, 64), "f"), "unused": np.zeros(1, np.int64)}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(runner.run, [feed] * 4))
+    assert calls[:2] == ["start", "end"] and len(calls) == 8
