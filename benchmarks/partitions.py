@@ -13,6 +13,7 @@ from quantry.engine.partitions.extract import partitions
 
 
 def ladder(count: int) -> ir.Model:
+    """One connected group of Adds, with a cycle through every Abs."""
     start = last = ir.val("x")
     nodes = []
     for _ in range(count // 2):

@@ -18,6 +18,10 @@ ACTIVATION_BITS: Mapping[Form, int] = {"static": 8, "int16": 16}
 """The forms whose activations have calibrated ranges."""
 BLOCK_BITS: Mapping[Form, int] = {"w8": 8, "w4": 4, "w2": 2}
 LOW_BIT_FORMS: tuple[Form, ...] = ("a2w1", "a1w1")
+FLOAT_FORMS: tuple[Form, ...] = ("float", "fp16", "fp16-folded")
+"""The forms whose weights stay floating-point numbers."""
+FLOAT_ONCE_LOADED: tuple[Form, ...] = ("float", "w8-folded", "fp16-folded")
+"""The forms that run exactly as the float layer does."""
 
 
 @dataclass(frozen=True)

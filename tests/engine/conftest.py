@@ -1,16 +1,26 @@
+from itertools import count
+
 import pytest
 
-from quantry.engine import testbed
 from quantry.engine.context import Context
+from quantry.engine.search import search
+from quantry.engine.search.costs import estimate_times
+from quantry.engine.verify import latency
 
 
 @pytest.fixture(autouse=True)
-def _brief_timing(monkeypatch):
-    """Latency is still measured, but no test asserts on it, so none need wait for precision."""
-    race = testbed.race
-    monkeypatch.setattr(
-        testbed, "race", lambda sessions, feed, _, threads: race(sessions, feed, 0.02, threads)
-    )
+def _no_real_clock(monkeypatch):
+    """Every model ties with the float one, and layers take their estimated times.
+
+    So a search takes the same steps on any machine, however busy.
+    """
+    ticks = count()
+    monkeypatch.setattr(latency, "perf_counter", lambda: next(ticks) / 8)
+    monkeypatch.setattr(search, "measure_times", _estimated_times)
+
+
+def _estimated_times(planner, *_):
+    return {one: estimate_times(one, load, planner.target) for one, load in planner.work.items()}
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
-from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, RUN_TIME_FORMS
+from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, FLOAT_ONCE_LOADED, INTEGER_FORMS
 from quantry.catalog.targets import Target
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.emit.twins import alone
@@ -22,7 +22,7 @@ from quantry.schemas.recipe import Form
 
 # Estimates are in float multiply-adds, and lie between what CPUs with and without VNNI measure.
 _PRODUCT_RATES: dict[Form, float] = {
-    **dict.fromkeys(("static", *RUN_TIME_FORMS), 0.4),
+    **dict.fromkeys(INTEGER_FORMS, 0.4),
     "w2": 0.5,
     "w4": 0.55,
     "w8": 0.65,
@@ -38,7 +38,6 @@ _CONVERSIONS = frozenset(
 )
 _TIMED_RUNS = 9
 _RESOLUTION_MICROSECONDS = 5.0
-_AT_FLOAT_SPEED: tuple[Form, ...] = ("float", "w8-folded", "fp16-folded")
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def _measure(planner: Planner, layer: Layer, load: Workload, threads: int, scrat
     kernels: dict[Form, float] = {}
     conversions = 0.0
     for form in dict.fromkeys(("float", *planner.options[layer])):
-        unpacked = form in _AT_FLOAT_SPEED or (layer.window and form in BLOCK_BITS)
+        unpacked = form in FLOAT_ONCE_LOADED or (layer.window and form in BLOCK_BITS)
         if unpacked and kernels:
             kernels[form] = kernels["float"]
             continue

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
 
-from quantry.catalog.schemes import BLOCK_BITS, INTEGER_FORMS
+from quantry.catalog.schemes import BLOCK_BITS, FLOAT_ONCE_LOADED, INTEGER_FORMS
 from quantry.engine.emit.emit import emit
 from quantry.engine.emit.files import save_model
 from quantry.engine.graph.layers import Layer
@@ -45,31 +45,19 @@ class Search:
         """`gains_already` says that some layers are packed, so the rest may all stay in float."""
         self._survey, self._bed, self._judge = survey, bed, judge
         self._gains_already = gains_already
-        self._planner, self._intake, self._context = (
-            survey.planner,
-            survey.intake,
-            survey.intake.context,
-        )
-        self._recipe = survey.intake.recipe
+        self._planner, self._intake = survey.planner, survey.intake
+        self._context, self._recipe = survey.intake.context, survey.intake.recipe
         self._by_latency = self._recipe.goal == "latency" and not bed.simulated
         self._trials: list[Trial] = []
         self._timed_out = False
 
     def run(self) -> Outcome:
         tradeoffs = self._tradeoffs()
-        self._advance = self._context.stage("search", 0.7, 0.9)
+        self._advance()
         options = {layer: self._worth_trying(layer, tradeoffs) for layer in self._planner.options}
         self._explore(tradeoffs, options)
         if self._by_latency:
-            # Layers timed alone can mislead about a mix, so plain integers get their chance too.
-            self._explore(tradeoffs, restricted(options, INTEGER_FORMS.__contains__), most=1)
-        if self._by_latency and not any(
-            one.passes and one.speedups[0] >= _CLEAR_SPEEDUP for one in self._trials
-        ):
-            self._explore(tradeoffs, restricted(options, _runs_at_float_speed))
-            if not any(one.passes and one.gains for one in self._trials):
-                self._explore(tradeoffs, restricted(options, _is_unpacked_at_load))
-        self._settle_speeds()
+            self._explore_for_speed(tradeoffs, options)
         chosen = choose(self._trials, self._by_latency)
         mix = chosen.prediction.mix
         blame = sorted(mix, key=lambda layer: -tradeoffs.noise(layer, mix[layer]))[:_BLAMED]
@@ -100,6 +88,17 @@ class Search:
             return forms
         to_beat = min(times.forms[form] for form in wide) * _CLEARLY_QUICKER - times.resolution
         return [form for form in forms if form in wide or times.forms[form] < to_beat]
+
+    def _explore_for_speed(self, tradeoffs: Tradeoffs, options: Options) -> None:
+        # Layers timed alone can mislead about a mix, so plain integers get their chance too.
+        self._explore(tradeoffs, restricted(options, INTEGER_FORMS.__contains__), most=1)
+        if not any(one.passes and one.speedups[0] >= _CLEAR_SPEEDUP for one in self._trials):
+            self._explore(tradeoffs, restricted(options, _multiplies_floats))
+        self._settle_speeds()
+        # Only now, as the second timing can take back a gain that the first one showed.
+        if not any(one.passes and one.gains for one in self._trials):
+            self._explore(tradeoffs, restricted(options, FLOAT_ONCE_LOADED.__contains__))
+            self._settle_speeds()
 
     def _explore(
         self, tradeoffs: Tradeoffs, options: Options, most: int = _MOST_EVALUATIONS
@@ -145,13 +144,17 @@ class Search:
             trial.latency = next(iter(self._bed.race([path], 0.6, session)), None)
         trial.gains = self._gains(trial)
         self._trials.append(trial)
-        self._advance(1 - 0.7 ** len(self._trials))
+        self._advance()
         return trial
+
+    def _advance(self) -> None:
+        """How many trials there will be is not known, so each does a share of what is left."""
+        self._context.progress("search", 0.9 - 0.2 * 0.7 ** len(self._trials))
 
     def _settle_speeds(self) -> None:
         """The fastest few that pass run again, side by side, as speed decides between them."""
         passing = [one for one in self._trials if one.passes and one.gains]
-        if self._by_latency and len(passing) > 1 and not self._out_of_time():
+        if len(passing) > 1 and not self._out_of_time():
             fastest = sorted(passing, key=lambda one: -one.speedups[1])[:3]
             rerun = self._bed.race([one.path for one in fastest], seconds=2.0)
             for trial, latency in zip(fastest, rerun, strict=False):
@@ -163,7 +166,7 @@ class Search:
         if trial.latency is None:
             return smaller
         low, speedup, _ = trial.speedups
-        at_float_speed = all(map(_is_unpacked_at_load, trial.prediction.mix.values()))
+        at_float_speed = set(trial.prediction.mix.values()).issubset(FLOAT_ONCE_LOADED)
         slower = self._by_latency and speedup < _SLOWEST and not at_float_speed
         quantized = any(form != "float" for form in trial.prediction.mix.values())
         return (quantized or self._gains_already) and not slower and (smaller or low > 1)
@@ -178,9 +181,5 @@ def _as_cheap(one: Prediction, other: Prediction) -> bool:
     return one.cost <= other.cost * (1 + _SAME_COST) and one.bytes <= other.bytes * (1 + _SAME_COST)
 
 
-def _runs_at_float_speed(form: Form) -> bool:
+def _multiplies_floats(form: Form) -> bool:
     return form not in INTEGER_FORMS and form not in BLOCK_BITS
-
-
-def _is_unpacked_at_load(form: Form) -> bool:
-    return form in ("float", "w8-folded", "fp16-folded")

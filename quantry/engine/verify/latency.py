@@ -7,6 +7,7 @@ import numpy as np
 
 from quantry.engine.arrays import Array, Feed
 from quantry.engine.devices.interface import Runner
+from quantry.engine.quiet import keep_quiet
 from quantry.engine.verify.intervals import percentile_interval
 from quantry.schemas.measurements import Latency
 
@@ -23,15 +24,11 @@ _QUANTILE = 0.25
 _SESSION_ERROR = 0.01
 
 
-def measure_latency(
-    reference: Runner, candidate: Runner, feed: Feed, threads: int, seconds: float = 1.5
-) -> Latency:
-    """`threads` is what the sessions were opened with."""
-    return race([reference, candidate], feed, seconds, threads)[1]
-
-
 def race(sessions: Sequence[Runner], feed: Feed, seconds: float, threads: int = 1) -> list[Latency]:
-    """One result a session, the first included, each against the first."""
+    """One result a session, the first included, each against the first.
+
+    `threads` is what the sessions were opened with.
+    """
     # The first run allocates memory and packs weights.
     first = [_turn(session, feed, 1) for session in sessions]
     start = perf_counter()

@@ -1,11 +1,12 @@
-import time
+import sys
 from graphlib import CycleError, TopologicalSorter
+from itertools import count
 
-import onnx_ir as ir
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.partitions import ladder
 from quantry.engine.partitions import grouping
 from quantry.engine.partitions.extract import partitions
 from quantry.errors import InputError
@@ -109,28 +110,22 @@ def test_runnable_groups_are_connected_ordered_and_split_only_for_a_cycle(graph)
         assert len(set(groups)) == len(set(plain))
 
 
-def ladder(count):
-    """One connected group of Adds, with a cycle through every Abs."""
-    start = last = ir.val("x")
-    nodes = []
-    for _ in range(count // 2):
-        nodes.append(ir.node("Abs", [last]))
-        nodes.append(ir.node("Add", [last, nodes[-1].outputs[0]]))
-        last = nodes[-1].outputs[0]
-    return ir.Model(ir.Graph([start], [last], nodes=nodes), ir_version=10)
-
-
 def test_a_deep_graph_needs_no_recursion():
     assert len(partitions(ladder(5000), of_types("Add"), runnable=True)) == 2500
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("runnable", [False, True])
 def test_extraction_is_linear(runnable):
-    def seconds(model):
-        start = time.process_time()
-        partitions(model, of_types("Add"), runnable=runnable)
-        return time.process_time() - start
+    """Calls are counted, since time depends on the machine. benchmarks/partitions.py times it."""
 
-    small, large = (min(map(seconds, [ladder(count)] * 3)) for count in (10_000, 100_000))
-    assert large < 30 * small  # quadratic would be 100
+    def calls(model):
+        events = count()
+        sys.setprofile(lambda *_: next(events))
+        try:
+            partitions(model, of_types("Add"), runnable=runnable)
+        finally:
+            sys.setprofile(None)
+        return next(events)
+
+    small, large = calls(ladder(200)), calls(ladder(2000))
+    assert 5 * small < large < 11 * small  # quadratic would be 100

@@ -1,11 +1,8 @@
-from time import perf_counter
-
 import numpy as np
 import pytest
 
-from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.verify import latency
-from quantry.engine.verify.latency import measure_latency, race
+from quantry.engine.verify.latency import race
 
 
 class Machine:
@@ -40,19 +37,13 @@ def test_a_busy_machine_does_not_move_the_ratio(machine):
 
 @pytest.mark.parametrize(("seconds", "most"), [(1e-5, 0.1), (5, 30)])
 def test_tiny_and_slow_models_both_stop_soon(machine, seconds, most):
-    measure_latency(machine.session(seconds), machine.session(seconds), {}, 1)
+    race([machine.session(seconds), machine.session(seconds)], {}, 1.2)
     assert machine.now <= most
 
 
-def test_four_times_the_work_takes_longer(bench):
-    def session(count):
-        steps = " ".join(f"x{i + 1} = MatMul(x{i}, x0)" for i in range(count))
-        header = '<ir_version: 8, opset_import: ["" : 18]>'
-        text = f"{header} g (float[200, 200] x0) => (float[200, 200] x{count}) {{ {steps} }}"
-        return CpuSession(bench.save(text))
-
-    sessions, start = (session(8), session(2)), perf_counter()
-    found = measure_latency(*sessions, {"x0": np.eye(200, dtype=np.float32)}, 1, seconds=0.3)
-    assert perf_counter() - start < 5
-    assert 2 < found.speedup < 8
+def test_four_times_the_work_takes_four_times_as_long(machine):
+    machine.busy = 0.2
+    _, found = race([machine.session(0.004), machine.session(0.001)], {}, 1.2, threads=3)
+    assert (found.float_ms, found.ms, found.speedup) == pytest.approx((4, 1, 4), rel=0.02)
     assert found.interval[0] < found.speedup < found.interval[1]
+    assert found.threads == 3
