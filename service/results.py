@@ -1,11 +1,15 @@
-"""What a job that succeeded has made."""
+"""What a job has made: its report, in several forms, and its files."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Query, Response
 
 from quantry.formats.wording import listed
+from quantry.render.formats import FORMATS, RENDERED_KINDS, FormatName
+from quantry.render.html import POLICY
+from quantry.render.outcome import Mishap, Outcome, Result, title_of
 from quantry.schemas.job import MODEL_FILE, MODEL_ZIP, Artifact, Job
+from quantry.schemas.report import Report
 from quantry.schemas.task import AnyReport
 from quantry.store.jobs import artifact_key
 from service.bodies import FILE_RESPONSE, send_blob
@@ -20,11 +24,38 @@ def _succeeded(id: str, backend: Shared, project: Project) -> Job:
 
 
 _Succeeded = Annotated[Job, Depends(_succeeded)]
+_Format = Annotated[
+    Literal["json", FormatName],
+    Query(description="All but `json` are for `quantize` and `compare` jobs."),
+]
+_RENDERED = {form.media_type: {"schema": {"type": "string"}} for form in FORMATS.values()}
 
 
-@router.get("/report", response_model=AnyReport)
-def get_report(id: str, backend: Shared, project: Project) -> Response:
-    return Response(backend.store.jobs.report(project, id), media_type="application/json")
+@router.get("/report", response_model=AnyReport, responses={200: {"content": _RENDERED}})
+def get_report(id: str, backend: Shared, project: Project, format: _Format = "json") -> Response:
+    """For a job that failed or was canceled, JSON is refused, and the other forms say why."""
+    if format == "json":
+        return Response(backend.store.jobs.report(project, id), media_type="application/json")
+    job, form = backend.store.jobs.get(project, id), FORMATS[format]
+    if job.kind not in RENDERED_KINDS:
+        message = f"A {job.kind} job's report is JSON only. Leave out `format`."
+        raise Refusal(422, "json_only", message)
+    headers = {
+        "Content-Disposition": f'inline; filename="{form.file}"',
+        "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
+        "X-Content-Type-Options": "nosniff",
+    }
+    text = form.render(_outcome(backend, project, job))
+    return Response(text, headers=headers, media_type=form.media_type)
+
+
+def _outcome(backend: Backend, project: str, job: Job) -> Outcome:
+    if job.error:
+        return Mishap(title_of(job), job.error.code, job.error.message)
+    if job.status == "canceled":
+        return Mishap(title_of(job), "canceled", "The job was canceled.")
+    report = Report.model_validate_json(backend.store.jobs.report(project, job.id))
+    return Result(title_of(job), report)
 
 
 @router.get("/model", **FILE_RESPONSE)

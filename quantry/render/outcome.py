@@ -1,0 +1,75 @@
+"""What is rendered: a job's report with its standing against a baseline, or the job's error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from quantry.schemas.job import Job
+from quantry.schemas.report import Report
+
+
+@dataclass(frozen=True)
+class Change:
+    """One figure, in a baseline and now."""
+
+    aspect: Literal["accuracy", "size", "speed"]
+    figure: str
+    output: str | None = None
+    before: str = "-"
+    after: str = "-"
+    state: Literal["held", "regressed", "not compared"] = "not compared"
+    note: str = ""
+    """The tolerance, or why there was no comparison."""
+
+    @property
+    def subject(self) -> str:
+        return self.figure if self.output is None else f"{self.figure} of {self.output!r}"
+
+    @property
+    def sentence(self) -> str:
+        if self.state == "not compared":
+            return f"{self.subject} was not compared: {self.note}."
+        return f"{self.subject} went from {self.before} to {self.after} ({self.note})."
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    """The job's or its model's."""
+    report: Report
+    changes: Sequence[Change] = ()
+
+    @property
+    def regressions(self) -> list[Change]:
+        return [change for change in self.changes if change.state == "regressed"]
+
+    @property
+    def status(self) -> str:
+        """The verdict, unless only the baseline objects."""
+        verdict = self.report.verdict
+        return "regressed" if self.regressions and verdict != "failed" else verdict
+
+    @property
+    def summary(self) -> str:
+        if not (found := self.regressions):
+            return self.report.summary
+        aspects = " and ".join(dict.fromkeys(change.aspect for change in found))
+        return f"{self.report.summary} Worse than the baseline in {aspects}: {found[0].sentence}"
+
+
+@dataclass(frozen=True)
+class Mishap:
+    """A job that ended with no report."""
+
+    name: str
+    code: str
+    message: str
+
+
+Outcome = Result | Mishap
+
+
+def title_of(job: Job) -> str:
+    """The job's name, or else that of the model that it judges."""
+    names = job.upload_names
+    return job.name or names.get("candidate") or names.get("model") or job.id
