@@ -1,6 +1,6 @@
 """Packed layers on the `bitserial` device, beside ONNX Runtime's float32 and int8 Conv.
 
-    python benchmarks/bitserial.py [--url URL]
+    python -m benchmarks.bitserial [--url URL]
 
 Each model is one 3x3 layer, or a stack of six, as training for one or two bits leaves it. The
 stack goes through the service (one is started, unless --url names one), and lone layers through the
@@ -27,10 +27,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 import quantry
+from benchmarks.commands import header, row
 from quantry.engine.arrays import Array
 from quantry.engine.bitserial.methods import features
+from quantry.engine.devices.cpu import describe_cpu
 from quantry.engine.parallel import cores
-from quantry.engine.verify.hardware import describe_cpu
 
 LAYERS = ((56, 64), (28, 128), (14, 256), (7, 512))
 STACK = (28, 128)
@@ -114,10 +115,6 @@ def service(url: str | None, folder: Path) -> Iterator[str]:
             process.terminate()
 
 
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the bit-serial kernels.")
     parser.add_argument("--url", help="of a running service")
@@ -140,8 +137,7 @@ def main() -> None:
     cpu = describe_cpu()
     used = sorted(features() & {"avx2", "avx512bw", "avx512vpopcntdq"}) or ["no x86 vectors"]
     print(f"{cpu.processor}, ONNX Runtime {cpu.version}, kernels with {', '.join(used)}.\n")
-    row("Model", "Threads", *SCHEMES)
-    row(*["---"] * (2 + len(SCHEMES)))
+    header("Model", "Threads", *SCHEMES)
     for threads, found in times.items():
         for (size, channels, depth), own in zip(shapes, found, strict=True):
             cells = (f"{ms:.2f} ms ({own[0] / ms:.1f}x)" for ms in own)

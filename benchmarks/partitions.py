@@ -9,6 +9,7 @@ import time
 
 import onnx_ir as ir
 
+from benchmarks.commands import header, row
 from quantry.engine.partitions.extract import partitions
 
 
@@ -31,10 +32,10 @@ def seconds(model: ir.Model, runnable: bool) -> float:
 
 def main() -> None:
     models = ladder(10_000), ladder(100_000)
-    print("| Partitions | 10,000 nodes | 100,000 nodes | Ratio |\n|---|---|---|---|")
+    header("Partitions", "10,000 nodes", "100,000 nodes", "Ratio")
     for label, runnable in (("plain", False), ("runnable", True)):
         small, large = (min(seconds(model, runnable) for _ in range(3)) for model in models)
-        print(f"| {label} | {small:.3f} s | {large:.3f} s | {large / small:.1f} |")
+        row(label, f"{small:.3f} s", f"{large:.3f} s", f"{large / small:.1f}")
 
 
 if __name__ == "__main__":

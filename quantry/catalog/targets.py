@@ -57,6 +57,10 @@ class Target:
     forbidden_operators: frozenset[str] = frozenset()
     static_shapes: bool = False
 
+    @property
+    def symmetric_only(self) -> bool:
+        return "asymmetric" not in self.symmetries
+
 
 _CPU = Target(
     name="cpu",

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from quantry.catalog.schemes import FLOAT_FORMS
 from quantry.catalog.targets import Target
 from quantry.engine.arrays import Array, Feed
 from quantry.engine.context import Context
@@ -17,6 +18,7 @@ from quantry.engine.graph.sharing import sharing_layers
 from quantry.engine.plan.choices import Choice, Choices
 from quantry.engine.plan.equalisation import equalising_gains
 from quantry.engine.plan.options import (
+    Options,
     calibrated_bits,
     open_forms,
     possible_forms,
@@ -24,15 +26,12 @@ from quantry.engine.plan.options import (
 )
 from quantry.engine.plan.placement import Placer
 from quantry.engine.plan.planner import Planner, widest_placement
-from quantry.engine.plan.solver import UNQUANTIZED
 from quantry.engine.profile.moments import Moments, gather_moments
 from quantry.engine.profile.observe import Profile, finished, observe, quantizable_tensors
 from quantry.engine.profile.statistics import TensorObserver
 from quantry.engine.profile.taps import visible_values
 from quantry.engine.profile.workload import workloads
 from quantry.schemas.recipe import Form
-
-Options = dict[Layer, list[Form]]
 
 _SLIGHT_SHARE = 0.01
 
@@ -64,7 +63,7 @@ class Calibrator:
         profile = {**profile, **stand_ins}
         options = self._options(profile)
         if samples:
-            layers = [one for one, forms in options.items() if set(forms) - set(UNQUANTIZED)]
+            layers = [one for one, forms in options.items() if set(forms) - set(FLOAT_FORMS)]
             moments = gather_moments(model, layers, samples, observers, context, advance)
             profile = {**profile, **finished(observers)}
         else:
@@ -85,7 +84,9 @@ class Calibrator:
             work,
         )
 
-    def _options(self, profile: Profile | None, before_profiling: bool = False) -> Options:
+    def _options(
+        self, profile: Profile | None, before_profiling: bool = False
+    ) -> dict[Layer, list[Form]]:
         model, target, choices = self._model, self._target, self._choices
         layers = find_layers(model, choices.__getitem__)
         placer = Placer(model, layers, target, choices, None if before_profiling else profile)

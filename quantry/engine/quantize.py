@@ -1,4 +1,4 @@
-"""The engine's flow: prepare, place, observe, solve, emit, verify."""
+"""The engine's flow: prepare, pack, observe, choose, solve, emit, verify, explain."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -96,7 +96,7 @@ def _pack(model: ir.Model, intake: Intake, profile: Profile | None) -> tuple[Cho
     asked = {form for choice in choices.values() for form in choice.forms}
     asked.update(LOW_BIT_FORMS if recipe.scheme == "auto" else ())
     if not asked.intersection(LOW_BIT_FORMS, target.forms):
-        return choices, Packed([], {})
+        return choices, Packed()
     packed = pack_layers(model, choices, intake.splits.calibration, profile, context)
     untouched = replace(default_choice(recipe, target), scheme="float", ruled=True, listed=False)
     added = {str(node.name) for node in model.graph.all_nodes()}.difference(choices)

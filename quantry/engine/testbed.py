@@ -8,11 +8,10 @@ from pathlib import Path
 import onnxruntime as ort
 
 from quantry.catalog.targets import Target
-from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.cpu import CpuSession, saturates
 from quantry.engine.devices.interface import Device, Runner, RuntimeRefusal
 from quantry.engine.devices.registry import get_device
 from quantry.engine.intake import Intake
-from quantry.engine.verify.hardware import saturates
 from quantry.engine.verify.latency import race
 from quantry.errors import InputError
 from quantry.schemas.measurements import Latency

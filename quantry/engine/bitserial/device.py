@@ -11,9 +11,8 @@ from quantry.engine.arrays import Feed
 from quantry.engine.bitserial.matching import Match, find_packed, neighbours
 from quantry.engine.bitserial.methods import fastest_method
 from quantry.engine.bitserial.stack import Crew, Stack, compile_kernels
-from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.cpu import CpuDevice, CpuSession
 from quantry.engine.devices.interface import Device, Runner, RuntimeRefusal
-from quantry.engine.devices.onnx_runtime import CpuDevice
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import attribute, source
 from quantry.engine.graph.shapes import infer_shapes

@@ -3,16 +3,15 @@
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
-from quantry.engine.arrays import Feed
 from quantry.engine.devices.interface import RuntimeRefusal, on_disk
+from quantry.engine.devices.onnx_runtime import RuntimeSession
 from quantry.schemas import measurements
 
 # The runtime keeps shape arithmetic on the CPU on purpose, so only real work counts as a fall-back.
@@ -23,7 +22,7 @@ probe (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}> { y = Ma
 """
 
 
-class ProviderSession:
+class ProviderSession(RuntimeSession):
     def __init__(
         self, path: Path, provider: str, settings: Mapping[str, object], threads: int = 1
     ) -> None:
@@ -36,20 +35,8 @@ class ProviderSession:
         options.intra_op_num_threads = threads
         options.log_severity_level = 3  # why a provider did not load is only logged
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        try:
-            self.runtime = ort.InferenceSession(
-                str(path), options, providers=[(provider, dict(settings))], enable_fallback=False
-            )
-        except Exception as error:  # the runtime's exceptions share no narrower base
-            raise RuntimeRefusal(error) from error
+        super().__init__(path, options, provider, settings)
         refuse_fallback(self.runtime, provider)
-        self.output_names: list[str] = [output.name for output in self.runtime.get_outputs()]
-
-    def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]:
-        try:
-            return list(self.runtime.run(names, feed))
-        except Exception as error:
-            raise RuntimeRefusal(error) from error
 
 
 def refuse_fallback(runtime: ort.InferenceSession, provider: str) -> None:

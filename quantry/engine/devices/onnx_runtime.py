@@ -1,17 +1,29 @@
-"""The `cpu` device."""
+"""A session of ONNX Runtime, on one provider and with no fall-back to another."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.verify.hardware import describe_cpu
-from quantry.schemas import measurements
+import onnxruntime as ort
+
+from quantry.engine.arrays import Feed
+from quantry.engine.devices.interface import RuntimeRefusal
 
 
-class CpuDevice:
-    name = "cpu"
+class RuntimeSession:
+    def __init__(
+        self, path: Path, options: ort.SessionOptions, provider: str, settings: Mapping[str, object]
+    ) -> None:
+        try:
+            self.runtime = ort.InferenceSession(
+                str(path), options, providers=[(provider, dict(settings))], enable_fallback=False
+            )
+        except Exception as error:  # the runtime's exceptions share no narrower base
+            raise RuntimeRefusal(error) from error
+        self.output_names: list[str] = [output.name for output in self.runtime.get_outputs()]
 
-    def open(self, path: Path, threads: int = 1) -> CpuSession:
-        return CpuSession(path, threads)
-
-    def describe(self) -> measurements.Device:
-        return describe_cpu()
+    def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]:
+        try:
+            return list(self.runtime.run(names, feed))
+        except Exception as error:
+            raise RuntimeRefusal(error) from error

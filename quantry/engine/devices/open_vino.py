@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 
 from quantry.engine.arrays import Feed
+from quantry.engine.devices.cpu import describe_cpu
 from quantry.engine.devices.interface import RuntimeRefusal
-from quantry.engine.verify.hardware import describe_cpu
 from quantry.schemas import measurements
 
 _CONVERTER = "openvino.tools.ovc"

@@ -8,7 +8,7 @@ from quantry.engine.devices.interface import Device, RuntimeRefusal
 from quantry.errors import InputError
 
 _CLASSES = {
-    "cpu": "quantry.engine.devices.onnx_runtime.CpuDevice",
+    "cpu": "quantry.engine.devices.cpu.CpuDevice",
     "reference": "quantry.engine.devices.reference.device.ReferenceDevice",
     "openvino": "quantry.engine.devices.open_vino.OpenVinoDevice",
     "cuda": "quantry.engine.devices.gpu.CudaDevice",

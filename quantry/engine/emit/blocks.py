@@ -20,8 +20,7 @@ _INTEGER_ACCURACY = 4
 
 
 def store_blocks(builder: Builder, layer: Layer, solution: Solution, target: Target) -> None:
-    is_product = layer.input is not None and not layer.window
-    floats = conditioned_input(builder, layer, solution.conditioning) if is_product else None
+    floats = conditioned_input(builder, layer, solution.conditioning) if layer.is_product else None
     for weight, codes, bias in zip(layer.weights, solution.codes, solution.biases, strict=True):
         if floats is not None and target.contrib:
             _multiply(builder, weight, codes, floats, bias)
@@ -41,7 +40,7 @@ def store_weight_blocks(builder: Builder, weight: Weight, codes: Codes, target: 
     if target.contrib:
         matrix = _unpacked(builder, node, codes)
     else:
-        matrix = _dequantized(builder, node, codes, "asymmetric" not in target.symmetries)
+        matrix = _dequantized(builder, node, codes, target.symmetric_only)
     if weight.ordered_shape != weight.shape:
         matrix = builder.add(node, "Reshape", [matrix, np.array(weight.ordered_shape, np.int64)])
     if weight.order != tuple(sorted(weight.order)):

@@ -1,14 +1,12 @@
 """An editor that stores each array once, however many layers or branches use it."""
 
 import zlib
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.arrays import Array
-from quantry.engine.graph.editor import Editor, Operands
+from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.layers import Weight
 from quantry.engine.plan.plan import Conditioning
 
@@ -42,16 +40,6 @@ class Builder(Editor):
             if found is not None and found.shape == matrix.T.shape:
                 return self.add(reader, "Transpose", [found], perm=[1, 0])
         return self.stored(reader, matrix, name)
-
-    def add_several(
-        self, before: ir.Node, op_type: str, inputs: Operands, count: int, **attributes: Any
-    ) -> Sequence[ir.Value]:
-        node = self.add(before, op_type, inputs, **attributes).producer()
-        assert node is not None
-        node.resize_outputs(count)
-        for output in node.outputs[1:]:
-            output.name = self.fresh(str(node.outputs[0].name))
-        return node.outputs
 
     def take_over(self, weight: Weight, result: ir.Value, named: ir.Value | None = None) -> None:
         """`result` replaces what the weight's node computed, and `named`'s node gets its name."""

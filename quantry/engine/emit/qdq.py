@@ -9,9 +9,9 @@ from quantry.catalog.targets import Target
 from quantry.engine.arrays import Array
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.folded import set_bias
-from quantry.engine.graph.inspect import constant, is_op, operand, scalar, source
+from quantry.engine.graph.grids import Grid
+from quantry.engine.graph.inspect import clamp_bounds, constant, is_op, source
 from quantry.engine.graph.layers import Weight
-from quantry.engine.plan.grid import Grid
 from quantry.engine.plan.plan import Codes, Site
 
 
@@ -68,10 +68,10 @@ class _Wrapper:
         add = self._builder.add
         if (array := constant(value)) is not None:  # a copy, so that its other readers keep theirs
             codes = self._builder.stored(reader, grid.quantize(array), grid.dtype)
-            return add(reader, "DequantizeLinear", [codes, *_parameters(grid)])
+            return add(reader, "DequantizeLinear", [codes, *grid.operands()])
         key = value, grid, id(reader.graph)
         if key not in self._on_grid:
-            codes = add(reader, "QuantizeLinear", [value, *_parameters(grid)], f"{value.name}_Q")
+            codes = add(reader, "QuantizeLinear", [value, *grid.operands()], f"{value.name}_Q")
             inputs = [codes, *_producer(codes).inputs[1:]]
             self._on_grid[key] = add(reader, "DequantizeLinear", inputs, f"{value.name}_DQ")
         return self._on_grid[key]
@@ -79,7 +79,7 @@ class _Wrapper:
     def write(self, value: ir.Value, grid: Grid) -> None:
         builder, node, name = self._builder, _producer(value), str(value.name)
         assert node.graph is not None
-        quantize = builder.node("QuantizeLinear", [None, *_parameters(grid)], f"{name}_Q", {})
+        quantize = builder.node("QuantizeLinear", [None, *grid.operands()], f"{name}_Q", {})
         inputs = [quantize.outputs[0], *quantize.inputs[1:]]
         dequantize = builder.node("DequantizeLinear", inputs, f"{name}_DQ", {})
         node.graph.insert_after(node, [quantize, dequantize])
@@ -106,18 +106,9 @@ def _producer(value: ir.Value) -> ir.Node:
     return node
 
 
-def _parameters(grid: Grid) -> list[Array]:
-    return [np.array(grid.scale, np.float32), np.array(grid.zero_point, grid.dtype)]
-
-
 def _is_implied(activation: ir.Node, grid: Grid) -> bool:
     low, high = grid.range
     if is_op(activation, "Relu"):
         return low >= 0
-    floor, ceiling = (
-        default if (bound := operand(activation, index)) is None else scalar(bound)
-        for index, default in ((1, -np.inf), (2, np.inf))
-    )
-    if floor is None or ceiling is None:
-        return False
-    return floor - grid.scale / 2 <= low and high <= ceiling + grid.scale / 2
+    bounds, slack = clamp_bounds(activation), grid.scale / 2
+    return bounds is not None and bounds[0] - slack <= low and high <= bounds[1] + slack

@@ -5,15 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import Array, bounded
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
-from quantry.engine.emit.twins import side_by_side
+from quantry.engine.emit.studies import side_by_side
 from quantry.engine.graph.layers import Layer
 from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.plan import Plan
 from quantry.engine.profile.patches import mask_of, without_padding
-from quantry.engine.profile.statistics import bounded
 from quantry.engine.profile.taps import Taps
 
 _SAMPLES = 4
@@ -59,11 +58,11 @@ class Evidence:
 def gather_evidence(
     model: ir.Model, plan: Plan, quantized: ir.Model, samples: Samples, context: Context
 ) -> dict[str, Evidence]:
-    twins, pairs = side_by_side(model, plan)
+    both_ways, pairs = side_by_side(model, plan)
     layers: dict[str, Layer] = {w.node: layer for layer in plan.layers for w in layer.weights}
     inputs = {layer.input for layer in plan.layers if layer.input}
     wanted = [
-        (twins, {name for pair in pairs.values() for name in pair} | inputs),
+        (both_ways, {name for pair in pairs.values() for name in pair} | inputs),
         (quantized, {name for name, _ in pairs.values()}),
     ]
     beside, through = ordered_map(lambda pair: Taps(*pair, context), wanted)
@@ -72,10 +71,10 @@ def gather_evidence(
         feed = samples[index].feed
         seen, final, mask = beside.run(feed), through.run(feed), mask_of(feed)
         found = {}
-        for node, (name, twin) in pairs.items():
+        for node, (name, alone) in pairs.items():
             golden = seen.get(name, [])
             found[node] = one = Evidence(
-                _compare(golden, seen.get(twin, []), mask),
+                _compare(golden, seen.get(alone, []), mask),
                 _compare(golden, final.get(name, []), mask),
             )
             site = plan.sites.get(node)

@@ -1,6 +1,6 @@
 """What a report should say in words about the plan and the search."""
 
-from quantry.catalog.schemes import INTEGER_FORMS, LOW_BIT_FORMS
+from quantry.catalog.schemes import BLOCK_BITS, INTEGER_FORMS, LOW_BIT_FORMS
 from quantry.engine.context import Context
 from quantry.engine.search.search import Outcome
 from quantry.schemas.recipe import Recipe
@@ -35,7 +35,7 @@ def remark_on(report: Report, recipe: Recipe, context: Context) -> None:
     if report.verdict == "failed" and search.blame:
         blamed = ", ".join(search.blame[:_NAMED])
         report.summary += f" This is the closest model found. Most error comes from {blamed}."
-    in_integers = forms.intersection((*INTEGER_FORMS, *LOW_BIT_FORMS, "w8", "w4", "w2"))
+    in_integers = forms.intersection((*INTEGER_FORMS, *LOW_BIT_FORMS, *BLOCK_BITS))
     if recipe.goal == "latency" and report.latency and not in_integers:
         context.warn(
             "no_integer_gain",

@@ -1,6 +1,7 @@
 """Checking on a few feeds that a rewritten model still computes what it did."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
-from quantry.engine.arrays import Feed
+from quantry.engine.arrays import FILLER, Feed
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.inspect import attribute, is_random, values
@@ -33,10 +34,8 @@ class Witness:
         self._comparable = not is_random(model)
         self._expected: list[Any] | None = None
         if probes:
-            try:
+            with suppress(RuntimeRefusal):  # Reported by whichever step needs the model to run.
                 self._expected = self._run(model)
-            except RuntimeRefusal:
-                return  # Reported by whichever step needs the model to run.
 
     @property
     def saw_it_run(self) -> bool:
@@ -85,7 +84,7 @@ def _agree(expected: Any, found: Any, tolerance: float) -> bool:
     if expected.dtype.kind != "f":
         return bool(np.count_nonzero(expected != found) <= _TIES * expected.size)
     # The lowest float stands for minus infinity, and would hide every other difference.
-    ordinary = np.abs(expected) < min(1e30, float(np.finfo(expected.dtype).max))
+    ordinary = np.abs(expected) < min(FILLER, float(np.finfo(expected.dtype).max))
     if not np.allclose(expected[~ordinary], found[~ordinary], tolerance, equal_nan=True):
         return False
     signal = expected[ordinary].astype(np.float64)

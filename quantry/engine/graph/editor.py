@@ -67,6 +67,17 @@ class Editor:
         before.graph.insert_before(before, node)
         return node.outputs[0]
 
+    def add_several(
+        self, before: ir.Node, op_type: str, inputs: Operands, count: int, **attributes: Any
+    ) -> Sequence[ir.Value]:
+        """The same for a node with `count` outputs."""
+        node = self.add(before, op_type, inputs, **attributes).producer()
+        assert node is not None
+        node.resize_outputs(count)
+        for output in node.outputs[1:]:
+            output.name = self.fresh(str(node.outputs[0].name))
+        return node.outputs
+
     def node(
         self, op_type: str, inputs: Operands, name: str, attributes: dict[str, Any]
     ) -> ir.Node:

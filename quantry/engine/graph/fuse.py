@@ -11,7 +11,7 @@ from quantry.engine.graph.agreement import REWRITE_FAULTS, Witness
 from quantry.engine.graph.blocked_layout import keep_blocked_layout
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import is_op, is_random, source
-from quantry.engine.graph.opset import convert
+from quantry.engine.graph.opset import raise_opset
 from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.graph.simplify import simplify
 from quantry.engine.graph.transformer.attention import fuse_attention
@@ -55,7 +55,7 @@ def _with_fused_operators(model: ir.Model) -> Editor | None:
     if not {"ReduceMean", "Softmax"} & _census(model).keys():
         return None
     editor = Editor(model.clone())
-    convert(editor, _OPSET)
+    raise_opset(editor, _OPSET)
     if editor.opset < _OPSET:
         return None
     before = _census(editor.model)

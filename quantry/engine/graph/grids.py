@@ -13,26 +13,35 @@ _TYPES = (ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.INT16, ir.DataType.UI
 
 @dataclass(frozen=True)
 class Grid:
-    """One scale and zero point for a whole tensor."""
+    """The values (code - zero_point) * scale, for every code of an integer type."""
 
     scale: float
     zero_point: int
-    dtype: ir.DataType
+    dtype: str = "uint8"
 
     @property
-    def low(self) -> float:
-        return (int(self.dtype.min) - self.zero_point) * self.scale
+    def codes(self) -> tuple[int, int]:
+        limits = np.iinfo(self.dtype)
+        return int(limits.min), int(limits.max)
 
     @property
-    def high(self) -> float:
-        return (int(self.dtype.max) - self.zero_point) * self.scale
-
-    def operands(self) -> tuple[Array, Array]:
-        return np.array(self.scale, np.float32), np.array(self.zero_point, self.dtype.numpy())
+    def range(self) -> tuple[float, float]:
+        low, high = self.codes
+        return (low - self.zero_point) * self.scale, (high - self.zero_point) * self.scale
 
     def covers(self, low: float, high: float) -> bool:
         """Whether nothing in the range is clipped by more than rounding would move it."""
-        return self.low - self.scale / 2 <= low and high <= self.high + self.scale / 2
+        least, most = self.range
+        return least - self.scale / 2 <= low and high <= most + self.scale / 2
+
+    def operands(self) -> tuple[Array, Array]:
+        return np.array(self.scale, np.float32), np.array(self.zero_point, self.dtype)
+
+    def quantize(self, values: Array) -> Array:
+        """As QuantizeLinear does: ties go to even, and the ends saturate."""
+        with np.errstate(over="ignore"):
+            codes = np.rint(np.nan_to_num(values) / np.float32(self.scale)) + self.zero_point
+        return np.asarray(np.clip(codes, *self.codes), self.dtype)
 
 
 def grid_of(node: ir.Node | None) -> Grid | None:
@@ -44,7 +53,7 @@ def grid_of(node: ir.Node | None) -> Grid | None:
         return None
     if dtype is None or scale.dtype != np.float32 or not scale.item() > 0:
         return None
-    return Grid(scale.item(), int(zero_point.item()), dtype)
+    return Grid(scale.item(), int(zero_point.item()), dtype.numpy().name)
 
 
 def quantized(node: ir.Node, array: Array) -> Array | None:

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import FILLER, Array
 from quantry.engine.graph.editor import Editor, set_attributes
 from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, source, subgraphs
 from quantry.engine.graph.shapes import infer_shapes
@@ -14,8 +14,6 @@ from quantry.engine.graph.signatures import schema_of
 
 _FLOAT, _HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
 _LIMITS = np.finfo(np.float16)
-_MASK = -1e30
-"""Anything lower stands for minus infinity."""
 _KEPT = ("Constant", "Range", "QuantizeLinear", "DequantizeLinear")
 """Newer opsets allow these in float16, but positions and scales need the digits."""
 _SCALE_OPERANDS = {"Resize": (1, 2)}
@@ -94,7 +92,7 @@ def _fits(array: Array, node: ir.Node) -> bool:
     """Whether float16 holds the constant, or its clamped form does the same job."""
     if array.size == 0 or is_op(node, "Clip"):
         return True
-    sizes = np.abs(array[np.isfinite(array) & (array > _MASK)])
+    sizes = np.abs(array[np.isfinite(array) & (array > -FILLER)])
     largest = float(sizes.max(initial=0))
     # An epsilon that rounded to zero would let a division give infinity.
     return largest <= float(_LIMITS.max) and not 0 < largest < float(_LIMITS.smallest_normal)
@@ -102,7 +100,7 @@ def _fits(array: Array, node: ir.Node) -> bool:
 
 def _halved(array: Array) -> Array:
     """Half of the lowest float16 still masks, and leaves room to add a score to it."""
-    clamped = np.where(array <= _MASK, _LIMITS.min / 2, np.clip(array, _LIMITS.min, _LIMITS.max))
+    clamped = np.where(array <= -FILLER, _LIMITS.min / 2, np.clip(array, _LIMITS.min, _LIMITS.max))
     return np.where(np.isinf(array), array, clamped).astype(np.float16)
 
 

@@ -43,10 +43,15 @@ def _mapped(tensor: ir.ExternalTensor) -> Array:
     return twin.numpy().copy() if tensor.nbytes < _WORTH_MAPPING else twin.numpy()
 
 
+def all_nodes(model: ir.Model) -> list[ir.Node]:
+    """Those in branches, loops and functions too."""
+    in_functions = (node for function in model.functions.values() for node in function.all_nodes())
+    return [*model.graph.all_nodes(), *in_functions]
+
+
 def is_random(model: ir.Model) -> bool:
     """Whether two runs on the same inputs may differ."""
-    bodies = [model.graph, *(function.graph for function in model.functions.values())]
-    return any(draws_randomly(node) for body in bodies for node in body.all_nodes())
+    return any(map(draws_randomly, all_nodes(model)))
 
 
 def draws_randomly(node: ir.Node) -> bool:
@@ -88,6 +93,15 @@ def scalar(value: ir.Value | None) -> float | None:
 def is_close(value: ir.Value | None, expected: float) -> bool:
     found = scalar(value)
     return found is not None and abs(found - expected) <= 1e-5 * abs(expected)
+
+
+def clamp_bounds(clamp: ir.Node) -> tuple[float, float] | None:
+    """Of a Relu or a Clip, if they are constant inputs."""
+    if clamp.op_type == "Relu":
+        return 0, math.inf
+    low = scalar(operand(clamp, 1)) if operand(clamp, 1) else -math.inf
+    high = scalar(operand(clamp, 2)) if operand(clamp, 2) else math.inf
+    return None if low is None or high is None or clamp.attributes else (low, high)
 
 
 def integers(node: ir.Node, name: str, index: int) -> list[int] | None:

@@ -9,13 +9,12 @@ import onnx_ir as ir
 
 from quantry.catalog.operators import OPERATORS, Operator
 from quantry.catalog.schemes import ACTIVATION_BITS, RUN_TIME_FORMS
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import FILLER, Array
 from quantry.engine.graph.inspect import attribute, constant, only_reader, operand, source
 from quantry.schemas.recipe import Form
 
 # A table or a lone vector this small is a setting, such as an anchor size, and not a weight.
 _FEWEST_STORED_VALUES = 256
-_FILLER = 1e30
 # Beyond these lie masks, and weights whose scales or squares float32 cannot hold.
 _SMALLEST_PEAK, _LARGEST_PEAK = 1e-15, 1e15
 
@@ -89,6 +88,11 @@ class Layer:
         return list(dict.fromkeys(weight.node for weight in self.members))
 
     @property
+    def is_product(self) -> bool:
+        """A plain matrix product: its input, channels last, times its weights."""
+        return self.input is not None and not self.window
+
+    @property
     def taps(self) -> int:
         return math.prod(self.window.kernel) if self.window else 1
 
@@ -122,8 +126,9 @@ def find_layers(
     for node in model.graph.all_nodes():
         if (layer := _layer(node)) is None:
             continue
-        shares = layer.input and not layer.window
-        key = (id(node.graph), layer.input, layer.op, settings(layer.name)) if shares else node.name
+        key: Hashable = node.name
+        if layer.is_product:
+            key = id(node.graph), layer.input, layer.op, settings(layer.name)
         if earlier := layers.get(key):
             layer = replace(earlier, weights=earlier.weights + layer.weights)
         layers[key] = layer
@@ -182,7 +187,7 @@ def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | None:
     is_product = node.op_type == "MatMul" and index == 1 and array.ndim == 2
     if is_product and (add := only_reader(result, "Add")):
         bias = constant(add.inputs[1 - add.inputs.index(result)])
-        if bias is not None and bias.shape == columns and np.abs(bias).max() < _FILLER:
+        if bias is not None and bias.shape == columns and np.abs(bias).max() < FILLER:
             return replace(weight, bias=bias, bias_node=add.name, output=str(add.outputs[0].name))
     return weight
 
@@ -227,7 +232,7 @@ def _with_ties(layers: list[Layer], settings: Callable[[str], Hashable]) -> Iter
     tied: dict[Layer, Layer] = {}
     for table in tables:
         for head in layers:
-            is_lone_product = head.input and not head.window and len(head.weights) == 1
+            is_lone_product = head.is_product and len(head.weights) == 1
             alike = head not in tied and settings(head.name) == settings(table.name)
             if is_lone_product and alike and _equal(head.weights[0], table.weights[0]):
                 tied[head] = table

@@ -20,13 +20,8 @@ from quantry.engine.graph.shapes import infer_shapes
 _OLDEST = 7  # ONNX Runtime runs nothing older.
 
 
-def raise_opset(model: ir.Model, version: int) -> int:
-    """Go as far towards `version` as the operators allow, never down. Returns the opset reached."""
-    convert(Editor(model), version)
-    return model.opset_imports[""]
-
-
-def convert(editor: Editor, version: int) -> None:
+def raise_opset(editor: Editor, version: int) -> None:
+    """Go as far towards `version` as the operators allow, and never down."""
     model = editor.model
     if _OLDEST <= model.opset_imports.setdefault("", version) < version:
         present = {node.op_type for node in editor.nodes()}

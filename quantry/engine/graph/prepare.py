@@ -17,7 +17,7 @@ from quantry.engine.graph.gates import merge_residual_gates
 from quantry.engine.graph.gemm import normalise_gemms
 from quantry.engine.graph.normalise import normalised
 from quantry.engine.graph.norms import recognise_layer_norm
-from quantry.engine.graph.opset import convert
+from quantry.engine.graph.opset import raise_opset
 from quantry.engine.graph.padding import fold_padding
 from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.graph.simplify import simplify
@@ -30,7 +30,7 @@ _LOWEST_OPSET = 13
 
 
 def _essential(opset: int) -> tuple[Step, ...]:
-    return widen, partial(convert, version=opset), simplify, normalise_gemms
+    return widen, partial(raise_opset, version=opset), simplify, normalise_gemms
 
 
 def _describe(editor: Editor) -> None:

@@ -5,8 +5,6 @@ by a step, towards the float model's. Operators keep their DequantizeLinear befo
 QuantizeLinear after, so what a runtime fused before it still fuses.
 """
 
-import math
-
 import numpy as np
 import onnx_ir as ir
 
@@ -14,12 +12,12 @@ from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.grids import Grid, dequantized, grid_of, quantized
 from quantry.engine.graph.inspect import (
     attribute,
+    clamp_bounds,
     constant,
     is_op,
     made_by,
     only_reader,
     operand,
-    scalar,
     source,
 )
 
@@ -55,7 +53,7 @@ def _fold_constant(editor: Editor, quantize: ir.Node) -> bool:
 def _drop_clamp(editor: Editor, quantize: ir.Node) -> bool:
     """A Relu or a Clip does nothing where the range before it or after it clips as much."""
     grid, clamp = grid_of(quantize), made_by(source(quantize), "Relu", "Clip")
-    if grid is None or clamp is None or (bounds := _bounds(clamp)) is None:
+    if grid is None or clamp is None or (bounds := clamp_bounds(clamp)) is None:
         return False
     before = grid_of(made_by(source(clamp), _DQ))
     low, high = _common(grid, before or grid)
@@ -100,7 +98,7 @@ def _absorb(editor: Editor, quantize: ir.Node) -> bool:
     before, after = grid_of(dequantize), grid_of(quantize)
     if not (dequantize and before and after) or before.dtype != after.dtype:
         return False
-    if not after.covers(before.low, before.high):
+    if not after.covers(*before.range):
         return False
     for again in quantize.outputs[0].consumers():
         result = again.outputs[0]
@@ -161,12 +159,5 @@ def _equal(one: ir.Value | None, other: ir.Value | None) -> bool:
 
 
 def _common(one: Grid, other: Grid) -> tuple[float, float]:
-    return max(one.low, other.low), min(one.high, other.high)
-
-
-def _bounds(clamp: ir.Node) -> tuple[float, float] | None:
-    if clamp.op_type == "Relu":
-        return 0, math.inf
-    low = scalar(operand(clamp, 1)) if operand(clamp, 1) else -math.inf
-    high = scalar(operand(clamp, 2)) if operand(clamp, 2) else math.inf
-    return None if low is None or high is None or clamp.attributes else (low, high)
+    lows, highs = zip(one.range, other.range, strict=True)
+    return max(lows), min(highs)

@@ -37,7 +37,7 @@ _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 
 
-def simplify(editor: Editor) -> Shapes:
+def simplify(editor: Editor) -> None:
     shapes = Shapes(editor.model)
     seen: dict[Hashable, ir.Node] = {}
 
@@ -62,7 +62,6 @@ def simplify(editor: Editor) -> Shapes:
         return None
 
     shapes.walk(editor.model.graph, visit)
-    return shapes
 
 
 def _fold(editor: Editor, shapes: Shapes, node: ir.Node) -> bool:

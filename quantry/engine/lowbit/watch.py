@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import Array, bounded
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.layers import Layer
 from quantry.engine.lowbit.quantizers import Quantizer
 from quantry.engine.profile.patches import draw_rows
-from quantry.engine.profile.statistics import bounded
 from quantry.engine.profile.taps import Taps
 
 _MOST_SAMPLES = 256

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from quantry.catalog.schemes import SCHEMES
 from quantry.catalog.targets import Target
 from quantry.engine.context import Context
+from quantry.engine.graph.inspect import all_nodes
 from quantry.engine.names import matching
 from quantry.errors import InputError
 from quantry.schemas.recipe import Calibration, Form, Recipe, Rule, Scheme, Symmetry
@@ -70,9 +71,8 @@ def resolve_choices(
 
 
 def _operators(model: ir.Model) -> dict[str, str]:
-    bodies = [model.graph, *(function.graph for function in model.functions.values())]
-    nodes = [node for body in bodies for node in body.all_nodes()]
-    return {node.name or f"\0{index}": node.op_type for index, node in enumerate(nodes)}
+    nodes = enumerate(all_nodes(model))
+    return {node.name or f"\0{index}": node.op_type for index, node in nodes}
 
 
 def _matched(rule: Rule, operators: dict[str, str], uploaded: dict[str, str]) -> list[str]:

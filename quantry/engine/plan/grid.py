@@ -1,40 +1,14 @@
 """From a range to quantization parameters."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from quantry.engine.arrays import Array
+from quantry.engine.graph.grids import Grid
 from quantry.schemas.recipe import Symmetry
 
 # Small enough for any real tensor, and large enough that a product of two stays a normal float32.
 SMALLEST_SCALE = 2.0**-60
-
-
-@dataclass(frozen=True)
-class Grid:
-    """The values (code - zero_point) * scale, for every code of an integer type."""
-
-    scale: float
-    zero_point: int
-    dtype: str = "uint8"
-
-    @property
-    def codes(self) -> tuple[int, int]:
-        limits = np.iinfo(self.dtype)
-        return int(limits.min), int(limits.max)
-
-    @property
-    def range(self) -> tuple[float, float]:
-        low, high = self.codes
-        return (low - self.zero_point) * self.scale, (high - self.zero_point) * self.scale
-
-    def quantize(self, values: Array) -> Array:
-        """As QuantizeLinear does: ties go to even, and the ends saturate."""
-        with np.errstate(over="ignore"):
-            codes = np.rint(np.nan_to_num(values) / np.float32(self.scale)) + self.zero_point
-        return np.asarray(np.clip(codes, *self.codes), self.dtype)
 
 
 def is_symmetric(symmetry: Symmetry, low: float) -> bool:

@@ -1,15 +1,18 @@
 """The forms that are open to a layer, given the layer, the target and the recipe."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
-from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, RUN_TIME_FORMS, SCHEMES
+from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, INTEGER_FORMS, SCHEMES
 from quantry.catalog.targets import Target
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.choices import Choice
 from quantry.schemas.recipe import Form
 
+Options = Mapping[Layer, Sequence[Form]]
+"""The forms that each layer may take, in the graph's order."""
+
 _FIRST_OPSET: dict[Form, int] = {
-    **dict.fromkeys(("static", *RUN_TIME_FORMS), 18),
+    **dict.fromkeys(INTEGER_FORMS, 18),
     **dict.fromkeys(("int16", *BLOCK_BITS), 21),
 }
 # With fewer weights to an output, as in a depthwise Conv, a block is mostly padding.
@@ -35,7 +38,7 @@ def _takes_blocks(layer: Layer, choice: Choice, target: Target) -> bool:
     rows = [weight.shape[0] for weight in layer.weights]
     if target.whole_blocks and any(count % choice.block_size for count in rows):
         return False
-    if layer.input is not None and not layer.window:
+    if layer.is_product:
         return min(rows) >= _FEWEST_ROWS_OF_A_PRODUCT
     enough = layer.op == "Gather" or min(rows) >= _FEWEST_ROWS_FOR_BLOCKS
     return enough and not target.blocks_for_products_only

@@ -3,12 +3,13 @@
 import onnx_ir as ir
 
 from quantry.catalog.targets import Target
+from quantry.engine.arrays import bounded
+from quantry.engine.graph.grids import Grid
 from quantry.engine.graph.inspect import constant, is_op
 from quantry.engine.plan.choices import Choice, Choices
-from quantry.engine.plan.grid import Grid, choose_grid, is_symmetric
+from quantry.engine.plan.grid import choose_grid, is_symmetric
 from quantry.engine.profile.observe import Profile
 from quantry.engine.profile.ranges import choose_range
-from quantry.engine.profile.statistics import bounded
 
 # A score this far down is a mask, and one at _SILENCED is as good to a Softmax.
 _MASKED = -1000.0

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from quantry.catalog.operators import Operator
 from quantry.catalog.schemes import ACTIVATION_BITS
 from quantry.catalog.targets import Target
+from quantry.engine.arrays import FILLER
 from quantry.engine.graph.inspect import attribute, constant, is_op, only_reader, operand, source
 from quantry.engine.graph.layers import Layer, is_float, operator_of
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
@@ -207,7 +208,7 @@ class Placer:
 def pads_with_lowest(node: ir.Node | None) -> bool:
     """Such a Pad feeds a maximum, and any value below the input's will do."""
     value = constant(operand(node, 2)) if node and is_op(node, "Pad") else None
-    return value is not None and value.size == 1 and bool(value < -1e30)
+    return value is not None and value.size == 1 and bool(value < -FILLER)
 
 
 def _follows_a_product(node: ir.Node) -> bool:

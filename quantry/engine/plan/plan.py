@@ -7,8 +7,8 @@ import numpy as np
 
 from quantry.catalog.targets import Target
 from quantry.engine.arrays import Array
+from quantry.engine.graph.grids import Grid
 from quantry.engine.graph.layers import Layer
-from quantry.engine.plan.grid import Grid
 from quantry.schemas.recipe import Form
 
 

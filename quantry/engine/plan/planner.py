@@ -1,6 +1,6 @@
 """From a form for each layer to a whole plan, reusing one profile and every solved layer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from quantry.engine.graph.sharing import families
 from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.choices import Choice, Choices
 from quantry.engine.plan.half_precision import half_nodes
-from quantry.engine.plan.options import calibrated_bits
+from quantry.engine.plan.options import Options, calibrated_bits
 from quantry.engine.plan.own_grids import OwnGrids
 from quantry.engine.plan.placement import Group, Placement, Placer
 from quantry.engine.plan.plan import Plan, Solution
@@ -37,8 +37,7 @@ class Planner:
     target: Target
     default: Choice
     choices: Choices
-    options: Mapping[Layer, Sequence[Form]]
-    """The forms that each layer may take, in the graph's order."""
+    options: Options
     profile: Profile
     moments: Mapping[Layer, Moments]
     gains: Mapping[str, Array]
@@ -49,18 +48,18 @@ class Planner:
         self, mix: Mix, advance: Callable[[float], None] = lambda _: None, sketch: bool = False
     ) -> Plan:
         """A sketch runs as fast as the real thing and is much quicker to make, but less exact."""
-        placement = self.place({w.node: mix[one] for one in mix for w in one.weights})
-        grids = self._grids
+        placement = widest_placement(self.placer, {layer: [form] for layer, form in mix.items()})
+        grids, solvers = self._grids, self._solvers
         sites = propagate(
             placement.groups, grids, grids.is_fixed, self.target.concat_shares_parameters
         )
 
         def solve(layer: Layer) -> Solution:
             if sketch:
-                return self._solvers[layer].sketch(mix[layer])
+                return solvers[layer].sketch(mix[layer])
             calibrated = mix[layer] in ACTIVATION_BITS
             scales = [sites[w.node].inputs[0].scale for w in layer.weights if calibrated]
-            return self._solvers[layer].solve(mix[layer], min(scales, default=None))
+            return solvers[layer].solve(mix[layer], min(scales, default=None))
 
         solutions = {}
         largest_first = sorted(mix, key=lambda layer: -layer.size)
@@ -94,10 +93,6 @@ class Planner:
                 unified |= dict.fromkeys(family, min(noises, key=noises.__getitem__))
         return unified
 
-    def place(self, forms: Mapping[str, Form]) -> Placement:
-        bits = {name: ACTIVATION_BITS[f] for name, f in forms.items() if f in ACTIVATION_BITS}
-        return self.placer.place(bits)
-
     def noise(self, layer: Layer, form: Form) -> float:
         """The squared error that the layer is predicted to add to a row of its output."""
         model = self._solvers[layer].noise
@@ -121,7 +116,6 @@ class Planner:
 
     @cached_property
     def widest(self) -> Placement:
-        """With every layer calibrated that can be."""
         return widest_placement(self.placer, self.options)
 
     @cached_property
@@ -142,6 +136,7 @@ class Planner:
         }
 
 
-def widest_placement(placer: Placer, options: Mapping[Layer, Sequence[Form]]) -> Placement:
+def widest_placement(placer: Placer, options: Options) -> Placement:
+    """With every layer calibrated that has such a form among its options."""
     bits = {layer: calibrated_bits(forms) for layer, forms in options.items()}
     return placer.place({w.node: n for layer, n in bits.items() if n for w in layer.weights})

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
+from quantry.engine.graph.grids import Grid
 from quantry.engine.graph.inspect import constant
-from quantry.engine.plan.grid import Grid
 from quantry.engine.plan.placement import Group, pads_with_lowest
 from quantry.engine.plan.plan import Site
 

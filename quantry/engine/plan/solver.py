@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, RUN_TIME_FORMS
+from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, FLOAT_FORMS, INTEGER_FORMS
 from quantry.catalog.targets import Target
 from quantry.engine.arrays import Array
 from quantry.engine.graph.layers import Layer, Weight
@@ -17,7 +17,6 @@ from quantry.engine.plan.rounding import Lattice
 from quantry.engine.profile.moments import Moments
 from quantry.schemas.recipe import Form
 
-UNQUANTIZED: tuple[Form, ...] = ("float", "fp16", "fp16-folded")
 # Half of int32, which leaves the other half to the sum of products.
 _LARGEST_BIAS = 2.0**30
 
@@ -58,7 +57,7 @@ class LayerSolver:
         self, form: Form, moments: Moments | None, smallest: Array | None = None
     ) -> Solution:
         layer = self._layer
-        if form in UNQUANTIZED:
+        if form in FLOAT_FORMS:
             return Solution(form)
         if layer.input is None:
             return self._solve_apart(form, smallest)
@@ -134,18 +133,15 @@ class LayerSolver:
             return Codes(values.astype(np.int8), lattice.steps), steps
         zero_points = (-lattice.lows).astype(np.uint8)
         values += np.repeat(zero_points, lattice.block, axis=0)[: len(values)]
-        bits = BLOCK_BITS[form]
-        return Codes(
-            values.astype(np.uint8), lattice.steps, zero_points, bits, lattice.block
-        ), steps
+        unsigned, bits = values.astype(np.uint8), BLOCK_BITS[form]
+        return Codes(unsigned, lattice.steps, zero_points, bits, lattice.block), steps
 
     def _lattice(
         self, form: Form, matrix: Array, inputs: Inputs | None, smallest: Array | None
     ) -> Lattice:
         if form in BLOCK_BITS:
             importance = inputs.importance(self.noise.row_costs) if inputs else None
-            symmetric = "asymmetric" not in self._target.symmetries
-            block = self._choice.block_size
+            block, symmetric = self._choice.block_size, self._target.symmetric_only
             return block_lattice(matrix, BLOCK_BITS[form], block, importance, symmetric)
         calibrated = form in ACTIVATION_BITS
         return channel_lattice(
@@ -158,7 +154,7 @@ class LayerSolver:
 
     def _headroom(self, form: Form) -> Headroom:
         layer = self._layer
-        if not self._target.pair_safe or form not in ("static", *RUN_TIME_FORMS):
+        if not self._target.pair_safe or form not in INTEGER_FORMS:
             return "none"
         if not layer.window:
             return "half" if layer.op == "ConvTranspose" else "pairs"

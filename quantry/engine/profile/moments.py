@@ -15,7 +15,7 @@ import onnx_ir as ir
 import psutil
 
 from quantry.engine.algebra import Algebra
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import Array, bounded
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.layers import Layer
@@ -23,7 +23,7 @@ from quantry.engine.graph.sharing import families
 from quantry.engine.parallel import ordered_map
 from quantry.engine.profile.observe import watch
 from quantry.engine.profile.patches import draw_rows, mask_of
-from quantry.engine.profile.statistics import Channels, TensorObserver, bounded
+from quantry.engine.profile.statistics import Channels, TensorObserver
 from quantry.engine.profile.taps import Taps
 
 # Wider inputs are cut into blocks of channels that are taken to be independent.

@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import FILLER, Array, bounded
 from quantry.engine.profile.histogram import Histogram
-
-# Beyond this a value is a mask's stand-in for infinity.
-_FILLER = 1e30
 
 
 @dataclass(frozen=True)
@@ -32,10 +29,6 @@ class TensorProfile:
     channels: Channels | None = None
     unbounded: bool = False
     """It also held NaN, infinity or a mask's filler, which the rest leaves out."""
-
-
-def bounded(array: Array) -> Array:
-    return np.where(np.abs(array) < _FILLER, array, np.float32(0))
 
 
 class TensorObserver:
@@ -58,7 +51,7 @@ class TensorObserver:
             return
         array = np.ascontiguousarray(array)
         totals, peak = self._summarise(array)
-        if unbounded := not peak < _FILLER:
+        if unbounded := not peak < FILLER:
             totals, peak = self._summarise(array := bounded(array))
         with self._lock:
             self._unbounded |= unbounded

@@ -13,8 +13,9 @@ import onnxruntime as ort
 
 from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, FLOAT_ONCE_LOADED, INTEGER_FORMS
 from quantry.catalog.targets import Target
+from quantry.engine.arrays import Feed
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.emit.twins import alone
+from quantry.engine.emit.studies import alone
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.planner import Planner
 from quantry.engine.profile.workload import Workload
@@ -67,8 +68,7 @@ def estimate_times(layer: Layer, work: Workload, target: Target) -> Times:
     }
     share = _FUSED_SHARE if target.fuses_elementwise else 1
     # Only a product has a kernel for blocks. Other layers' are unpacked at load.
-    is_product = layer.input is not None and not layer.window
-    rates = {f: r for f, r in _PRODUCT_RATES.items() if f not in BLOCK_BITS or is_product}
+    rates = {f: r for f, r in _PRODUCT_RATES.items() if f not in BLOCK_BITS or layer.is_product}
     forms = {
         form: work.products * rates.get(form, 1) + passes.get(form, 0) * share + node
         for form in layer.forms
@@ -129,9 +129,7 @@ def _measure(planner: Planner, layer: Layer, load: Workload, threads: int, scrat
     return Times(kernels, conversions * entering, conversions * (1 - entering))
 
 
-def _profiled(
-    model: ir.Model, feed: dict[str, np.ndarray], threads: int, scratch: Path
-) -> dict[str, float]:
+def _profiled(model: ir.Model, feed: Feed, threads: int, scratch: Path) -> dict[str, float]:
     """The quickest run of each node, added up by operator."""
     options = ort.SessionOptions()
     options.enable_profiling = True

@@ -10,9 +10,10 @@ from quantry.catalog.schemes import BLOCK_BITS, FLOAT_ONCE_LOADED, INTEGER_FORMS
 from quantry.engine.emit.emit import emit
 from quantry.engine.emit.files import save_model
 from quantry.engine.graph.layers import Layer
+from quantry.engine.plan.options import Options
 from quantry.engine.search.costs import measure_times
 from quantry.engine.search.survey import Survey
-from quantry.engine.search.tradeoffs import Options, Prediction, Tradeoffs, restricted
+from quantry.engine.search.tradeoffs import Prediction, Tradeoffs, restricted
 from quantry.engine.search.trials import Trial, choose
 from quantry.engine.testbed import Testbed
 from quantry.engine.verify.judge import Judge

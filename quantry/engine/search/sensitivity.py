@@ -11,7 +11,7 @@ import numpy as np
 from quantry.engine.arrays import Array
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
-from quantry.engine.emit.twins import switchable
+from quantry.engine.emit.studies import switchable
 from quantry.engine.graph.layers import Layer
 from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.planner import Mix, Planner

@@ -1,6 +1,6 @@
 """The bytes that a layer takes in the file, in each form."""
 
-from quantry.catalog.schemes import BLOCK_BITS
+from quantry.catalog.schemes import BLOCK_BITS, FLOAT_FORMS
 from quantry.engine.graph.layers import Layer
 from quantry.schemas.recipe import Form
 
@@ -9,7 +9,7 @@ _WRAPPING_BYTES = 400
 
 
 def stored_bytes(layer: Layer, form: Form, block: int) -> float:
-    if form in ("float", "fp16", "fp16-folded"):
+    if form in FLOAT_FORMS:
         copies = 2 if layer.table and form != "fp16-folded" else 1
         return layer.size * copies * (4 if form == "float" else 2)
     total = float(_WRAPPING_BYTES)

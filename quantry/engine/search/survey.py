@@ -8,14 +8,15 @@ from functools import cached_property
 from quantry.catalog.schemes import INTEGER_FORMS
 from quantry.engine.graph.layers import Layer
 from quantry.engine.intake import Intake
+from quantry.engine.plan.options import Options
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.search.costs import Times, estimate_times
 from quantry.engine.search.sensitivity import measure_sensitivities, samples_wanted
-from quantry.engine.search.tradeoffs import Options, Tradeoffs, restricted
+from quantry.engine.search.tradeoffs import Tradeoffs, restricted
 from quantry.schemas.recipe import Form
 
 # A named scheme has no budget to spend, so it buys accuracy wherever 1% of time gains this much.
-DB_FOR_A_PERCENT = 0.3
+_DB_FOR_A_PERCENT = 0.3
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Survey:
         tradeoffs = Tradeoffs(self.planner, sensitivities, self.estimated_times, "latency")
         return min(
             tradeoffs.frontier(options),
-            key=lambda one: one.noise_db + 100 * DB_FOR_A_PERCENT * math.log(one.time),
+            key=lambda one: one.noise_db + 100 * _DB_FOR_A_PERCENT * math.log(one.time),
         ).mix
 
     def _without_a_budget(self, layer: Layer) -> list[Form]:

@@ -1,7 +1,7 @@
 """What each mix of forms is predicted to lose in accuracy, and to cost in time and bytes."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from quantry.catalog.schemes import ACTIVATION_BITS
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
 from quantry.engine.parallel import ordered_map
+from quantry.engine.plan.options import Options
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.search.costs import Times
 from quantry.engine.search.frontier import Menu, frontier, point
@@ -18,8 +19,6 @@ from quantry.schemas.recipe import Form, Goal
 
 # How much the other measure counts, so that of two equal mixes the better in it wins.
 _WEIGHTS: dict[Goal, tuple[float, float]] = {"latency": (1.0, 0.1), "size": (0.01, 1.0)}
-
-Options = Mapping[Layer, Sequence[Form]]
 
 
 @dataclass(frozen=True, eq=False)

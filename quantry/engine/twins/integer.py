@@ -116,9 +116,8 @@ def _matmul_to_float(r: Rewrite) -> ir.Value:
 
 
 def _rounded_at_run_time(r: Rewrite) -> ir.Value:
-    quantize = r.add("DynamicQuantizeLinear", r.given(0)).producer()
-    assert quantize is not None
-    return r.add("DequantizeLinear", *r.add_outputs(quantize, 3))
+    quantized = r.editor.add_several(r.node, "DynamicQuantizeLinear", [r.given(0)], 3)
+    return r.add("DequantizeLinear", *quantized)
 
 
 def _dynamic_matmul(r: Rewrite) -> ir.Value:

@@ -13,11 +13,12 @@ from onnx_ir.passes.common import InlinePass
 
 from quantry.engine.arrays import Array, Feed
 from quantry.engine.devices.interface import Runner, RuntimeRefusal, on_disk
+from quantry.engine.graph.inspect import operand
 from quantry.engine.twins.branches import follow_branches
 from quantry.engine.twins.goldens import Goldens
 from quantry.engine.twins.islands import Islands
 from quantry.engine.twins.layers import LayerFinder
-from quantry.engine.verify.quantized import constant, dequantized_by, label, operand
+from quantry.engine.verify.quantized import constant, dequantized_by, label
 from quantry.engine.verify.saturation import saturating_layers
 from quantry.schemas.kernels import Kernels
 

@@ -25,18 +25,9 @@ class Rewrite:
 
     def add_like(self, op_type: str, inputs: Operands, without: Sequence[str] = ()) -> ir.Value:
         """With the node's own attributes, and as many outputs."""
-        first = self.add(op_type, *inputs)
-        made = first.producer()
-        assert made is not None
-        made.attributes.update({k: v for k, v in self.node.attributes.items() if k not in without})
-        self.add_outputs(made, len(self.node.outputs))
-        return first
-
-    def add_outputs(self, node: ir.Node, count: int) -> Sequence[ir.Value]:
-        node.resize_outputs(count)
-        for output in node.outputs[1:]:
-            output.name = self.editor.fresh(str(node.outputs[0].name))
-        return node.outputs
+        node = self.node
+        kept = {name: attr for name, attr in node.attributes.items() if name not in without}
+        return self.editor.add_several(node, op_type, inputs, len(node.outputs), **kept)[0]
 
     def given(self, index: int | None) -> ir.Value | None:
         return None if index is None else operand(self.node, index)

@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.arrays import Array
+from quantry.engine.graph.inspect import operand
 
 WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 MOVES_VALUES = frozenset(
@@ -42,21 +43,12 @@ class Parameters:
         )
 
 
-def all_nodes(model: ir.Model) -> list[ir.Node]:
-    """Those in branches, loops and functions too."""
-    in_functions = (node for function in model.functions.values() for node in function.all_nodes())
-    return [*model.graph.all_nodes(), *in_functions]
-
-
 def label(node: ir.Node) -> str:
     return node.name or f"{node.op_type} -> {node.outputs[0].name}"
 
 
-def operand(node: ir.Node, index: int) -> ir.Value | None:
-    return node.inputs[index] if index < len(node.inputs) else None
-
-
 def producer(value: ir.Value | None, op_type: str) -> ir.Node | None:
+    """In any domain, since ONNX Runtime has a Quantize and a Dequantize of its own."""
     node = value.producer() if value is not None else None
     return node if node is not None and node.op_type == op_type else None
 

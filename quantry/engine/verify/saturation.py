@@ -10,13 +10,12 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.arrays import Array
+from quantry.engine.graph.inspect import all_nodes, operand
 from quantry.engine.verify.quantized import (
     MOVES_VALUES,
-    all_nodes,
     constant,
     dequantized_by,
     label,
-    operand,
     producer,
 )
 

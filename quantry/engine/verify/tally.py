@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import FILLER, Array
 from quantry.engine.verify.channels import Channels
 from quantry.engine.verify.classes import Decisions, compare_classes
 from quantry.engine.verify.goldens import Golden
 from quantry.engine.verify.reading import Reading
-from quantry.engine.verify.values import HUGE, padded, without_specials
+from quantry.engine.verify.values import padded, without_specials
 
 Fault = Literal["finite", "shape"]
 SIGNAL, NOISE, CROSS = range(3)
@@ -54,7 +54,7 @@ def tally_values(reading: Reading, channels: Channels | None, golden: Golden, go
     axis = channels.axis if channels and expected.shape[channels.axis] == channels.count else None
     tally.counted = expected.size > 0 and (keep is None or bool(keep.any()))
     powers, tally.max_error = _powers(expected, got, axis)
-    if not powers[:, :CROSS].sum() < HUGE**2:
+    if not powers[:, :CROSS].sum() < FILLER**2:
         expected, got, reproduced = without_specials(expected, got)
         tally.fault = None if reproduced else "finite"
         tally.counted = bool(expected.any() or got.any())

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
+from quantry.catalog.schemes import RUN_TIME_FORMS
 from quantry.catalog.targets import Target
 from quantry.engine.verify.quantized import WEIGHTED, constant, parameters
 
-_RUN_TIME_RANGE = ("dynamic", "dynamic-outliers", "per-token", "per-token-outliers")
 _INTEGER_OPERATORS = {
     *("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"),
     *("MatMulInteger", "MatMulIntegerToFloat", "ConvInteger"),
@@ -33,7 +33,7 @@ def form_rules(node: ir.Node, target: Target) -> Iterator[str]:
 def _form(node: ir.Node) -> tuple[str, tuple[str, ...]]:
     """What the node is, and the forms of which the target needs one."""
     if node.op_type in _INTEGER_OPERATORS:
-        return "integer arithmetic with a range taken at run time", _RUN_TIME_RANGE
+        return "integer arithmetic with a range taken at run time", RUN_TIME_FORMS
     if _block_size(node):
         bits = _bits(node)
         return f"{bits}-bit weights in blocks", (f"w{bits}",)
@@ -42,7 +42,7 @@ def _form(node: ir.Node) -> tuple[str, tuple[str, ...]]:
         if bits not in (8, 16):
             return f"{bits}-bit activations", (f"int{bits}",)
         if constant(node.inputs[1]) is None:
-            return "a scale computed at run time", _RUN_TIME_RANGE
+            return "a scale computed at run time", RUN_TIME_FORMS
         return f"{bits}-bit activations", ("static" if bits == 8 else "int16",)
     if node.op_type in WEIGHTED and node.outputs[0].dtype == ir.DataType.FLOAT16:
         return "float16 arithmetic", ("fp16",)

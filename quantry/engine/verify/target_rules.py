@@ -8,14 +8,13 @@ from onnx_ir.passes.common import ShapeInferencePass
 
 from quantry.catalog.targets import Target
 from quantry.engine.arrays import Array
+from quantry.engine.graph.inspect import all_nodes, operand
 from quantry.engine.verify.quantized import (
     WEIGHTED,
     Parameters,
-    all_nodes,
     constant,
     dequantized_by,
     label,
-    operand,
     parameters,
     producer,
     quantized_by,
@@ -80,11 +79,11 @@ def _parameters(node: ir.Node, target: Target) -> Iterator[str]:
     found = parameters(node)
     if found.scale is None or found.zero_point is None:
         return
-    if not found.block_size or _symmetric_only(target):
+    if not found.block_size or target.symmetric_only:
         scale = found.scale.astype(np.float64)
         if not (np.isfinite(scale) & (scale > 0)).all():
             yield "a scale that is not positive"
-    if _symmetric_only(target):
+    if target.symmetric_only:
         if _offsets(found).any():
             yield "a zero point that is not 0"
         if found.dtype == ir.DataType.UINT8:
@@ -94,10 +93,6 @@ def _parameters(node: ir.Node, target: Target) -> Iterator[str]:
             yield "an activation with more than one scale"
         if target.unsigned_only and found.dtype in (ir.DataType.INT8, ir.DataType.INT16):
             yield "signed activations, where the target takes unsigned ones"
-
-
-def _symmetric_only(target: Target) -> bool:
-    return "asymmetric" not in target.symmetries
 
 
 def _offsets(found: Parameters) -> Array:

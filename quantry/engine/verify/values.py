@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from quantry.engine.arrays import Array
+from quantry.engine.arrays import FILLER, Array
 
-# Models write "never this one" as the lowest float. Its square would drown every real value.
-HUGE = 1e30
-# What is left of such a value in float16.
-_STILL_HUGE = 1e4
+# What is left of a filler in float16.
+_FILLER_IN_HALF = 1e4
 
 
 def as_array(value: Any) -> Array:
@@ -30,14 +28,14 @@ def as_array(value: Any) -> Array:
 
 def ordinary(values: Array) -> Array:
     """Where the values are neither NaN nor as good as infinite."""
-    return np.asarray(np.abs(values) < np.float64(HUGE))
+    return np.asarray(np.abs(values) < np.float64(FILLER))
 
 
 def without_specials(golden: Array, got: Array) -> tuple[Array, Array, bool]:
     """Both with 0 wherever either is NaN or infinite, and whether they matched at those places."""
     plain = ordinary(golden) & ordinary(got)
     same_infinity = ~ordinary(golden) & (np.sign(golden) == np.sign(got))
-    same = (np.isnan(golden) & np.isnan(got)) | (same_infinity & (np.abs(got) >= _STILL_HUGE))
+    same = (np.isnan(golden) & np.isnan(got)) | (same_infinity & (np.abs(got) >= _FILLER_IN_HALF))
     return np.where(plain, golden, 0), np.where(plain, got, 0), bool((plain | same).all())
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
+from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.opset import raise_opset
 from tests.engine.graph.graphs import assert_same, build, normal
 
@@ -19,6 +20,11 @@ CONSTANTS = {
     "start": [0],
 }
 TF_MODE = '<coordinate_transformation_mode = "tf_half_pixel_for_nn", nearest_mode = "floor">'
+
+
+def opset_reached(model, version):
+    raise_opset(Editor(model), version)
+    return model.opset_imports[""]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +60,7 @@ def test_operators_that_changed_keep_their_meaning(opset, body):
     used = {name: value for name, value in CONSTANTS.items() if f" {name}" in body}
     model = build(f"(float[2,4,5,5] x) => (float[a,b,c,d] y) {{ {body} }}", opset, **used)
     raised = model.clone()
-    assert raise_opset(raised, 21) == 21
+    assert opset_reached(raised, 21) == 21
     assert_same(model, raised)
 
 
@@ -64,7 +70,7 @@ def test_group_norm_gets_a_scale_for_each_channel():
     )
     model = build(text, 18, g=[0.5, 2.0])
     raised = model.clone()
-    assert raise_opset(raised, 21) == 21
+    assert opset_reached(raised, 21) == 21
     assert_same(model, raised)
 
 
@@ -72,6 +78,6 @@ def test_stops_before_a_change_that_it_cannot_make_and_never_goes_down():
     mode = '<coordinate_transformation_mode = "tf_half_pixel_for_nn", mode = "linear">'
     text = f"(float[1,1,2,2] x) => (float[1,1,4,3] y) {{ y = Resize{mode}(x, none, up) }}"
     model = build(text, 11, none=CONSTANTS["none"], up=CONSTANTS["up"])
-    assert raise_opset(model, 21) == 12
-    assert raise_opset(model, 11) == 12
+    assert opset_reached(model, 21) == 12
+    assert opset_reached(model, 11) == 12
     assert ir.to_proto(model).opset_import[0].version == 12

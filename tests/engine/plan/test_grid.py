@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from quantry.engine.plan.grid import Grid, choose_grid
+from quantry.engine.graph.grids import Grid
+from quantry.engine.plan.grid import choose_grid
 
 FLT_MAX = float(np.finfo(np.float32).max)
 ENDS = st.floats(width=32, allow_nan=False, allow_infinity=False)

@@ -1,9 +1,9 @@
 import numpy as np
 
+from quantry.engine.graph.grids import Grid
 from quantry.engine.graph.inspect import constant
 from quantry.engine.graph.layers import is_float, operator_of
 from quantry.engine.graph.shapes import infer_shapes
-from quantry.engine.plan.grid import Grid
 from quantry.engine.plan.placement import Group
 from quantry.engine.plan.propagation import propagate
 from tests.engine.graph.graphs import LOWEST, build, normal

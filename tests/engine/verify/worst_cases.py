@@ -13,8 +13,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx import helper, numpy_helper
 
-from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.verify.hardware import saturates
+from quantry.engine.devices.cpu import CpuSession, saturates
 
 MICROSOFT = "com.microsoft"
 ONE, ZERO, SIGNED_ZERO = np.float32(1), np.uint8(0), np.int8(0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
+from quantry.engine.arrays import FILLER
 from quantry.engine.graph.dimensions import Dim
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import is_op
@@ -13,8 +14,6 @@ from quantry.engine.graph.inspect import is_op
 HIDDEN = -9000.0
 """A score this far below another has a weight of exactly zero."""
 _LOWEST = np.finfo(np.float32).min
-_ABSORBING = -1e30
-"""Adding a score to anything lower leaves it as it is."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Mask:
 
 def can_combine(terms: tuple[Term, ...]) -> bool:
     """Adding a mild fill instead of writing it would change how it ties with another mask."""
-    return len(terms) < 2 or all(term.fill is None or term.fill < _ABSORBING for term in terms)
+    return len(terms) < 2 or all(term.fill is None or term.fill < -FILLER for term in terms)
 
 
 def depends_on_data(terms: tuple[Term, ...]) -> bool:
@@ -90,7 +89,7 @@ class Masks:
             if term.fill is None:
                 total = term.value if total is None else add(before, "Add", [total, term.value])
             else:
-                fill = np.array(term.fill if term.fill < _ABSORBING else _LOWEST, np.float32)
+                fill = np.array(term.fill if term.fill < -FILLER else _LOWEST, np.float32)
                 choices = [total or np.zeros((), np.float32), fill][:: 1 if term.true_keeps else -1]
                 total = add(before, "Where", [term.value, *choices])
         # The kernel gives zeros for a row that holds only the lowest float; Softmax, an average.

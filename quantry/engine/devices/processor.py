@@ -1,17 +1,8 @@
-"""What this machine's CPU is, and what it does with 8-bit products."""
+"""This machine's processor, as its operating system describes it."""
 
 import platform
 import subprocess
-import tempfile
-from functools import cache
 from pathlib import Path
-
-import numpy as np
-import onnx_ir as ir
-import onnxruntime as ort
-
-from quantry.engine.devices.cpu import CpuSession
-from quantry.schemas.measurements import Device
 
 # As Linux spells them: x86, then Arm.
 _FLAGS = (
@@ -26,39 +17,17 @@ _MACOS_FLAGS = {
     "feat_dotprod": "asimddp",
     "feat_fp16": "asimdhp",
 }
-_PROBE = """
-<ir_version: 8, opset_import: ["" : 17]>
-probe (uint8[4, 64] x, int8[64, 16] w) => (int32[4, 16] y) { y = MatMulInteger(x, w) }
-"""
 
 
-def describe_cpu() -> Device:
-    processor, flags = None, set[str]()
+def identify_processor() -> tuple[str | None, list[str]]:
+    """Its name, and those of its instruction sets that matter to quantization."""
+    name, flags = None, set[str]()
     if platform.system() == "Linux":
-        processor, flags = parse_cpuinfo(Path("/proc/cpuinfo").read_text())
+        name, flags = parse_cpuinfo(Path("/proc/cpuinfo").read_text())
     elif platform.system() == "Darwin":
         command = ["/usr/sbin/sysctl", "machdep.cpu", "hw.optional"]
-        processor, flags = parse_sysctl(
-            subprocess.run(command, capture_output=True, text=True).stdout
-        )
-    return Device(
-        name="cpu",
-        runtime="onnxruntime",
-        version=ort.__version__,
-        processor=processor,
-        architecture=platform.machine(),
-        flags=[flag for flag in _FLAGS if flag in flags],
-        saturates=saturates(),
-    )
-
-
-@cache
-def saturates() -> bool:
-    """Multiplies the largest uint8 by the largest int8, and sees whether the sum is right."""
-    feed = {"x": np.full((4, 64), 255, np.uint8), "w": np.full((64, 16), 127, np.int8)}
-    with tempfile.TemporaryDirectory() as folder:
-        (sums,) = CpuSession.of(ir.from_onnx_text(_PROBE), Path(folder)).run(feed)
-    return bool((sums != 64 * 255 * 127).any())
+        name, flags = parse_sysctl(subprocess.run(command, capture_output=True, text=True).stdout)
+    return name, [flag for flag in _FLAGS if flag in flags]
 
 
 def parse_cpuinfo(text: str) -> tuple[str | None, set[str]]:
