@@ -17,7 +17,7 @@ def admit(recipe: Recipe, *, has_data: bool, has_evaluation: bool, has_profile: 
             _check_works_without_data(choices, target)
     if has_data or has_evaluation:
         return
-    if recipe.budget or any(output.budget for output in recipe.outputs):
+    if has_budget(recipe):
         raise InputError(
             "budget_needs_data",
             "A budget cannot be checked without samples. Give a dataset, or leave the budget out "
@@ -25,6 +25,11 @@ def admit(recipe: Recipe, *, has_data: bool, has_evaluation: bool, has_profile: 
         )
     if recipe.dump:
         raise InputError("dump_needs_data", "Tensors cannot be dumped without samples to run.")
+
+
+def has_budget(recipe: Recipe) -> bool:
+    """One that the user asked for, and that must therefore be checked."""
+    return bool(recipe.budget or any(output.budget for output in recipe.outputs))
 
 
 def _check_target(choices: Recipe | Rule, target: Target) -> None:

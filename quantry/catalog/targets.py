@@ -10,6 +10,16 @@ Placement = Literal["regions", "inputs", "everywhere"]
 """Where QDQ goes: on chains of operators that have integer kernels; on the inputs of weighted
 operators and on residual branches only; or on every operator."""
 
+Fault = Literal[
+    "rounds-float-layers",
+    "pool-counts-overhang",
+    "fused-products",
+    "pool-pads-with-code-0",
+    "global-pool-of-one-axis",
+    "shared-square-weight",
+]
+"""What a runtime gets wrong, and models for it are made to avoid. docs/targets.md has each."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -49,13 +59,12 @@ class Target:
     """It has ONNX Runtime's `com.microsoft` operators."""
     fuses_elementwise: bool = False
     """It compiles neighbouring element-wise operators into one pass."""
-    chains_fixed_products: bool = True
-    """It is right about a calibrated product of fixed rank 2 that follows another product."""
     concat_shares_parameters: bool = False
     fixed_outputs: Mapping[tuple[str, int], tuple[float, int]] = field(default_factory=dict)
     """Scale and zero point that an operator's output must have, by operator and bits."""
     forbidden_operators: frozenset[str] = frozenset()
     static_shapes: bool = False
+    faults: frozenset[Fault] = frozenset()
 
     @property
     def symmetric_only(self) -> bool:
@@ -77,6 +86,7 @@ _CPU = Target(
     float_operators=frozenset({"ConvTranspose"}),
     pair_safe=True,
     contrib=True,
+    faults=frozenset({"rounds-float-layers", "pool-counts-overhang"}),
 )
 
 TARGETS: Mapping[TargetName, Target] = {
@@ -103,8 +113,13 @@ TARGETS: Mapping[TargetName, Target] = {
             float_weights=frozenset({"RNN", "GRU", "LSTM"}),
             pair_safe=True,
             fuses_elementwise=True,
-            chains_fixed_products=False,
             concat_shares_parameters=True,
+            faults=frozenset(
+                {
+                    *("fused-products", "shared-square-weight"),
+                    *("pool-pads-with-code-0", "global-pool-of-one-axis"),
+                }
+            ),
         ),
         Target(
             name="cuda",
@@ -135,6 +150,7 @@ TARGETS: Mapping[TargetName, Target] = {
             per_channel=frozenset({"Conv", "ConvTranspose"}),
             fixed_outputs={("Sigmoid", 16): (1 / 65536, 0), ("Tanh", 16): (1 / 32768, 32768)},
             forbidden_operators=frozenset({"If", "Loop", "GRU"}),
+            faults=frozenset({"rounds-float-layers"}),
         ),
         Target(
             name="nnapi",
@@ -150,6 +166,7 @@ TARGETS: Mapping[TargetName, Target] = {
                 ("Tanh", 8): (1 / 128, 128),
             },
             static_shapes=True,
+            faults=frozenset({"rounds-float-layers"}),
         ),
     )
 }

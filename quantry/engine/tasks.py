@@ -1,9 +1,12 @@
-"""The engine's entry points: one for each kind of job, from files to a report."""
+"""The entry points of the jobs that run samples, from files to a report.
+
+Each imports its own flow when it is called, so that a profile does not wait for all of them.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from quantry.catalog.admission import admit
+from quantry.catalog.admission import admit, has_budget
 from quantry.catalog.targets import TARGETS
 from quantry.engine.context import Context, Progress, quietly
 from quantry.engine.data.reader import open_samples
@@ -44,7 +47,7 @@ def quantize(
         samples, unseen = (_samples(path, upload, recipe, context) for path in (data, evaluation))
         searching = recipe.scheme == "auto"
         splits = split_samples(samples, unseen, profiled, searching, recipe.samples, context)
-        if recipe.budget and not splits.verdict:
+        if has_budget(recipe) and not splits.verdict:
             raise InputError(
                 "budget_needs_data",
                 "The budget cannot be checked: no sample is left that calibration has not seen. "

@@ -310,3 +310,11 @@ def test_progress_never_goes_back(tmp_path):
     )
     assert shares == sorted(shares)
     assert (shares[0], shares[-1]) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "budget", [{"budget": {"cosine": 0.9}}, {"outputs": [{"name": "*", "budget": {"cosine": 0.9}}]}]
+)
+def test_any_budget_is_refused_when_no_sample_is_left_to_check_it(tmp_path, budget):
+    with pytest.raises(InputError, match="no sample is left"):
+        quantize(tmp_path, perceptron(8, 8), draws(2, 8, count=1), scheme="int8", **budget)

@@ -4,7 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.arrays import Array
-from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, operand, rank, source
+from quantry.engine.graph.hazards import averages_its_padding, averages_one_axis, follows_a_product
+from quantry.engine.graph.inspect import constant, is_op, made_by, operand, source
 
 _RECURRENT = ("RNN", "GRU", "LSTM")
 
@@ -32,18 +33,8 @@ def is_wide_product(node: ir.Node) -> bool:
     return is_op(node, "MatMul", "Gemm") and bits == [16, 8]
 
 
-def follows_a_product(node: ir.Node) -> bool:
-    """With nothing between the two that changes the shape."""
-    if not is_op(node, "MatMul", "Gemm") or _bits(_input_zero_point(node)) != 8:
-        return False
-    value = source(node)
-    if rank(value) != 2:
-        return False
-    while (maker := value.producer()) and not is_op(maker, "MatMul", "Gemm"):
-        if source(maker).shape != value.shape:
-            return False
-        value = source(maker)
-    return maker is not None
+def is_second_8_bit_product(node: ir.Node) -> bool:
+    return follows_a_product(node) and _bits(_input_zero_point(node)) == 8
 
 
 def convolves_signed_codes(node: ir.Node) -> bool:
@@ -63,12 +54,11 @@ def starts_a_wide_pair(node: ir.Node) -> bool:
 
 
 def counts_offset_padding(node: ir.Node) -> bool:
-    counted = attribute(node, "count_include_pad") and any(attribute(node, "pads", ()))
-    return is_op(node, "AveragePool") and bool(counted) and _is_offset(node)
+    return averages_its_padding(node) and _is_offset(node)
 
 
 def pools_one_offset_axis(node: ir.Node) -> bool:
-    return is_op(node, "GlobalAveragePool") and rank(source(node)) == 3 and _is_offset(node)
+    return averages_one_axis(node) and _is_offset(node)
 
 
 def shares_its_sequence(node: ir.Node) -> bool:

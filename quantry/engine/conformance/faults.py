@@ -82,7 +82,7 @@ FAULTS: Sequence[Fault] = (
         ("openvino",),
         "On one thread, two 8-bit matrix products in a row, with fixed shapes and a weight scale "
         "for each channel, are fused into a kernel that gives unrelated values.",
-        affected.follows_a_product,
+        affected.is_second_8_bit_product,
         """g (int8[3, 2] x) => (int8[3, 2] y) <float s = {0.02}, int8 z = {0},
         float[2] t = {0.02, 0.021}, int8[2] o = {0, 0}, int8[2, 2] k = {50, 1, 1, 50}> {
         a = DequantizeLinear(x, s, z)  v = DequantizeLinear<axis = 0>(k, t, o)

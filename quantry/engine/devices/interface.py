@@ -1,6 +1,7 @@
 """What every device offers."""
 
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from quantry.schemas import measurements
 
 # Shape inference reads small constants, and cannot read them from an external file.
 _INLINE_BYTES = 1024
+# Copies of a model share its tensors, and saving one maps and unmaps those in external files.
+_SAVING = threading.Lock()
 
 
 class RuntimeRefusal(QuantryError):
@@ -46,5 +49,6 @@ def on_disk(model: ir.Model, scratch: Path) -> Iterator[Path]:
     """A model held in memory, of any size, as a file that a device can open."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         path = Path(folder, "model.onnx")
-        ir.save(model, path, external_data="weights", size_threshold_bytes=_INLINE_BYTES)
+        with _SAVING:
+            ir.save(model, path, external_data="weights", size_threshold_bytes=_INLINE_BYTES)
         yield path

@@ -9,7 +9,7 @@ from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, RUN_TIME_FORMS
 from quantry.engine.emit.blocks import store_blocks, store_weight_blocks
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.dynamic import multiply_dynamically
-from quantry.engine.emit.fences import fence_float_layers
+from quantry.engine.emit.fences import fence_float_layers, fence_pools, unshare_square_weights
 from quantry.engine.emit.folded import fold_float16, fold_int8, set_bias
 from quantry.engine.emit.qdq import dequantize_weight, wrap_sites
 from quantry.engine.emit.recurrent import quantize_lstm
@@ -32,7 +32,7 @@ class Emitted:
 
 
 def emit(model: ir.Model, plan: Plan) -> Emitted:
-    builder = Builder(model.clone())
+    builder, faults = Builder(model.clone()), plan.target.faults
     for layer, solution in plan.layers.items():
         _emit_layer(builder, layer, solution, plan)
         if layer.table and solution.table and solution.table.block:
@@ -41,11 +41,14 @@ def emit(model: ir.Model, plan: Plan) -> Emitted:
             look_up_rows(builder, layer.table, solution.table)
     if plan.sites:
         wrap_sites(builder, plan.sites)
-        if plan.target.device in ("cpu", None):
+        if "rounds-float-layers" in faults:
             fence_float_layers(builder, plan.sites)
         clean_rescales(builder.model)
+        fence_pools(builder, model, faults)
     if plan.half:
         to_float16(builder.model, plan.half)
+    if "shared-square-weight" in faults:
+        unshare_square_weights(builder)
     _move_into_bodies(builder.model)
     return Emitted(builder.model, builder.weights, builder.altered)
 

@@ -9,7 +9,8 @@ from quantry.catalog.operators import Operator
 from quantry.catalog.schemes import ACTIVATION_BITS
 from quantry.catalog.targets import Target
 from quantry.engine.arrays import FILLER
-from quantry.engine.graph.inspect import attribute, constant, is_op, only_reader, operand, source
+from quantry.engine.graph.hazards import follows_a_product
+from quantry.engine.graph.inspect import attribute, constant, is_op, only_reader, operand
 from quantry.engine.graph.layers import Layer, is_float, operator_of
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
 from quantry.engine.plan.choices import Choices
@@ -77,7 +78,7 @@ class Placer:
 
     def obstacle(self, layer: Layer) -> str | None:
         """Why the layer cannot have calibrated ranges, if it cannot."""
-        if not self._target.chains_fixed_products and _follows_a_product(self._nodes[layer.name]):
+        if "fused-products" in self._target.faults and follows_a_product(self._nodes[layer.name]):
             return "The target miscomputes two calibrated products of fixed rank 2 in a row."
         found = (self._obstacle(self._group(self._nodes[w.node], True)) for w in layer.weights)
         return next(filter(None, found), None)
@@ -209,19 +210,6 @@ def pads_with_lowest(node: ir.Node | None) -> bool:
     """Such a Pad feeds a maximum, and any value below the input's will do."""
     value = constant(operand(node, 2)) if node and is_op(node, "Pad") else None
     return value is not None and value.size == 1 and bool(value < -FILLER)
-
-
-def _follows_a_product(node: ir.Node) -> bool:
-    value = source(node)
-    shape = value.shape
-    if not is_op(node, "Gemm", "MatMul") or shape is None or len(shape) != 2 or shape.is_dynamic():
-        return False
-    while (maker := value.producer()) and not is_op(maker, "Gemm", "MatMul"):
-        before = next((one for one in maker.inputs if one and one.shape == shape), None)
-        if before is None:
-            return False
-        value = before
-    return maker is not None
 
 
 def _inputs_only(groups: list[Group], calibrated: Collection[str]) -> list[Group]:

@@ -37,6 +37,23 @@ _BATCH_ROWS = 768
 
 
 @dataclass(frozen=True)
+class Stored:
+    """An array on disk. Not .npy: before Python 3.11.8, threads may fail to parse its header."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[np.generic]
+
+    @classmethod
+    def write(cls, array: Array, path: Path) -> "Stored":
+        np.ascontiguousarray(array).tofile(path)
+        return cls(path, array.shape, array.dtype)
+
+    def read(self) -> Array:
+        return np.fromfile(self.path, self.dtype).reshape(self.shape)
+
+
+@dataclass(frozen=True)
 class Moments:
     """Of a layer's input rows, which hold all its channels for each tap in turn."""
 
@@ -48,12 +65,12 @@ class Moments:
     count: int = 0
     held_out: Array | None = None
     """Rows that are not in the covariance, on which a step can be shown to help."""
-    stored: Path | None = None
+    stored: Stored | None = None
     algebra: Algebra = field(default_factory=Algebra)
 
     def covariance(self) -> Array | None:
         """A matrix for each block of channels."""
-        return None if self.stored is None else np.load(self.stored)
+        return None if self.stored is None else self.stored.read()
 
     @classmethod
     def of_profile(cls, channels: Channels, taps: int) -> "Moments":
@@ -147,7 +164,6 @@ class _Gatherer:
         if not np.isfinite(diagonals).all():
             return None
         by_tap = diagonals.reshape(self._blocks, self.layer.taps, -1).transpose(1, 0, 2)
-        np.save(path, covariance)
         extremes = np.array(self._extremes).reshape(-1, 2, self.layer.channels)
         return Moments(
             mean=self._origin + offset,
@@ -156,7 +172,7 @@ class _Gatherer:
             highs=extremes[:, 1],
             count=self._count,
             held_out=np.concatenate(self._held) if self._held else None,
-            stored=path,
+            stored=Stored.write(covariance, path),
             algebra=self._algebra,
         )
 
@@ -177,7 +193,7 @@ def gather_moments(
         gatherers = [_Gatherer(family, len(samples), context.algebra) for family in some]
         for done in _stream(model, gatherers, samples, {} if turn else observers, context):
             advance((turn + done / len(samples)) / len(rounds))
-        paths = {one: folder / f"{turn}-{index}.npy" for index, one in enumerate(gatherers)}
+        paths = {one: folder / f"{turn}-{index}" for index, one in enumerate(gatherers)}
         results = ordered_map(lambda pair: pair[0].finish(pair[1]), paths.items())
         for family, result in zip(some, results, strict=True):
             found |= dict.fromkeys(family, result) if result else {}
