@@ -29,6 +29,23 @@ def race(sessions: Sequence[Runner], feed: Feed, seconds: float, threads: int = 
 
     `threads` is what the sessions were opened with.
     """
+    with keep_quiet.get()(threads):
+        rounds = _rounds(sessions, feed, seconds)
+    typical = np.quantile(rounds, _QUANTILE, axis=0)
+    return [
+        Latency(
+            float_ms=1000 * typical[0],
+            ms=1000 * taken,
+            speedup=typical[0] / taken,
+            threads=threads,
+            interval=(low / (1 + _SESSION_ERROR), high * (1 + _SESSION_ERROR)),
+        )
+        for taken, (low, high) in zip(typical, _intervals(rounds), strict=True)
+    ]
+
+
+def _rounds(sessions: Sequence[Runner], feed: Feed, seconds: float) -> Array:
+    """The seconds of one run, as [round, session]."""
     # The first run allocates memory and packs weights.
     first = [_turn(session, feed, 1) for session in sessions]
     start = perf_counter()
@@ -48,17 +65,7 @@ def race(sessions: Sequence[Runner], feed: Feed, seconds: float, threads: int = 
             if all(high / low < 1 + _SETTLED_WIDTH for low, high in _intervals(np.array(rounds))):
                 break
 
-    typical = np.quantile(rounds, _QUANTILE, axis=0)
-    return [
-        Latency(
-            float_ms=1000 * typical[0],
-            ms=1000 * taken,
-            speedup=typical[0] / taken,
-            threads=threads,
-            interval=(low / (1 + _SESSION_ERROR), high * (1 + _SESSION_ERROR)),
-        )
-        for taken, (low, high) in zip(typical, _intervals(np.array(rounds)), strict=True)
-    ]
+    return np.array(rounds)
 
 
 def _runs_a_turn(seconds_a_run: float) -> int:

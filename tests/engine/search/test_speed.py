@@ -42,7 +42,7 @@ def test_where_integers_are_slower_the_weights_are_only_stored_small(
 
 
 def test_a_gain_that_the_second_timing_takes_back_does_not_fail_the_job(tmp_path, monkeypatch):
-    script(monkeypatch, lambda _, again: 0.5 if again else 1.1)
+    script(monkeypatch, lambda _, again: 0.5 if again else 1.5)
     result = quantize(tmp_path, language_model(), sentences())
     assert result.report.verdict == "passed"
     assert {layer.form for layer in result.report.layers} <= {

@@ -1,6 +1,10 @@
+from contextlib import contextmanager
+from contextvars import copy_context
+
 import numpy as np
 import pytest
 
+from quantry.engine.quiet import keep_quiet
 from quantry.engine.verify import latency
 from quantry.engine.verify.latency import race
 
@@ -47,3 +51,18 @@ def test_four_times_the_work_takes_four_times_as_long(machine):
     assert (found.float_ms, found.ms, found.speedup) == pytest.approx((4, 1, 4), rel=0.02)
     assert found.interval[0] < found.speedup < found.interval[1]
     assert found.threads == 3
+
+
+def test_every_run_is_made_while_the_cores_are_kept_quiet(machine):
+    asked = []
+
+    @contextmanager
+    def quiet(threads):
+        start = machine.now
+        yield
+        asked.append((threads, machine.now - start))
+
+    context = copy_context()
+    context.run(keep_quiet.set, quiet)
+    context.run(race, [machine.session(0.01)] * 2, {}, 1, threads=2)
+    assert asked == [(2, machine.now)]
