@@ -4,12 +4,25 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from quantry.errors import InputError, QuantryError
+from quantry.errors import (
+    ConflictError,
+    InputError,
+    JobCanceledError,
+    JobFailedError,
+    JobInputError,
+    NotFoundError,
+    QuantryError,
+    RateLimitedError,
+    UnauthorizedError,
+    UnavailableError,
+)
 
 if TYPE_CHECKING:
     from quantry.client import Client
     from quantry.local import compare, conformance, partition, profile, quantize
+    from quantry.schemas.job import Job
     from quantry.schemas.recipe import Recipe
+    from quantry.schemas.report import Report
     from quantry.session import Session
 
 # ONNX Runtime reads this when it is imported, and every path to that import starts here.
@@ -17,10 +30,20 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __all__ = [
     "Client",
+    "ConflictError",
     "InputError",
+    "Job",
+    "JobCanceledError",
+    "JobFailedError",
+    "JobInputError",
+    "NotFoundError",
     "QuantryError",
+    "RateLimitedError",
     "Recipe",
+    "Report",
     "Session",
+    "UnauthorizedError",
+    "UnavailableError",
     "compare",
     "conformance",
     "partition",
@@ -30,7 +53,9 @@ __all__ = [
 
 _LAZY = {
     "Client": "quantry.client",
+    "Job": "quantry.schemas.job",
     "Recipe": "quantry.schemas.recipe",
+    "Report": "quantry.schemas.report",
     "Session": "quantry.session",
     "compare": "quantry.local",
     "conformance": "quantry.local",

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,9 @@ from quantry.formats.archives import open_archive
 from quantry.formats.models import open_model
 from quantry.schemas.job import MODEL_FILE
 from quantry.schemas.task import external_data_of
+
+_COPY_BYTES = 1 << 20
+_UNIX = 3
 
 
 def external_files(model: Path) -> dict[str, Path]:
@@ -36,10 +40,20 @@ def pack_dataset(dataset: Path, archive: Path) -> Path:
 
 
 def write_zip(members: dict[str, Path], archive: Path) -> Path:
-    with zipfile.ZipFile(archive, "w", strict_timestamps=False) as bundle:
+    with zipfile.ZipFile(archive, "w") as bundle:
         for name, file in members.items():
-            bundle.write(file, readable_name(name))
+            entry = plain_entry(readable_name(name))
+            entry.file_size = file.stat().st_size  # tells zipfile whether it needs Zip64
+            with file.open("rb") as source, bundle.open(entry, "w") as target:
+                shutil.copyfileobj(source, target, _COPY_BYTES)
     return archive
+
+
+def plain_entry(name: str) -> zipfile.ZipInfo:
+    """With no trace of time or owner, the same files give the same zip, which is uploaded once."""
+    entry = zipfile.ZipInfo(name)
+    entry.create_system, entry.external_attr = _UNIX, (stat.S_IFREG | 0o644) << 16
+    return entry
 
 
 def readable_name(name: str) -> str:

@@ -9,7 +9,9 @@ from pathlib import Path
 from quantry.errors import InputError
 
 
-def check_destinations(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
+def check_destinations(
+    outputs: Sequence[Path], inputs: Iterable[Path], taken: Sequence[Path] = ()
+) -> None:
     """Refuse, before the long work, whatever could not be written after it."""
     for source in inputs:
         for output in outputs:
@@ -17,7 +19,7 @@ def check_destinations(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
                 raise _refusal(output, "it is one of the inputs. Choose another name.")
     for index, output in enumerate(outputs):
         folder = output.resolve().parent
-        if output.resolve() in map(Path.resolve, outputs[:index]):
+        if output.resolve() in map(Path.resolve, [*taken, *outputs[:index]]):
             raise _refusal(output, "two results would go there. Give each its own name.")
         if output.exists() and not output.is_file():
             raise _refusal(output, "it is a folder or a device. Give the name of a file.")
@@ -43,6 +45,11 @@ def staged(output: Path) -> Iterator[Path]:
             file.replace(output.with_name(file.name))
 
 
+def save_text(text: str, output: Path) -> None:
+    with staged(output) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
 @contextmanager
 def staged_folder(folder: Path, others: Sequence[Path], inputs: Sequence[Path]) -> Iterator[Path]:
     """A folder to fill instead of `folder`. On success its files move there, if it has any."""
@@ -60,6 +67,6 @@ def staged_folder(folder: Path, others: Sequence[Path], inputs: Sequence[Path]) 
         if moves:
             target.mkdir(parents=True, exist_ok=True)
         for destination in moves.values():
-            check_destinations([*others, destination], inputs)
+            check_destinations([destination], inputs, taken=others)
         for file, destination in moves.items():
             file.replace(destination)

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from quantry.destinations import check_destinations
-from quantry.runner import PathLike, Runner, check_source, save_report
+from quantry.errors import InputError
+from quantry.runner import Order, Runner, save_report
 from quantry.schemas.conformance import ConformanceReport
 from quantry.schemas.devices import parse_devices
 from quantry.schemas.task import AnyReport, OnProgress, Task, dump_of
+from quantry.sources import PathLike, check_source
 
 
 def run_engine(task: Task, progress: OnProgress) -> AnyReport:
@@ -23,38 +26,26 @@ def run_engine(task: Task, progress: OnProgress) -> AnyReport:
 def _follow_recipe(task: Task, progress: OnProgress) -> AnyReport:
     from quantry.engine import tasks
 
+    shared: dict[str, Any] = {
+        "data": task.dataset,
+        "recipe": task.recipe,
+        "devices": task.devices,
+        "progress": progress,
+    }
     assert task.model
-    if task.kind == "compare":
-        assert task.candidate and task.dataset
-        return tasks.compare(
-            task.model,
-            task.candidate,
-            data=task.dataset,
-            recipe=task.recipe,
-            devices=task.devices,
-            progress=progress,
-        )
+    if task.candidate:
+        return tasks.compare(task.model, task.candidate, **shared)
     assert task.output
     if task.kind == "profile":
-        assert task.dataset
-        return tasks.profile(
-            task.model,
-            task.output,
-            data=task.dataset,
-            recipe=task.recipe,
-            devices=task.devices,
-            progress=progress,
-        )
+        return tasks.profile(task.model, task.output, **shared)
+    dump = dump_of(task.output) if task.recipe.dump else None
     return tasks.quantize(
         task.model,
         task.output,
-        data=task.dataset,
         evaluation=task.evaluation,
         profile=task.profile,
-        dump=dump_of(task.output) if task.recipe.dump else None,
-        recipe=task.recipe,
-        devices=task.devices,
-        progress=progress,
+        dump=dump,
+        **shared,
     )
 
 
@@ -91,8 +82,11 @@ def replay(
 
 
 class Local(Runner):
-    def _run(self, task: Task, progress: OnProgress) -> AnyReport:
-        return run_engine(task, progress)
+    def _run(self, task: Task, order: Order) -> AnyReport:
+        if order.webhook:
+            message = "Only a service calls a webhook. Give its URL, or leave the webhook out."
+            raise InputError("needs_service", message)
+        return run_engine(task, order.tell)
 
 
 _local = Local()

@@ -1,19 +1,21 @@
-"""Each kind of job on local files, alike whether this process or a service does the work."""
+"""Each kind of job, alike whether this process or a service does the work."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from tempfile import TemporaryDirectory
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from pydantic import ValidationError
 
 from quantry.catalog.admission import admit
-from quantry.destinations import check_destinations, staged, staged_folder
+from quantry.destinations import check_destinations, save_text, staged, staged_folder
 from quantry.errors import InputError
 from quantry.schemas.conformance import ConformanceReport
 from quantry.schemas.devices import parse_devices
+from quantry.schemas.job import UPLOAD_FIELDS, Job
 from quantry.schemas.partition import PartitionReport
 from quantry.schemas.problem import explain
 from quantry.schemas.recipe import Recipe
@@ -22,15 +24,48 @@ from quantry.schemas.task import (
     DEFAULT_SEEDS,
     MOST_SEEDS,
     AnyReport,
+    JobKind,
     OnProgress,
     Task,
     dump_of,
     external_data_of,
 )
+from quantry.sources import DataLike, ModelLike, PathLike, as_file
 
-PathLike = str | os.PathLike[str]
 RecipeLike = Recipe | Mapping[str, Any] | None
+Tags = Sequence[str] | Mapping[str, str]
 Result = TypeVar("Result", bound=AnyReport)
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every kind of job takes. `Order` has their meanings and defaults."""
+
+    report: PathLike | None
+    progress: OnProgress | None
+    name: str | None
+    tags: Tags
+    reuse: bool
+    webhook: str | None
+    on_job: Callable[[Job], None] | None
+
+
+@dataclass(frozen=True)
+class Order:
+    """How a job is to be filed and followed. Only a service has a use for the last five."""
+
+    report: PathLike | None = None
+    """Where to write the JSON report."""
+    progress: OnProgress | None = None
+    name: str | None = None
+    tags: Tags = ()
+    reuse: bool = True
+    webhook: str | None = None
+    on_job: Callable[[Job], None] | None = None
+    """Called when the service has accepted the job, and again when it has ended."""
+
+    def tell(self, stage: str, share: float) -> None:
+        if self.progress:
+            self.progress(stage, share)
 
 
 def as_recipe(recipe: RecipeLike) -> Recipe:
@@ -46,90 +81,65 @@ class Runner(ABC):
 
     def quantize(
         self,
-        model: PathLike,
+        model: ModelLike,
         output: PathLike,
         *,
-        data: PathLike | None = None,
-        evaluation: PathLike | None = None,
+        data: "DataLike | None" = None,
+        evaluation: "DataLike | None" = None,
         profile: PathLike | None = None,
         recipe: RecipeLike = None,
         devices: Sequence[str] = (),
-        report: PathLike | None = None,
-        progress: OnProgress | None = None,
+        **options: Unpack[Options],
     ) -> Report:
         """Write a quantized `model` to `output`. A missed budget is a verdict, not an error."""
-        task = Task(
-            kind="quantize",
-            recipe=as_recipe(recipe),
-            devices=[*parse_devices(devices)],
-            model=Path(model),
-            dataset=_optional(data),
-            evaluation=_optional(evaluation),
-            profile=_optional(profile),
-            output=Path(output),
-        )
+        task = _task("quantize", recipe, devices, output=output)
         admit(
             task.recipe,
             has_data=data is not None,
             has_evaluation=evaluation is not None,
             has_profile=profile is not None,
         )
-        return self._deliver(task, Report, report, progress)
+        optional = {"dataset": data, "evaluation": evaluation, "profile": profile}
+        given = {field: source for field, source in optional.items() if source is not None}
+        return self._deliver(task, Report, options, model=model, **given)
 
     def profile(
         self,
-        model: PathLike,
+        model: ModelLike,
         output: PathLike,
         *,
-        data: PathLike,
+        data: DataLike,
         recipe: RecipeLike = None,
         devices: Sequence[str] = (),
-        report: PathLike | None = None,
-        progress: OnProgress | None = None,
+        **options: Unpack[Options],
     ) -> ProfileReport:
         """Write the statistics of `model` on `data` to `output`, for `quantize` to reuse."""
-        task = Task(
-            kind="profile",
-            recipe=as_recipe(recipe),
-            devices=[*parse_devices(devices)],
-            model=Path(model),
-            dataset=Path(data),
-            output=Path(output),
-        )
-        return self._deliver(task, ProfileReport, report, progress)
+        task = _task("profile", recipe, devices, output=output)
+        return self._deliver(task, ProfileReport, options, model=model, dataset=data)
 
     def compare(
         self,
-        model: PathLike,
-        candidate: PathLike,
+        model: ModelLike,
+        candidate: ModelLike,
         *,
-        data: PathLike,
+        data: DataLike,
         recipe: RecipeLike = None,
         devices: Sequence[str] = (),
-        report: PathLike | None = None,
-        progress: OnProgress | None = None,
+        **options: Unpack[Options],
     ) -> Report:
         """Judge `candidate`, made by any tool, against the float `model`."""
-        task = Task(
-            kind="compare",
-            recipe=as_recipe(recipe),
-            devices=[*parse_devices(devices)],
-            model=Path(model),
-            candidate=Path(candidate),
-            dataset=Path(data),
-        )
-        return self._deliver(task, Report, report, progress)
+        task = _task("compare", recipe, devices)
+        return self._deliver(task, Report, options, model=model, candidate=candidate, dataset=data)
 
     def partition(
         self,
-        model: PathLike,
+        model: ModelLike,
         output: PathLike | None = None,
         *,
         ops: Sequence[str],
         ends: Sequence[str] = (),
         runnable: bool = False,
-        report: PathLike | None = None,
-        progress: OnProgress | None = None,
+        **options: Unpack[Options],
     ) -> PartitionReport:
         """Group the nodes whose types are among `ops`. Runnable parts go to the folder `output`."""
         if not ops:
@@ -139,13 +149,12 @@ class Runner(ABC):
             raise InputError("not_runnable", message)
         task = Task(
             kind="partition",
-            model=Path(model),
-            ops=_names(ops),
-            ends=_names(ends),
+            ops=as_names(ops),
+            ends=as_names(ends),
             runnable=runnable,
-            folder=_optional(output),
+            folder=None if output is None else Path(output),
         )
-        return self._deliver(task, PartitionReport, report, progress)
+        return self._deliver(task, PartitionReport, options, model=model)
 
     def conformance(
         self,
@@ -154,8 +163,7 @@ class Runner(ABC):
         seeds: int = DEFAULT_SEEDS,
         devices: Sequence[str] = (),
         dump_all: bool = False,
-        report: PathLike | None = None,
-        progress: OnProgress | None = None,
+        **options: Unpack[Options],
     ) -> ConformanceReport:
         """Test devices on random graphs. The bundles of failures go to the folder `output`."""
         if not 1 <= seeds <= MOST_SEEDS:
@@ -165,27 +173,32 @@ class Runner(ABC):
             seeds=seeds,
             devices=[*parse_devices(devices)],
             dump_all=dump_all,
-            folder=_optional(output),
+            folder=None if output is None else Path(output),
         )
-        return self._deliver(task, ConformanceReport, report, progress)
+        return self._deliver(task, ConformanceReport, options)
 
     @abstractmethod
-    def _run(self, task: Task, progress: OnProgress) -> AnyReport:
+    def _run(self, task: Task, order: Order) -> AnyReport:
         """Do the work, writing `task.output` and its companions, or into `task.folder`."""
 
     def _deliver(
-        self, task: Task, expected: type[Result], report: PathLike | None, on: OnProgress | None
+        self, task: Task, expected: type[Result], options: Options, **sources: Any
     ) -> Result:
-        progress = on or (lambda stage, share: None)
-        inputs, reports = _inputs(task), [] if report is None else [Path(report)]
-        check_destinations(_outputs(task) + reports, inputs)
+        order = Order(**options)
+        reports = [] if order.report is None else [Path(order.report)]
         with ExitStack() as stack:
-            drafts = {}
+            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="quantry-")))
+            paths = {
+                field: as_file(UPLOAD_FIELDS[field], source, scratch / field)
+                for field, source in sources.items()
+            }
+            inputs = [*paths.values(), *_weights(paths)]
+            check_destinations(_outputs(task) + reports, inputs)
             if task.output:
-                drafts["output"] = stack.enter_context(staged(task.output))
+                paths["output"] = stack.enter_context(staged(task.output))
             if task.folder:
-                drafts["folder"] = stack.enter_context(staged_folder(task.folder, reports, inputs))
-            result = self._run(task.model_copy(update=drafts), progress)
+                paths["folder"] = stack.enter_context(staged_folder(task.folder, reports, inputs))
+            result = self._run(task.model_copy(update=paths), order)
         assert isinstance(result, expected)
         for path in reports:
             save_report(result, path)
@@ -193,42 +206,42 @@ class Runner(ABC):
 
 
 def save_report(report: AnyReport, path: Path) -> None:
-    with staged(path) as draft:
-        draft.write_text(report.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    save_text(report.model_dump_json(indent=2, warnings=False) + "\n", path)
 
 
-def _names(names: Sequence[str]) -> list[str]:
+def as_names(names: Sequence[str]) -> list[str]:
     """A string is one name, not a sequence of letters."""
     return [names] if isinstance(names, str) else list(names)
 
 
-def _optional(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+def model_files(output: Path, *, dump: bool) -> list[Path]:
+    """All that `quantize` may write for one output."""
+    if output.is_dir():
+        return [output]
+    model = output.resolve()
+    return [output, external_data_of(model), *([dump_of(model)] if dump else [])]
+
+
+def _task(
+    kind: JobKind, recipe: RecipeLike, devices: Sequence[str], output: PathLike | None = None
+) -> Task:
+    return Task(
+        kind=kind,
+        recipe=as_recipe(recipe),
+        devices=[*parse_devices(devices)],
+        output=None if output is None else Path(output),
+    )
 
 
 def _outputs(task: Task) -> list[Path]:
-    if task.output is None:
-        return []
-    if task.kind != "quantize" or task.output.is_dir():
-        return [task.output]
-    model = task.output.resolve()
-    return [task.output, external_data_of(model), *([dump_of(model)] if task.recipe.dump else [])]
+    if task.output and task.kind == "quantize":
+        return model_files(task.output, dump=bool(task.recipe.dump))
+    return [task.output] if task.output else []
 
 
-def check_source(path: Path, *, may_be_folder: bool = False) -> None:
-    if not path.exists():
-        raise InputError("file_not_found", f"There is no file {path}. Check the path.")
-    if not os.access(path, os.R_OK):
-        raise InputError("file_not_readable", f"Cannot read {path}. Check its permissions.")
-    if not path.is_file() and not (path.is_dir() and may_be_folder):
-        raise InputError("not_a_file", f"{path} is a folder or a pipe. Name a file.")
-
-
-def _inputs(task: Task) -> list[Path]:
+def _weights(paths: Mapping[str, Path]) -> list[Path]:
+    """The external data of the models among a job's inputs."""
     from quantry.bundles import external_files
 
-    models = [path for path in (task.model, task.candidate) if path]
-    files = [*models, *(path for path in (task.dataset, task.evaluation, task.profile) if path)]
-    for path in files:
-        check_source(path, may_be_folder=path in (task.dataset, task.evaluation))
-    return files + [file for model in models for file in external_files(model).values()]
+    models = (path for field, path in paths.items() if UPLOAD_FIELDS[field] == "model")
+    return [file for model in models for file in external_files(model).values()]

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
-from quantry.cli.jobs import conclude
 from quantry.cli.options import ReportFile
+from quantry.cli.summary import conclude
 from quantry.cli.terminal import progress_bar, say
 from quantry.errors import QuantryError
 

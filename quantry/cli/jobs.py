@@ -1,222 +1,154 @@
-"""A command for each kind of job."""
+"""`jobs`: looking at, following and canceling the jobs of a service."""
 
+import itertools
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+import typer
+from typer import Argument, Option
 
-from quantry.cli.failures import FAILED_VERDICT
-from quantry.cli.options import (
-    DATA_HELP,
-    BudgetLimits,
-    Devices,
-    RecipeFile,
-    ReportFile,
-    Url,
-    build_recipe,
-    split_commas,
-)
-from quantry.cli.summary import print_summary
+from quantry.cli.job_summary import print_job, print_jobs
+from quantry.cli.options import with_groups
+from quantry.cli.summary import conclude, print_summary
 from quantry.cli.terminal import progress_bar, say
-from quantry.destinations import check_destinations
-from quantry.lifetime import prompt_interrupts
-from quantry.local import Local, replay
-from quantry.runner import Runner
-from quantry.schemas.recipe import Goal, Scheme, TargetName
-from quantry.schemas.task import DEFAULT_SEEDS, AnyReport
+from quantry.destinations import save_text, staged_folder
+from quantry.render.formats import FORMATS
+from quantry.render.outcome import Result, title_of
+from quantry.runner import save_report
+from quantry.schemas.job import MODEL_FILE, MODEL_ZIP, Job, Status
+from quantry.schemas.report import Report, Verdict
+from quantry.schemas.task import JobKind
 
-FloatModel = Annotated[Path, Argument(help="The float model: an .onnx file, or a zip of one.")]
+if TYPE_CHECKING:
+    from quantry.client import Client
 
+_DEFAULT_URL = "http://127.0.0.1:8000"
 
-def quantize(
-    model: FloatModel,
-    output: Annotated[Path, Option("--output", "-o", help="Where to write the quantized model.")],
-    data: Annotated[Path | None, Option(help=DATA_HELP)] = None,
-    evaluation: Annotated[
-        Path | None,
-        Option("--eval", help="Samples for the verdict. By default part of --data is held out."),
-    ] = None,
-    profile: Annotated[
-        Path | None, Option(help="A saved profile, used instead of calibrating again.")
-    ] = None,
-    scheme: Annotated[Scheme | None, Option(help="By default auto, which searches.")] = None,
-    target: Annotated[TargetName | None, Option(help="Where it will run. By default cpu.")] = None,
-    goal: Annotated[Goal | None, Option(help="What auto minimises. By default latency.")] = None,
-    budget: BudgetLimits = None,
-    dump: Annotated[
-        list[str] | None,
-        Option(metavar="GLOB", help="Save these tensors as OUT.tensors.npz; may be repeated."),
-    ] = None,
-    devices: Devices = None,
-    recipe_file: RecipeFile = None,
-    report: ReportFile = None,
-    url: Url = None,
-) -> None:
-    """Quantize a model, and verify it against the float one."""
-    recipe = build_recipe(recipe_file, budget, scheme=scheme, target=target, goal=goal, dump=dump)
-    _spare(recipe_file, output, report)
-    with _runner(url) as runner, progress_bar() as progress:
-        result = runner.quantize(
-            model,
-            output,
-            data=data,
-            evaluation=evaluation,
-            profile=profile,
-            recipe=recipe,
-            devices=devices or (),
-            report=report,
-            progress=progress,
-        )
-    conclude(result, output, report)
+Id = Annotated[str, Argument(metavar="JOB", help="The job's id.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, as the API gives it.")]
+Url = Annotated[
+    str | None, Option(envvar="QUANTRY_URL", help=f"The service. By default {_DEFAULT_URL}.")
+]
+
+app = typer.Typer(help="List, show, watch, cancel and download the jobs of a service.")
 
 
-def profile(
-    model: FloatModel,
-    data: Annotated[Path, Option(help=DATA_HELP)],
-    output: Annotated[Path, Option("--output", "-o", help="Where to write the profile.")],
-    devices: Devices = None,
-    recipe_file: RecipeFile = None,
-    report: ReportFile = None,
-    url: Url = None,
-) -> None:
-    """Record a model's statistics, for `quantize --profile` to use."""
-    recipe = build_recipe(recipe_file)
-    _spare(recipe_file, output, report)
-    with _runner(url) as runner, progress_bar() as progress:
-        result = runner.profile(
-            model,
-            output,
-            data=data,
-            recipe=recipe,
-            devices=devices or (),
-            report=report,
-            progress=progress,
-        )
-    conclude(result, output, report)
+@dataclass(frozen=True)
+class Listing:
+    status: Annotated[Status | None, Option(help="Only jobs in this state.")] = None
+    kind: Annotated[JobKind | None, Option(help="Only jobs of this kind.")] = None
+    verdict: Annotated[Verdict | None, Option(help="Only jobs with this verdict.")] = None
+    model: Annotated[str | None, Option(metavar="ID", help="Only jobs on this model.")] = None
+    tag: Annotated[str | None, Option(help="A label, or KEY=VALUE.")] = None
+    name: Annotated[str | None, Option(help="Part of the job's or its model's name.")] = None
+    limit: Annotated[int, Option(min=0, help="The most to list; 0 for all.")] = 20
+    as_json: Json = False
 
 
-def compare(
-    model: FloatModel,
-    candidate: Annotated[Path, Argument(help="The model to judge, made by any tool.")],
-    data: Annotated[Path, Option(help=DATA_HELP)],
-    budget: BudgetLimits = None,
-    devices: Devices = None,
-    recipe_file: RecipeFile = None,
-    report: ReportFile = None,
-    url: Url = None,
-) -> None:
-    """Judge any quantized model against the float one."""
-    recipe = build_recipe(recipe_file, budget)
-    _spare(recipe_file, report)
-    with _runner(url) as runner, progress_bar() as progress:
-        result = runner.compare(
-            model,
-            candidate,
-            data=data,
-            recipe=recipe,
-            devices=devices or (),
-            report=report,
-            progress=progress,
-        )
-    conclude(result, report)
+@app.callback(invoke_without_command=True)
+@with_groups
+def _bare(context: typer.Context, listing: Listing, url: Url = None) -> None:
+    if context.invoked_subcommand is None:
+        _list(context, listing, url)
+    elif listing != Listing():
+        context.fail(f"Put the options after `{context.invoked_subcommand}`.")
 
 
-def partition(
-    model: Annotated[Path, Argument(help="Any model: an .onnx file, or a zip of one.")],
-    ops: Annotated[list[str], Option(metavar="OP,...", help="The allowed operator types.")],
-    ends: Annotated[
-        list[str] | None,
-        Option(metavar="TENSOR,...", help="Tensors that must be outputs, as the model's own are."),
-    ] = None,
-    runnable: Annotated[
-        bool, Option("--runnable", help="Split the groups until each can run as one unit.")
-    ] = False,
+def _list(context: typer.Context, listing: Listing, url: Url = None) -> None:
+    """List jobs, newest first. `quantry jobs` alone does the same."""
+    filters = dict(vars(listing))
+    limit, as_json = filters.pop("limit") or None, filters.pop("as_json")
+    with _connect(context, url) as client:
+        found = client.jobs(**filters)
+        jobs = list(itertools.islice(found, limit))
+        if as_json:
+            print(json.dumps([_fields(job) for job in jobs], indent=2))
+            return
+        print_jobs(jobs)
+        if next(found, None):
+            say(f"These are the newest {limit}. --limit 0 lists all.")
+
+
+app.command("list")(with_groups(_list))
+
+
+@app.command()
+def show(context: typer.Context, id: Id, as_json: Json = False, url: Url = None) -> None:
+    """Show a job as it stands, and its report if it has one."""
+    with _connect(context, url) as client:
+        job = client.job(id)
+        if as_json:
+            print(json.dumps(_fields(job), indent=2))
+            return
+        print_job(job)
+        if job.status == "succeeded":
+            print()
+            print_summary(client.report(job))
+
+
+@app.command()
+def watch(context: typer.Context, id: Id, url: Url = None) -> None:
+    """Follow a job to its end, and exit as its own command would. Ctrl-C leaves it running."""
+    from quantry.client.whole_jobs import require_success
+
+    with _connect(context, url) as client:
+        with progress_bar() as progress:
+            job = client.wait(id, progress)
+        require_success(job)
+        conclude(client.report(job))
+
+
+@app.command()
+def cancel(context: typer.Context, id: Id, url: Url = None) -> None:
+    """Cancel a job. One that has ended stays as it is."""
+    with _connect(context, url) as client:
+        job = client.cancel(id)
+    print(f"{job.id} {'is canceled' if job.status == 'canceled' else f'had already {job.status}'}.")
+
+
+@app.command()
+def download(
+    context: typer.Context,
+    id: Id,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="A folder for the runnable parts, as models.")
+        Path | None, Option("--output", "-o", help="A folder. By default one named as the job.")
     ] = None,
-    report: ReportFile = None,
     url: Url = None,
 ) -> None:
-    """Find the connected groups of nodes whose operators are allowed."""
-    with _runner(url) as runner, progress_bar() as progress:
-        result = runner.partition(
-            model,
-            output,
-            ops=split_commas(ops),
-            ends=split_commas(ends),
-            runnable=runnable,
-            report=report,
-            progress=progress,
-        )
-    conclude(result, output if result.parts else None, report)
-    if result.parts and not output:
-        say("To keep the parts as models, add -o FOLDER.")
-
-
-def conformance(
-    seeds: Annotated[int, Option(help="How many random graphs of each kind.")] = DEFAULT_SEEDS,
-    devices: Annotated[
-        list[str] | None,
-        Option("--device", help="One to test; may be repeated. By default all that there are."),
-    ] = None,
-    output: Annotated[
-        Path, Option("--output", "-o", help="A folder for the bundles, made if there are any.")
-    ] = Path("quantry-bundles"),
-    dump_all: Annotated[
-        bool, Option("--dump-all", help="Make a bundle of each graph, failed or not.")
-    ] = False,
-    bundle: Annotated[
-        Path | None, Option("--replay", help="Run only this bundle's graph, in this process.")
-    ] = None,
-    report: ReportFile = None,
-    url: Url = None,
-) -> None:
-    """Test devices on graphs whose right results are known."""
-    if bundle:
-        if url:
-            say("A replay runs on this machine, not on the service.")
-        with prompt_interrupts():
-            replayed = replay(bundle, devices=devices or (), report=report)
-        conclude(replayed, report)
-        return
-    with _runner(url) as runner, progress_bar() as progress:
-        result = runner.conformance(
-            output,
-            seeds=seeds,
-            devices=devices or (),
-            dump_all=dump_all,
-            report=report,
-            progress=progress,
-        )
-    if result.bundles:
-        say(f"Bundles are in {output}. To run one again: quantry conformance --replay BUNDLE")
-    conclude(result, report)
-
-
-def conclude(result: AnyReport, *written: Path | None) -> None:
-    """Print what came of a job, and exit as its verdict says."""
-    print_summary(result)
-    for path in filter(None, written):
-        say(f"Wrote {path}")
-    if getattr(result, "verdict", None) == "failed":
-        raise Exit(FAILED_VERDICT)
-
-
-def _spare(recipe_file: Path | None, *outputs: Path | None) -> None:
-    """The recipe's file is the one input that a runner does not know of."""
-    if recipe_file:
-        check_destinations([path for path in outputs if path], [recipe_file])
+    """Save a job's model or other files, and its report in every form."""
+    with _connect(context, url) as client:
+        job = client.job(id)
+        report, folder = client.report(job), output or Path(id)
+        with staged_folder(folder, [], []) as draft:
+            for artifact in job.artifacts:
+                if artifact.name == MODEL_ZIP:
+                    client.download_model(job, draft / MODEL_FILE)
+                else:
+                    client.download(job, artifact.name, draft / artifact.name)
+            save_report(report, draft / "report.json")
+            if isinstance(report, Report):
+                for form in FORMATS.values():
+                    save_text(form.render(Result(title_of(job), report)), draft / form.file)
+            written = sorted(file.name for file in draft.iterdir())
+    for name in written:
+        say(f"Wrote {folder / name}")
 
 
 @contextmanager
-def _runner(url: str | None) -> Iterator[Runner]:
-    if not url:
-        with prompt_interrupts():
-            yield Local()
-        return
+def _connect(context: typer.Context, url: str | None) -> Iterator["Client"]:
+    """`--url` may stand before or after a command's name, and either outranks the variable."""
     from quantry.client import Client
 
-    with Client(url) as client:
+    source = context.get_parameter_source("url")
+    if context.parent and not (source and source.name == "COMMANDLINE"):
+        url = context.parent.params.get("url") or url
+    with Client(url or _DEFAULT_URL) as client:
         yield client
+
+
+def _fields(job: Job) -> object:
+    return job.model_dump(mode="json", warnings=False)

@@ -1,28 +1,28 @@
 """The pieces that summaries are made of."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rich.table import Column, Table
 from rich.text import Text
 
-from quantry.cli.terminal import printable
+from quantry.render.words import printable
 
-VERDICT_STYLES = {"passed": "bold green", "failed": "bold red", "unverified": "bold yellow"}
+_STYLES = {"passed": "bold green", "failed": "bold red", "regressed": "bold red"}
+
+
+def style_of(verdict: str) -> str:
+    return _STYLES.get(verdict, "bold yellow")
 
 
 def headline(verdict: str, summary: str) -> Text:
-    return Text.assemble((f"{verdict.upper()}: ", VERDICT_STYLES[verdict]), printable(summary))
+    return Text.assemble((f"{verdict.upper()}: ", style_of(verdict)), printable(summary))
+
+
+def labelled(label: str, fact: str) -> Text:
+    return Text.assemble((f"{label:<9}", "bold"), printable(fact))
 
 
 def table_of(subject: str, figures: Sequence[str]) -> Table:
     """Its last column is for notes."""
     columns = [Column(heading, justify="right") for heading in figures]
     return Table(Column(subject, overflow="fold"), *columns, "", box=None, pad_edge=False)
-
-
-def counts(counted: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counted.items())
-
-
-def some(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

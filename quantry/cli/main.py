@@ -6,21 +6,24 @@ from typing import Annotated
 
 import typer
 
-from quantry.cli import demo, jobs, roles
+from quantry.cli import commands, demo, inspection, jobs, roles
 from quantry.cli.failures import exit_statuses
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    jobs.quantize,
-    jobs.profile,
-    jobs.compare,
-    jobs.partition,
-    jobs.conformance,
+    commands.quantize,
+    commands.profile,
+    commands.compare,
+    commands.partition,
+    commands.conformance,
+    inspection.inspect,
     demo.demo,
 ):
     app.command(rich_help_panel="Jobs")(command)
+app.add_typer(jobs.app, name="jobs", rich_help_panel="The service")
 for role in (roles.serve, roles.api, roles.worker):
     app.command(rich_help_panel="The service")(role)
+app.add_typer(keys.app, name="keys", rich_help_panel="The service")
 
 
 def _show_version(asked: bool) -> None:

@@ -1,6 +1,10 @@
 """Options that several commands share, and the recipe that they add up to."""
 
+import inspect
 import json
+from collections.abc import Callable, Iterable
+from dataclasses import is_dataclass
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,10 +18,6 @@ from quantry.schemas.recipe import Recipe
 
 DATA_HELP = "Samples: .npz, .npy, a zip, JSON, JSON Lines or a folder of images."
 
-Url = Annotated[
-    str | None,
-    Option(envvar="QUANTRY_URL", help="The service that does the work, instead of this process."),
-]
 BudgetLimits = Annotated[
     list[str] | None,
     Option(
@@ -40,12 +40,34 @@ RecipeFile = Annotated[
 ReportFile = Annotated[Path | None, Option("--report", help="Where to write the JSON report.")]
 
 
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command take a dataclass, whose fields become options. Typer has no such thing."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def spread(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in members[name]})
+        command(**given)
+
+    flat = [each for name, each in parameters.items() if name not in groups]
+    flat += [each for fields in members.values() for each in fields.values()]
+    signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
+    vars(spread)["__signature__"] = signature
+    spread.__annotations__ = {each.name: each.annotation for each in flat}
+    return spread
+
+
 def build_recipe(file: Path | None, limits: list[str] | None = None, **overrides: object) -> Recipe:
     """The file's recipe, with the options that were given on top."""
-    fields = as_recipe(_read(file) if file else None).model_dump(exclude_unset=True)
+    saved = read_object(file, "invalid_recipe", '{"scheme": "int8"}') if file else None
+    fields = as_recipe(saved).model_dump(exclude_unset=True)
     fields |= {name: value for name, value in overrides.items() if value}
     if limits:
-        fields["budget"] = (fields.get("budget") or {}) | dict(map(_limit, split_commas(limits)))
+        given = key_values("budget", limits, Budget.model_fields, "sqnr_db=27.5")
+        fields["budget"] = (fields.get("budget") or {}) | given
     return as_recipe(fields)
 
 
@@ -55,25 +77,34 @@ def split_commas(options: list[str] | None) -> list[str]:
     return [word for word in words if word]
 
 
-def _read(file: Path) -> dict[str, Any]:
+def key_values(option: str, pairs: list[str], keys: Iterable[str], example: str) -> dict[str, str]:
+    values = {}
+    for pair in split_commas(pairs):
+        key, _, value = (part.strip() for part in pair.partition("="))
+        if key not in keys or not value:
+            raise InputError(
+                f"invalid_{option}",
+                f"--{option} takes KEY=VALUE, such as {example}, not {pair!r}. "
+                f"The keys are {', '.join(keys)}.",
+            )
+        values[key] = value
+    return values
+
+
+def read_object(file: Path, code: str, example: str) -> dict[str, Any]:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for key, value in pairs:
+            if fields.setdefault(key, value) != value:
+                raise InputError(code, f"{file} gives {key!r} two values. Keep one.")
+        return fields
+
     try:
-        fields = json.loads(file.read_bytes())
+        fields = json.loads(file.read_bytes(), object_pairs_hook=once_each)
     except OSError as error:
-        raise InputError("invalid_recipe", f"Cannot read {file}: {error.strerror}.") from error
+        raise InputError(code, f"Cannot read {file}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
-        raise InputError("invalid_recipe", f"{file} is not JSON: {error}.") from error
+        raise InputError(code, f"{file} is not JSON: {error}.") from error
     if not isinstance(fields, dict):
-        message = f'{file} should hold a JSON object, such as {{"scheme": "int8"}}.'
-        raise InputError("invalid_recipe", message)
+        raise InputError(code, f"{file} should hold a JSON object, such as {example}.")
     return fields
-
-
-def _limit(pair: str) -> tuple[str, str]:
-    key, _, value = (part.strip() for part in pair.partition("="))
-    if key not in Budget.model_fields or not value:
-        raise InputError(
-            "invalid_budget",
-            f"--budget takes KEY=VALUE, such as sqnr_db=27.5, not {pair!r}. "
-            f"The keys are {', '.join(Budget.model_fields)}.",
-        )
-    return key, value

@@ -1,14 +1,19 @@
-"""A report, in brief, for a person."""
+"""A report in brief for a person, and as an exit status for a script."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
+from typer import Exit
 
-from quantry.cli.layout import headline, some, table_of
+from quantry.cli.failures import FAILED_VERDICT
+from quantry.cli.layout import headline, table_of
 from quantry.cli.model_summary import model_summary
-from quantry.cli.terminal import plain_console, printable
+from quantry.cli.terminal import plain_console, say
+from quantry.render.outcome import Result
+from quantry.render.words import printable, some
 from quantry.schemas.conformance import ConformanceReport
 from quantry.schemas.partition import PartitionReport
 from quantry.schemas.report import Report
@@ -18,10 +23,21 @@ _MOST_PARTITIONS = 10
 _MOST_FAILURES = 5
 
 
-def print_summary(report: AnyReport) -> None:
+def conclude(result: AnyReport | Result, *written: Path | None) -> None:
+    """Print what came of a job, and exit as its verdict says."""
+    print_summary(result)
+    for path in filter(None, written):
+        say(f"Wrote {path}")
+    status = result.status if isinstance(result, Result) else getattr(result, "verdict", "passed")
+    if status not in ("passed", "unverified"):  # so a later release's verdict never passes unread
+        raise Exit(FAILED_VERDICT)
+
+
+def print_summary(result: AnyReport | Result) -> None:
     console = plain_console()
-    for part in _parts(report):
+    for part in _parts(result):
         console.print(part, soft_wrap=not isinstance(part, Table))
+    report = result.report if isinstance(result, Result) else result
     if warnings := getattr(report, "warnings", []):
         console.print()
     for warning in warnings:
@@ -29,10 +45,12 @@ def print_summary(report: AnyReport) -> None:
         console.print(Text.assemble(("Warning:", "yellow"), text), soft_wrap=True)
 
 
-def _parts(report: AnyReport) -> Iterator[RenderableType]:
+def _parts(report: AnyReport | Result) -> Iterator[RenderableType]:
     match report:
-        case Report():
+        case Result():
             yield from model_summary(report)
+        case Report():
+            yield from model_summary(Result("", report))
         case PartitionReport():
             yield from _partitions(report)
         case ConformanceReport():

@@ -7,12 +7,10 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from quantry.render.words import one_line, printable
 from quantry.schemas.task import OnProgress
 
-
-def printable(text: str) -> str:
-    """The text with its control characters spelled out, line breaks aside."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+_LONGEST_STAGE = 60
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -28,14 +26,15 @@ def say(line: str) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[OnProgress]:
-    """A bar on a terminal, and a line for each stage in a log."""
+    """A bar on a terminal, and in a log a line for each stage and each quarter of an upload."""
     console = plain_console(stderr=True)
     if not console.is_terminal:
-        seen: set[str] = set()
+        seen: set[tuple[str, int]] = set()
 
         def log(stage: str, share: float) -> None:
-            if stage not in seen:
-                seen.add(stage)
+            step = (stage, int(share * 4) if stage.startswith("upload ") else 0)
+            if step not in seen:
+                seen.add(step)
                 say(f"{share:4.0%} {stage}")
 
         yield log
@@ -44,4 +43,9 @@ def progress_bar() -> Iterator[OnProgress]:
     columns = (stage_column, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("start", total=1)
-        yield lambda stage, share: bar.update(task, description=printable(stage), completed=share)
+
+        def move(stage: str, share: float) -> None:
+            # A bar that is once full stops its clock, and each upload fills it.
+            bar.update(task, description=one_line(stage, _LONGEST_STAGE), completed=share * 0.999)
+
+        yield move

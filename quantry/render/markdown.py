@@ -81,7 +81,7 @@ def _changes(changes: Sequence[Change]) -> str:
             change.after,
             _prose(f"{change.aspect} {change.state}: {change.note}"),
         ]
-        for change in sorted(changes, key=lambda change: change.state != "regressed")
+        for change in changes
     ]
     return _table(["", "Against the baseline", "Before", "Now", ""], rows)
 

@@ -1,0 +1,195 @@
+"""A command for each kind of job."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from quantry.cli.gate import Files, Gate
+from quantry.cli.options import (
+    DATA_HELP,
+    BudgetLimits,
+    Devices,
+    RecipeFile,
+    ReportFile,
+    build_recipe,
+    split_commas,
+    with_groups,
+)
+from quantry.cli.placement import Placement
+from quantry.cli.summary import conclude
+from quantry.cli.terminal import say
+from quantry.destinations import check_destinations
+from quantry.lifetime import prompt_interrupts
+from quantry.local import replay
+from quantry.runner import model_files
+from quantry.schemas.recipe import Goal, Scheme, TargetName
+from quantry.schemas.report import Report
+from quantry.schemas.task import DEFAULT_SEEDS
+
+FloatModel = Annotated[Path, Argument(help="The float model: an .onnx file, or a zip of one.")]
+Data = Annotated[Path, Option(help=DATA_HELP)]
+
+
+@with_groups
+def quantize(
+    model: FloatModel,
+    output: Annotated[Path, Option("--output", "-o", help="Where to write the quantized model.")],
+    gate: Gate,
+    placement: Placement,
+    data: Annotated[Path | None, Option(help=DATA_HELP)] = None,
+    evaluation: Annotated[
+        Path | None,
+        Option("--eval", help="Samples for the verdict. By default part of --data is held out."),
+    ] = None,
+    profile: Annotated[
+        Path | None, Option(help="A saved profile, used instead of calibrating again.")
+    ] = None,
+    scheme: Annotated[Scheme | None, Option(help="By default auto, which searches.")] = None,
+    target: Annotated[TargetName | None, Option(help="Where it will run. By default cpu.")] = None,
+    goal: Annotated[Goal | None, Option(help="What auto minimises. By default latency.")] = None,
+    budget: BudgetLimits = None,
+    dump: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Save these tensors as OUT.tensors.npz; may be repeated."),
+    ] = None,
+    devices: Devices = None,
+    recipe_file: RecipeFile = None,
+    report: ReportFile = None,
+) -> None:
+    """Quantize a model, and verify it against the float one."""
+
+    def work() -> Report:
+        overrides = {"scheme": scheme, "target": target, "goal": goal, "dump": dump}
+        recipe = build_recipe(recipe_file, budget, **overrides)
+        with placement.open(report) as (runner, options):
+            return runner.quantize(
+                model,
+                output,
+                data=data,
+                evaluation=evaluation,
+                profile=profile,
+                recipe=recipe,
+                devices=devices or (),
+                **options,
+            )
+
+    outputs = [*model_files(output, dump=bool(dump)), report]
+    files = Files([model], [data, evaluation, profile, recipe_file], outputs)
+    result = gate.run(placement.name or model.name, files, work)
+    conclude(result, output, report, *gate.destinations.values())
+
+
+@with_groups
+def profile(
+    model: FloatModel,
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", help="Where to write the profile.")],
+    placement: Placement,
+    devices: Devices = None,
+    recipe_file: RecipeFile = None,
+    report: ReportFile = None,
+) -> None:
+    """Record a model's statistics, for `quantize --profile` to use."""
+    recipe = build_recipe(recipe_file)
+    if recipe_file:  # the one input that a runner does not know of
+        check_destinations([output, report] if report else [output], [recipe_file])
+    with placement.open(report) as (runner, options):
+        result = runner.profile(
+            model, output, data=data, recipe=recipe, devices=devices or (), **options
+        )
+    conclude(result, output, report)
+
+
+@with_groups
+def compare(
+    model: FloatModel,
+    candidate: Annotated[Path, Argument(help="The model to judge, made by any tool.")],
+    data: Data,
+    gate: Gate,
+    placement: Placement,
+    budget: BudgetLimits = None,
+    devices: Devices = None,
+    recipe_file: RecipeFile = None,
+    report: ReportFile = None,
+) -> None:
+    """Judge any quantized model against the float one."""
+
+    def work() -> Report:
+        recipe = build_recipe(recipe_file, budget)
+        with placement.open(report) as (runner, options):
+            return runner.compare(
+                model, candidate, data=data, recipe=recipe, devices=devices or (), **options
+            )
+
+    files = Files([model, candidate], [data, recipe_file], [report])
+    result = gate.run(placement.name or candidate.name, files, work)
+    conclude(result, report, *gate.destinations.values())
+
+
+@with_groups
+def partition(
+    model: Annotated[Path, Argument(help="Any model: an .onnx file, or a zip of one.")],
+    ops: Annotated[list[str], Option(metavar="OP,...", help="The allowed operator types.")],
+    placement: Placement,
+    ends: Annotated[
+        list[str] | None,
+        Option(metavar="TENSOR,...", help="Tensors that must be outputs, as the model's own are."),
+    ] = None,
+    runnable: Annotated[
+        bool, Option("--runnable", help="Split the groups until each can run as one unit.")
+    ] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A folder for the runnable parts, as models.")
+    ] = None,
+    report: ReportFile = None,
+) -> None:
+    """Find the connected groups of nodes whose operators are allowed."""
+    with placement.open(report) as (runner, options):
+        result = runner.partition(
+            model,
+            output,
+            ops=split_commas(ops),
+            ends=split_commas(ends),
+            runnable=runnable,
+            **options,
+        )
+    conclude(result, output if result.parts else None, report)
+    if result.parts and not output:
+        say("To keep the parts as models, add -o FOLDER.")
+
+
+@with_groups
+def conformance(
+    placement: Placement,
+    seeds: Annotated[int, Option(help="How many random graphs of each kind.")] = DEFAULT_SEEDS,
+    devices: Annotated[
+        list[str] | None,
+        Option("--device", help="One to test; may be repeated. By default all that there are."),
+    ] = None,
+    output: Annotated[
+        Path, Option("--output", "-o", help="A folder for the bundles, made if there are any.")
+    ] = Path("quantry-bundles"),
+    dump_all: Annotated[
+        bool, Option("--dump-all", help="Make a bundle of each graph, failed or not.")
+    ] = False,
+    bundle: Annotated[
+        Path | None, Option("--replay", help="Run only this bundle's graph, in this process.")
+    ] = None,
+    report: ReportFile = None,
+) -> None:
+    """Test devices on graphs whose right results are known."""
+    if bundle:
+        if placement.url:
+            say("A replay runs on this machine, not on the service.")
+        with prompt_interrupts():
+            replayed = replay(bundle, devices=devices or (), report=report)
+        conclude(replayed, report)
+        return
+    with placement.open(report) as (runner, options):
+        result = runner.conformance(
+            output, seeds=seeds, devices=devices or (), dump_all=dump_all, **options
+        )
+    if result.bundles:
+        say(f"Bundles are in {output}. To run one again: quantry conformance --replay BUNDLE")
+    conclude(result, report)

@@ -1,0 +1,64 @@
+"""Jobs as a terminal shows them."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from quantry.cli.layout import labelled, style_of
+from quantry.cli.terminal import plain_console, say
+from quantry.render.outcome import title_of
+from quantry.render.words import one_line
+from quantry.schemas.job import Job
+
+_LONGEST_NAME = 40
+
+
+def print_jobs(jobs: Sequence[Job]) -> None:
+    if not jobs:
+        say("No jobs.")
+        return
+    ids = Column("Job", no_wrap=True, min_width=max(len(job.id) for job in jobs))
+    table = Table(ids, "Kind", "Status", "Verdict", "Created", "Name", box=None, pad_edge=False)
+    for job in jobs:
+        name = "" if title_of(job) == job.id else one_line(title_of(job), _LONGEST_NAME)
+        verdict = Text(job.verdict, style_of(job.verdict)) if job.verdict else "-"
+        table.add_row(job.id, job.kind, _status(job), verdict, _when(job.created_at), name)
+    plain_console().print(table)
+
+
+def print_job(job: Job) -> None:
+    console = plain_console()
+    for label, fact in _facts(job):
+        if fact:
+            console.print(labelled(label, fact), soft_wrap=True)
+
+
+def _facts(job: Job) -> Iterator[tuple[str, str | None]]:
+    yield "Job", f"{job.id} ({job.kind})"
+    yield "Name", job.name
+    yield (
+        "Status",
+        _status(job) + (f", {job.stage}" if job.status == "running" and job.stage else ""),
+    )
+    yield "Awaits", job.waiting_for
+    yield "Error", job.error and f"{job.error.message} [{job.error.code}]"
+    yield "Reused", job.reused_from and f"the result of {job.reused_from}"
+    for field, id in job.uploads().items():
+        yield "Input", f"{field} {job.upload_names.get(field, '')} ({id})"
+    tags = job.tags
+    yield "Tags", ", ".join(map("=".join, tags.items()) if isinstance(tags, dict) else tags)
+    yield "Created", _when(job.created_at)
+    if job.started_at and job.finished_at:
+        seconds = (job.finished_at - job.started_at).total_seconds()
+        yield "Took", f"{seconds:.1f} s" + (f" on {job.worker}" if job.worker else "")
+    yield "Files", ", ".join(artifact.name for artifact in job.artifacts)
+
+
+def _status(job: Job) -> str:
+    return f"running {job.progress:.0%}" if job.status == "running" else job.status
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"

@@ -1,0 +1,5 @@
+"""A typed client for the service."""
+
+from quantry.client.whole_jobs import Client
+
+__all__ = ["Client"]
