@@ -13,9 +13,9 @@ from quantry.engine.data.split import Splits
 from quantry.engine.data.synthetic import synthetic_feed
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.devices.interface import RuntimeRefusal
+from quantry.engine.float_model import open_float_model, run_float_model
 from quantry.engine.graph.inspect import is_random
 from quantry.engine.graph.load import LoadedModel
-from quantry.engine.verify.goldens import open_float_model, run_float_model
 from quantry.engine.verify.judge import Judge
 from quantry.errors import InputError
 from quantry.schemas.outputs import Budget

@@ -12,6 +12,7 @@ from quantry.engine.context import Context, Progress, quietly
 from quantry.engine.data.reader import open_samples
 from quantry.engine.data.samples import Samples
 from quantry.engine.data.split import NO_SAMPLES, Splits, split_samples
+from quantry.engine.float_model import blaming_bad_input
 from quantry.engine.graph.load import LoadedModel, load_model
 from quantry.engine.graph.prepare import prepare
 from quantry.engine.job import job
@@ -54,9 +55,9 @@ def quantize(
                 "Give more samples or an evaluation set, or leave the budget out.",
             )
         first = (samples or unseen)[0].feed if samples or unseen else None
-        report = quantize(
-            Intake(upload, splits, recipe, context, first), devices, given, output, dump
-        )
+        intake = Intake(upload, splits, recipe, context, first)
+        with blaming_bad_input(upload.path, splits.calibration):
+            report = quantize(intake, devices, given, output, dump)
         report.warnings = context.warnings
         return report
 
@@ -77,7 +78,8 @@ def profile(
         context.stage("prepare", 0.03, 0.1)
         prepared = prepare(upload.model, [sample.feed for sample in samples.first(2)], context)
         names, advance = quantizable_tensors(prepared), context.stage("profile", 0.1, 1)
-        found = observe(prepared, names, samples, context, advance)
+        with blaming_bad_input(upload.path, samples):
+            found = observe(prepared, names, samples, context, advance)
         save_profile(found, upload.fingerprint, samples.digests, output)
         return ProfileReport(
             summary=f"Ranges and histograms of {len(found)} tensors on {len(samples)} samples.",

@@ -299,6 +299,30 @@ def test_samples_that_the_model_rejects_fail_before_any_heavy_work(tmp_path):
     assert stages == ["read"]
 
 
+@pytest.mark.parametrize("task", [tasks.quantize, tasks.profile])
+def test_a_late_calibration_sample_that_the_model_rejects_is_bad_input(tmp_path, task):
+    feeds = [*sentences(8), {"ids": np.full((1, 5), 900)}]
+    unseen = {"evaluation": save(tmp_path, feeds=sentences(4, seed=1))}
+    with pytest.raises(InputError, match=r"float model fails on a sample \(ids \[1, 5\]\)"):
+        task(
+            save(tmp_path, language_model()),
+            tmp_path / "out",
+            data=save(tmp_path, feeds=feeds),
+            recipe=Recipe(scheme="int8"),
+            **(unseen if task is tasks.quantize else {}),
+        )
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_an_input_that_is_one_huge_constant_gets_finite_weights_and_a_histogram(tmp_path):
+    feeds = [{"x": np.full((rows, 16), 1e20, np.float32)} for rows in range(1, 13)]
+    result = quantize(tmp_path, perceptron(16, 16, 4), feeds, scheme="int8")
+    histogram = result.layer("dense0").histogram
+    assert histogram.low < 1e20 < histogram.high
+    stored = result.model.graph.initializers.values()
+    assert all(np.isfinite(constant(value)).all() for value in stored)
+
+
 def test_progress_never_goes_back(tmp_path):
     shares = []
     tasks.quantize(

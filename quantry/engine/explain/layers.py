@@ -167,5 +167,6 @@ def _add_evidence(row: report.Layer, evidence: Evidence, site: Site | None) -> N
     row.range = site.inputs[0].range if site and 0 in site.inputs else (low, high)
     row.clipped = evidence.clipped / evidence.count
     values = np.concatenate(evidence.inputs).astype(np.float64)
-    counts, edges = np.histogram(values, _BINS, (low, high))
+    room = 0 if low < high else max(0.5, abs(low) / 1000)  # a constant still needs bins
+    counts, edges = np.histogram(values, _BINS, (low - room, high + room))
     row.histogram = report.Histogram(low=edges[0], high=edges[-1], counts=counts.tolist())

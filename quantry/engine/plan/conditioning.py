@@ -14,6 +14,7 @@ _WORTH_SMOOTHING = 0.9
 _WORTH_SHIFTING = 0.85
 _WORTH_SHIFTING_AND_A_BIAS = 0.7
 _OUTLIERS = 8
+_LEAST_EXPONENT = -100  # of a gain that weights are divided by, so that they stay finite
 _ZERO_POINTS = (128, 0, 16, 32, 64, 96, 160, 192)
 
 
@@ -73,7 +74,8 @@ class Product:
         every[kept] = gains
         ordinary = np.median((magnitudes[:, kept] * gains).max(1)) + 1e-20
         peaks = np.maximum(self.moments.highs, -self.moments.lows).max(0)[outliers] + ordinary
-        every[outliers] = np.exp2(np.floor(np.log2(ordinary / peaks)) - 16)
+        exponents = np.floor(np.log2(ordinary / peaks)) - 16
+        every[outliers] = np.exp2(np.maximum(exponents, _LEAST_EXPONENT))
         return Design(Conditioning(every, shift, outliers, zero_point), noise)
 
     def _outliers(self, magnitudes: Array) -> Array | None:

@@ -9,15 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from quantry.engine.arrays import Array
-from quantry.engine.data.samples import Sample, Samples
+from quantry.engine.data.samples import Samples
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.devices.interface import RuntimeRefusal
+from quantry.engine.float_model import run_float_model
 from quantry.engine.parallel import ordered_map
 from quantry.engine.verify.channels import Channels, ChannelSurvey
 from quantry.engine.verify.masks import align
 from quantry.engine.verify.reading import Reading
-from quantry.engine.verify.values import as_array
-from quantry.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -28,27 +26,6 @@ class Golden:
     keep: dict[str, Array]
     """For each output with padding in it, the positions that count."""
     labels: Array | None
-
-
-def open_float_model(path: Path, threads: int = 1) -> CpuSession:
-    try:
-        return CpuSession(path, threads)
-    except RuntimeRefusal as refusal:
-        raise InputError(
-            "model_refused", f"ONNX Runtime cannot load the float model: {refusal.message}"
-        ) from refusal
-
-
-def run_float_model(session: CpuSession, sample: Sample, names: Sequence[str]) -> dict[str, Array]:
-    try:
-        return dict(zip(names, map(as_array, session.run(sample.feed, names)), strict=True))
-    except RuntimeRefusal as refusal:
-        shapes = ", ".join(f"{name} {list(values.shape)}" for name, values in sample.feed.items())
-        raise InputError(
-            "model_refused",
-            f"The float model fails on a sample ({shapes}). Check that the data is what the model "
-            f"expects. ONNX Runtime says: {refusal.message}",
-        ) from refusal
 
 
 def needed_outputs(readings: Sequence[Reading]) -> list[str]:

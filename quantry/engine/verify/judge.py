@@ -15,8 +15,9 @@ from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.devices.interface import Runner
+from quantry.engine.float_model import open_float_model, run_float_model
 from quantry.engine.parallel import ordered_map
-from quantry.engine.verify.goldens import Goldens, needed_outputs, open_float_model, run_float_model
+from quantry.engine.verify.goldens import Goldens, needed_outputs
 from quantry.engine.verify.metrics import MAX_SLACK_DB
 from quantry.engine.verify.reading import Reading, read_outputs
 from quantry.engine.verify.scoring import Findings, Scorer
