@@ -5,26 +5,30 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import APIRouter, Depends, FastAPI
+from fastapi import APIRouter, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 
 from quantry.settings import Settings
 from quantry.store import Store
-from quantry.store.events import Events
-from service import capabilities, health, jobs, problems, results, uploads, workers
-from service.context import Backend, project
-from service.reaper import keep_order
+from quantry.store.live import Live
+from service import capabilities, health, jobs, metrics, problems, results, uploads, workers
+from service.chores import keep_order
+from service.context import Backend
+from service.gate import Gate
 from service.spec import amend_spec
+from service.tracing import Tracing
 
 
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        backend = Backend(settings, Store(settings), Events(settings.redis_url))
+        backend = Backend(settings, Store(settings), Live(settings.redis_url))
         app.state.backend = backend
-        reaper = asyncio.create_task(keep_order(backend.store, settings.lease_seconds))
+        chores = asyncio.create_task(keep_order(backend.store, settings))
         yield
-        reaper.cancel()
-        await backend.events.close()
+        chores.cancel()
+        await asyncio.wait([chores])
+        await backend.live.close()
 
     app = FastAPI(
         title="Quantry",
@@ -35,7 +39,7 @@ def create_app(settings: Settings) -> FastAPI:
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    v1 = APIRouter(prefix="/v1", dependencies=[Depends(project)], responses=problems.RESPONSES)
+    v1 = APIRouter(prefix="/v1", responses=problems.RESPONSES)
     for router in (
         *uploads.routers(),
         jobs.router,
@@ -46,6 +50,25 @@ def create_app(settings: Settings) -> FastAPI:
         v1.include_router(router)
     app.include_router(v1)
     app.include_router(health.router)
+    app.include_router(metrics.router)
+    app.state.metrics = metrics.Metrics()
+    # A request passes these from the last to the first.
+    app.add_middleware(Gate, settings)
     problems.install(app)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["Authorization", "Idempotency-Key", "Last-Event-ID", "X-Request-Id"],
+            expose_headers=[
+                "Content-Disposition",
+                "ETag",
+                "Location",
+                "Retry-After",
+                "X-Request-Id",
+            ],
+        )
+    app.add_middleware(Tracing, app.state.metrics)
     amend_spec(app)
     return app

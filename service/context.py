@@ -1,54 +1,43 @@
 """What a route is given: the stores, the caller's project, and which page of a list is wanted."""
 
-import secrets
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from quantry.schemas.access import Access
 from quantry.settings import Settings
 from quantry.store import Store
-from quantry.store.events import Events
-from quantry.store.records import DEFAULT_PROJECT
-from service.problems import Refusal
+from quantry.store.live import Live
 
 MOST_PAGE_ITEMS = 1000
-
-_bearer = HTTPBearer(auto_error=False, description="Needed when QUANTRY_API_KEY is set.")
 
 
 @dataclass(frozen=True)
 class Backend:
     settings: Settings
     store: Store
-    events: Events
+    live: Live
 
 
-async def _backend(request: Request) -> Backend:
+async def backend_of(request: Request) -> Backend:
     backend: Backend = request.app.state.backend
     return backend
 
 
-Shared = Annotated[Backend, Depends(_backend)]
+async def caller_of(request: Request) -> Access:
+    """As the gate found it, which it does for every call under `/v1`."""
+    access: Access = request.scope["auth"]
+    return access
 
 
-async def project(
-    backend: Shared, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-) -> str:
-    """Authenticates the caller. No route reads a body before this has passed."""
-    if key := backend.settings.api_key:
-        if given is None:
-            message = "Send the key as `Authorization: Bearer KEY`; clients read QUANTRY_API_KEY."
-            raise Refusal(401, "unauthorized", message)
-        # Latin-1 gives back the header's own bytes.
-        sent = given.credentials.encode("latin-1")
-        if not secrets.compare_digest(sent, key.get_secret_value().strip().encode()):
-            raise Refusal(401, "unauthorized", "That key is not this service's. Check it.")
-    return DEFAULT_PROJECT
+async def project_of(request: Request) -> str:
+    return (await caller_of(request)).project
 
 
-Project = Annotated[str, Depends(project)]
+Shared = Annotated[Backend, Depends(backend_of)]
+Caller = Annotated[Access, Depends(caller_of)]
+Project = Annotated[str, Depends(project_of)]
 Cursor = Annotated[
     str | None, Query(pattern="^[0-9]{1,15}$", description="The last page's `next_cursor`.")
 ]

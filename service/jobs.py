@@ -6,18 +6,19 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import TypeAdapter, ValidationError
 from redis import RedisError
 
+from quantry import logs
 from quantry.catalog.admission import admit
-from quantry.schemas.job import ENDED, Job, JobRequest, QuantizeRequest
+from quantry.schemas.job import ENDED, Job, JobFilter, JobRequest, QuantizeRequest
 from quantry.schemas.upload import Page
-from quantry.store.events import FROM_THE_START
+from quantry.store.live import FROM_THE_START
 from service.bodies import chunks
-from service.context import Cursor, Limit, Project, Shared
+from service.context import Cursor, Limit, Project, Shared, backend_of, project_of
+from service.webhooks import check_destination
 
 MOST_REQUEST_BYTES = 8 << 20
 MOST_WAIT_SECONDS = 3600
@@ -42,11 +43,13 @@ async def _read_request(request: Request) -> JobRequest:
         raise RequestValidationError(faults) from error
 
 
-def _find(id: str, backend: Shared, project: Project) -> Job:
-    return backend.store.jobs.get(project, id)
+class _Listing(JobFilter):
+    cursor: Cursor = None
+    limit: Limit = 50
 
 
-_Found = Annotated[Job, Depends(_find)]
+async def _find(id: str, backend: Shared, project: Project) -> Job:
+    return await backend.live.job(project, id)
 
 
 @router.post("", status_code=202, openapi_extra={"requestBody": _BODY})
@@ -60,6 +63,9 @@ def submit_job(
         Header(max_length=255, description="For a day, the same request gets the same job."),
     ] = None,
 ) -> Job:
+    """The job comes back queued or, if an identical one has been done, succeeded."""
+    if request.webhook:
+        check_destination(request.webhook, backend.settings)
     if isinstance(request, QuantizeRequest):
         admit(
             request.recipe,
@@ -68,6 +74,7 @@ def submit_job(
             has_profile=request.profile is not None,
         )
     job = backend.store.jobs.submit(project, request, idempotency_key)
+    logs.note(job_id=job.id)
     with suppress(RedisError):  # the job is on record, so the reaper will wake a worker
         backend.store.queue.wake()
     response.headers["Location"] = f"/v1/jobs/{job.id}"
@@ -75,43 +82,44 @@ def submit_job(
 
 
 @router.get("")
-def list_jobs(
-    backend: Shared, project: Project, cursor: Cursor = None, limit: Limit = 50
-) -> Page[Job]:
-    return backend.store.jobs.page(project, cursor, limit)
+def list_jobs(asked: Annotated[_Listing, Query()], backend: Shared, project: Project) -> Page[Job]:
+    """A filtered page may be short, or empty, and still have a `next_cursor`."""
+    wanted = JobFilter(**asked.model_dump(exclude={"cursor", "limit"}))
+    return backend.store.jobs.page(project, asked.cursor, asked.limit, wanted)
 
 
 @router.get("/{id}")
 async def get_job(
-    job: _Found,
+    id: str,
     request: Request,
-    backend: Shared,
-    project: Project,
     wait: Annotated[
         float,
         Query(ge=0, le=MOST_WAIT_SECONDS, description="Seconds to wait for the job to end."),
     ] = 0,
 ) -> Job:
+    # The commonest call, so it does without dependencies, which cost as much as its read.
+    live, project = (await backend_of(request)).live, await project_of(request)
+    job = await live.job(project, id)
     if not wait or job.status in ENDED:
         return job
     with suppress(TimeoutError):
         async with asyncio.timeout(wait):
-            async for _ in backend.events.follow(project, job.id):
+            async for _ in live.follow(project, id):
                 if await request.is_disconnected():
                     break
-    return await run_in_threadpool(backend.store.jobs.get, project, job.id)
+    return await live.job(project, id)
 
 
 @router.get("/{id}/events", response_class=EventSourceResponse)
 async def follow_job(
-    job: _Found,
+    job: Annotated[Job, Depends(_find)],
     backend: Shared,
     project: Project,
     last_event_id: Annotated[str, Header(pattern="^[0-9]{1,18}-[0-9]{1,18}$")] = FROM_THE_START,
 ) -> AsyncIterable[ServerSentEvent]:
     """Each change as `{id, status, progress, stage}`. The stream ends when the job does."""
     with suppress(RedisError):  # the answer has begun, so it can only end; the client resumes
-        async for event_id, event in backend.events.follow(project, job.id, last_event_id):
+        async for event_id, event in backend.live.follow(project, job.id, last_event_id):
             yield ServerSentEvent(id=event_id, data=event)
 
 

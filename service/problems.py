@@ -10,11 +10,14 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from redis import RedisError
 from starlette.exceptions import HTTPException
+from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from quantry.errors import InputError, QuantryError
 from quantry.schemas.problem import Problem, explain
 from quantry.store.blobs import StorageError
+from quantry.store.jobs import QueueFull
 from quantry.store.records import Conflict, NotFound
 
 MEDIA_TYPE = "application/problem+json"
@@ -31,23 +34,42 @@ _log = logging.getLogger(__name__)
 class Refusal(QuantryError):
     """An error that only HTTP has."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None
+    ) -> None:
         super().__init__(code, message)
-        self.status = status
+        self.status: int = status
+        self.headers = headers
+
+
+class Failures:
+    """Answers what no handler expected, from inside the middleware that adds ids and CORS."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = ServerErrorMiddleware(app, handler=answer)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self._app(scope, receive, send)
+        except Exception:
+            if scope["type"] != "http":
+                raise
+            _log.exception("The request failed.")
 
 
 def install(app: FastAPI) -> None:
     expected = (QuantryError, HTTPException, RequestValidationError, ClientDisconnect)
-    for kind in (*expected, RedisError, OSError, Exception):
-        app.add_exception_handler(kind, _answer)
+    for kind in (*expected, RedisError, OSError):
+        app.add_exception_handler(kind, answer)
+    app.add_middleware(Failures)
 
 
-async def _answer(request: Request, error: Exception) -> JSONResponse:
+async def answer(request: Request, error: Exception) -> JSONResponse:
     match error:
-        case Refusal(status=401):
-            return _problem(401, error.code, error.message, {"WWW-Authenticate": "Bearer"})
         case Refusal():
-            return _problem(error.status, error.code, error.message)
+            return _problem(error.status, error.code, error.message, error.headers)
+        case QueueFull():
+            return _problem(429, error.code, error.message, {"Retry-After": "30"})
         case NotFound():
             return _problem(404, error.code, error.message)
         case Conflict():
@@ -62,14 +84,17 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
             code = HTTPStatus(error.status_code).name.lower()
             detail = f"{request.method} {request.url.path}: {error.detail}. /docs lists the calls."
             return _problem(error.status_code, code, detail, error.headers)
-    _log.error("%s %r failed: %r", request.method, request.url.path, error)
-    match error:
         case RedisError():
-            return _problem(503, "redis_unavailable", "Redis does not answer. Try again shortly.")
+            return _outage(error, "redis_unavailable", "Redis does not answer. Try again shortly.")
         case StorageError() | OSError():
             detail = "The service cannot use its storage, which may be full. Its log says more."
-            return _problem(503, "storage_unavailable", detail)
+            return _outage(error, "storage_unavailable", detail)
     return _problem(500, "internal_error", "This is a bug in Quantry. The service's log says more.")
+
+
+def _outage(error: Exception, code: str, detail: str) -> JSONResponse:
+    _log.error("%s: %r", code, error)
+    return _problem(503, code, detail, {"Retry-After": "1"})
 
 
 def _problem(

@@ -11,9 +11,11 @@ from quantry.schemas.problem import Problem
 from quantry.settings import Settings
 from service.jobs import REQUEST
 
+_KEY = {"type": "http", "scheme": "bearer", "description": "Needed once the service has a key."}
+
 
 def amend_spec(app: FastAPI) -> None:
-    """Add the schemas of the bodies that FastAPI does not read or write itself."""
+    """Add the bodies that FastAPI does not read or write itself, and the gate's keys."""
     generate = app.openapi
 
     @cache
@@ -23,6 +25,10 @@ def amend_spec(app: FastAPI) -> None:
         added = request.pop("$defs") | {"JobRequest": request}
         added |= {model.__name__: model.model_json_schema() for model in (JobEvent, Problem)}
         spec["components"]["schemas"] = added | spec["components"]["schemas"]
+        spec["components"]["securitySchemes"] = {"key": _KEY}
+        for path, operations in spec["paths"].items():
+            for operation in operations.values() if path.startswith("/v1/") else ():
+                operation["security"] = [{"key": []}]
         return spec
 
     app.openapi = amended  # type: ignore[method-assign]

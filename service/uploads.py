@@ -11,7 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from quantry.formats.datasets import inspect_dataset
 from quantry.formats.models import inspect_model
-from quantry.schemas.profile import read_profile
+from quantry.formats.profiles import inspect_profile
 from quantry.schemas.upload import Page, Upload, UploadKind
 from quantry.store.uploads import blob_key
 from service.bodies import FILE_REQUEST, FILE_RESPONSE, receive_file, send_blob
@@ -19,13 +19,17 @@ from service.context import Cursor, Limit, Project, Shared
 
 _LONGEST_NAME = 255
 _Name = Annotated[str | None, Query(max_length=_LONGEST_NAME, description="A label for it.")]
+_NewName = Annotated[str, Query(min_length=1, max_length=_LONGEST_NAME)]
+_Sha256 = Annotated[
+    str | None, Query(pattern="^[0-9a-f]{64}$", description="Only those with these bytes.")
+]
 
 
 def routers() -> list[APIRouter]:
     return [
         _router("model", partial(inspect_model, siblings=False)),
         _router("dataset", inspect_dataset),
-        _router("profile", read_profile),
+        _router("profile", inspect_profile),
     ]
 
 
@@ -48,9 +52,22 @@ def _router(kind: UploadKind, check: Callable[[Path], object]) -> APIRouter:
 
     @router.get("", name=f"list_{kind}s")
     def page(
-        backend: Shared, project: Project, cursor: Cursor = None, limit: Limit = 50
+        backend: Shared,
+        project: Project,
+        cursor: Cursor = None,
+        limit: Limit = 50,
+        sha256: _Sha256 = None,
     ) -> Page[Upload]:
-        return backend.store.uploads.page(project, kind, cursor, limit)
+        return backend.store.uploads.page(project, kind, cursor, limit, sha256)
+
+    @router.post("/{id}/copy", name=f"copy_{kind}", status_code=201)
+    def copy(
+        id: str, name: _NewName, response: Response, backend: Shared, project: Project
+    ) -> Upload:
+        """The same bytes under another name, without sending them again."""
+        stored = backend.store.uploads.copy(project, kind, id, name)
+        response.headers["Location"] = f"/v1/{kind}s/{stored.id}"
+        return stored
 
     @router.get("/{id}", name=f"get_{kind}")
     def get(id: str, backend: Shared, project: Project) -> Upload:

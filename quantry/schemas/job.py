@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic.json_schema import SkipJsonSchema
 
 from quantry.schemas.devices import DeviceName
 from quantry.schemas.measurements import Reported
@@ -49,6 +50,10 @@ class _Request(BaseModel):
         "or `cpu` if no live worker has that.",
     )
     reuse: bool = Field(default=True, description="False: never answer from an earlier result.")
+    webhook: Annotated[str, Field(min_length=1, max_length=2000)] | None = Field(
+        default=None,
+        description="Gets a signed POST when the job ends. The operator must allow it.",
+    )
 
 
 class _RecipeRequest(_Request):
@@ -138,6 +143,29 @@ class JobError(Reported):
     )
 
 
+class Delivery(Reported):
+    """What has become of a job's webhook."""
+
+    status: Literal["pending", "delivered", "failed"] = "pending"
+    attempts: int = 0
+    error: str | None = Field(default=None, description="Why the last attempt failed.")
+
+
+class JobFilter(BaseModel):
+    """Which jobs to list: those that meet every field that is given."""
+
+    status: Status | None = None
+    kind: JobKind | None = None
+    verdict: Verdict | None = None
+    model: Label | None = Field(default=None, description="The id of its model or candidate.")
+    tag: Annotated[str, Field(max_length=511)] | None = Field(
+        default=None, description="A label, a key, or `key=value`."
+    )
+    name: Label | None = Field(
+        default=None, description="Part of its name or its model's, in any case."
+    )
+
+
 class JobEvent(Reported):
     """Where a job stands."""
 
@@ -169,6 +197,9 @@ class Job(JobEvent):
         default=None,
         description="The one that a `quantize` job was given, or that a `profile` job made.",
     )
+    upload_names: dict[str, str] = Field(
+        default={}, description="The name of each upload that it was given, by field."
+    )
     recipe: dict[str, Any] = Field(
         default={}, description="As submitted; the report has it resolved."
     )
@@ -179,11 +210,18 @@ class Job(JobEvent):
     dump_all: bool | None = None
     devices: list[str] = Field(description="As submitted, or as chosen then.")
     reuse: bool
+    reused_from: str | None = Field(
+        default=None, description="The identical job that did the work, if this one did not."
+    )
+    webhook: str | None = None
+    delivery: Delivery | None = None
     attempt: int = Field(description="How often it has been started.")
     worker: str | None = None
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    # Where its artifacts are stored, which is no client's business.
+    folder: SkipJsonSchema[str] = Field(default="", exclude=True)
 
     def uploads(self) -> dict[str, str]:
         """The ids of the uploads that it names, by field."""

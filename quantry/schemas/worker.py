@@ -17,5 +17,8 @@ class Worker(Reported):
     concurrency: int = Field(description="How many jobs it runs at once.")
     cores: int
     memory_bytes: int
+    job_seconds: float | None = Field(default=None, description="The longest that a job may run.")
+    job_memory_bytes: int | None = Field(default=None, description="The most that a job may use.")
     release: str = Field(description="Of Quantry.")
+    engine: str = Field(description="Workers with the same engine and hardware give equal results.")
     started_at: datetime

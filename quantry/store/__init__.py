@@ -5,8 +5,11 @@ from redis import Redis
 from quantry.settings import Settings
 from quantry.store.blobs import Blobs
 from quantry.store.jobs import Jobs
+from quantry.store.keys import Keys
+from quantry.store.outbox import Outbox
 from quantry.store.queue import Queue
 from quantry.store.records import CONNECTION_OPTIONS
+from quantry.store.trash import Trash
 from quantry.store.uploads import Uploads
 from quantry.store.workers import Workers
 
@@ -15,7 +18,12 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.redis = Redis.from_url(settings.redis_url, **CONNECTION_OPTIONS)
         self.blobs = Blobs(settings.storage_url)
-        self.uploads = Uploads(self.redis, self.blobs)
+        self.trash = Trash(self.redis, self.blobs)
+        self.uploads = Uploads(self.redis, self.blobs, self.trash)
         self.workers = Workers(self.redis, settings.lease_seconds)
-        self.jobs = Jobs(self.redis, self.blobs, self.workers)
+        self.jobs = Jobs(
+            self.redis, self.uploads, self.workers, self.trash, settings.max_queued_jobs
+        )
         self.queue = Queue(self.redis, settings)
+        self.outbox = Outbox(self.redis)
+        self.keys = Keys(self.redis)

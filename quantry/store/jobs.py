@@ -2,91 +2,95 @@
 
 import hashlib
 import json
-import re
 import secrets
-from datetime import UTC, datetime
-from typing import Any, cast
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import cast
 
 from redis import Redis
 
-from quantry.errors import InputError
-from quantry.schemas.devices import route_of
-from quantry.schemas.job import ENDED, UPLOAD_FIELDS, Job, JobRequest
-from quantry.schemas.upload import Page
-from quantry.store.blobs import Blobs
-from quantry.store.records import PROJECTS, Changes, Conflict, NotFound, key, page_of
-from quantry.store.routing import devices_for, missing_worker
-from quantry.store.uploads import is_upload_id
+from quantry.errors import InputError, QuantryError
+from quantry.schemas.job import ENDED, UPLOAD_FIELDS, Job, JobFilter, JobRequest
+from quantry.schemas.upload import Page, Upload
+from quantry.store.job_records import (
+    checked,
+    facets_of,
+    job_from,
+    job_key,
+    named_uploads,
+    record_of,
+)
+from quantry.store.records import Changes, Conflict, NotFound, before
+from quantry.store.reuse import result_digest
+from quantry.store.routing import can_run, devices_for
+from quantry.store.trash import Trash
+from quantry.store.uploads import Uploads, is_upload_id
 from quantry.store.workers import Workers
+
+_ALL = JobFilter()
+
+
+class QueueFull(QuantryError):
+    def __init__(self, most: int) -> None:
+        message = (
+            f"This project already has {most:,} queued jobs, which is the limit. "
+            "Wait for some to start, or cancel some."
+        )
+        super().__init__("queue_full", message)
 
 
 def artifact_key(project: str, job: Job, name: str = "") -> str:
     """Each attempt writes under a key of its own, so that a late one overwrites nothing."""
-    return f"{project}/jobs/{job.id}/{job.attempt}/{name}".rstrip("/")
-
-
-def job_from(record: dict[str, str]) -> Job:
-    fields: dict[str, Any] = json.loads(record["request"]) | json.loads(record.get("result", "{}"))
-    fields["devices"] = json.loads(record["devices"])
-    for name in ("version", "id", "status", "progress", "stage", "attempt", "worker"):
-        fields[name] = record[name] or None
-    for name in ("created_at", "started_at", "finished_at"):
-        if name in record:
-            fields[name] = datetime.fromtimestamp(int(record[name]) / 1000, UTC)
-    return Job(**fields, error=json.loads(record.get("error", "null")))
+    return f"{project}/{job.folder}/{name}".rstrip("/")
 
 
 class Jobs:
-    def __init__(self, redis: Redis, blobs: Blobs, workers: Workers) -> None:
+    def __init__(
+        self, redis: Redis, uploads: Uploads, workers: Workers, trash: Trash, most_queued: int
+    ) -> None:
         self._redis = redis
-        self._blobs = blobs
+        self._uploads = uploads
         self._workers = workers
+        self._trash = trash
+        self._most_queued = most_queued
         self._change = Changes(redis)
 
     def submit(self, project: str, request: JobRequest, idempotency_key: str | None = None) -> Job:
-        fields = request.model_dump(mode="json")
-        if "recipe" in fields:
-            fields["recipe"] = request.model_dump(mode="json", exclude_unset=True).get("recipe", {})
-        # Kept apart from the request, which must stay equal to its repetition.
-        devices = devices_for(request, self._workers.alive())
-        uploads = {}
-        for field, kind in UPLOAD_FIELDS.items():
-            if id := fields.get(field):
-                if not is_upload_id(kind, id):
-                    raise _unknown_upload(field, id)
-                uploads[f"{kind}:{id}"] = field
-        outcome, subject = self._change(
-            "submit",
-            project,
-            f"job_{secrets.token_hex(12)}",
-            json.dumps(fields, sort_keys=True),
-            json.dumps(devices),
-            route_of(devices),
-            json.dumps(list(uploads)),
-            hashlib.sha256(idempotency_key.encode()).hexdigest() if idempotency_key else "",
-            PROJECTS,
-            project,
-        )
+        """The job comes back queued or, if an earlier result answers it, succeeded."""
+        workers = self._workers.alive()
+        devices = devices_for(request, [worker.devices for worker in workers])
+        record = record_of(request, self._uploads_of(project, request), devices)
+        able = [one for one in workers if request.reuse and can_run(devices, [one.devices])]
+        description = {
+            "id": f"job_{secrets.token_hex(12)}",
+            "fields": record,
+            "digests": sorted({result_digest(record["work"], devices, one) for one in able}),
+            "idempotency_key": _hashed(idempotency_key),
+            "most_queued": self._most_queued,
+        }
+        outcome, subject = self._change("submit", project, json.dumps(description))
         if outcome == "missing":
-            raise _unknown_upload(uploads[subject], fields[uploads[subject]])
+            ids = named_uploads(request).items()
+            raise next(_unknown(field, id) for field, id in ids if subject.endswith(f":{id}"))
         if outcome == "mismatch":
             message = f"This Idempotency-Key made {subject} from another request. Use a new key."
             raise Conflict("idempotency_key_reused", message)
+        if outcome == "full":
+            raise QueueFull(self._most_queued)
         return self.get(project, subject)
 
     def get(self, project: str, id: str) -> Job:
-        record = cast(dict[str, str], self._redis.hgetall(key(project, "job", _checked(id))))
-        if not record:
-            raise NotFound("job", id)
-        return self._explained([job_from(record)])[0]
+        for job in self._read(project, [id]):
+            return job
+        raise NotFound("job", id)
 
-    def page(self, project: str, cursor: str | None, limit: int) -> Page[Job]:
-        ids, next_cursor = page_of(self._redis, key(project, "jobs"), cursor, limit)
-        with self._redis.pipeline(transaction=False) as reads:
-            for id in ids:
-                reads.hgetall(key(project, "job", id))
-            items = [job_from(record) for record in reads.execute() if record]
-        return Page[Job](items=self._explained(items), next_cursor=next_cursor)
+    def page(
+        self, project: str, cursor: str | None, limit: int, wanted: JobFilter = _ALL
+    ) -> Page[Job]:
+        """A page that is filtered in several ways, or by name, may be short and not the last."""
+        words = (wanted.name or "").strip().casefold()
+        last, ids = self._change("find", project, before(cursor), limit, words, *facets_of(wanted))
+        return Page[Job](items=self._read(project, ids), next_cursor=last or None)
 
     def succeeded(self, project: str, id: str) -> Job:
         """The job, if it has results."""
@@ -102,41 +106,51 @@ class Jobs:
 
     def report(self, project: str, id: str) -> str:
         """As JSON."""
-        self.succeeded(project, id)
-        report = self._redis.get(key(project, "job", id, "report"))
+        origin = self.succeeded(project, id).reused_from or id
+        report = self._redis.get(job_key(project, origin, "report"))
         if report is None:
             raise NotFound("job", id)
         return cast(str, report)
 
     def cancel(self, project: str, id: str) -> Job:
         """A job that has ended stays as it is."""
-        self._change("cancel", project, _checked(id))
+        self._change("cancel", project, checked(id))
         return self.get(project, id)
 
     def delete(self, project: str, id: str) -> None:
-        status = self._change("delete_job", project, _checked(id))
+        """Results that other jobs share stay until the last of those goes."""
+        status = self._change("delete_job", project, checked(id))
         if status is None:
             raise NotFound("job", id)
         if status not in ENDED:
             raise Conflict("job_not_finished", f"The job is {status}. Cancel it first.")
-        self._blobs.delete_under(f"{project}/jobs/{id}")
+        self._trash.try_to_empty(project)
 
-    def _explained(self, jobs: list[Job]) -> list[Job]:
-        queued = [job for job in jobs if job.status == "queued"]
-        workers = self._workers.alive() if queued else []
-        for job in queued:
-            job.waiting_for = missing_worker(job.devices, workers)
-        return jobs
+    def _read(self, project: str, ids: Sequence[str]) -> list[Job]:
+        with self._redis.pipeline(transaction=False) as reads:
+            for id in ids:
+                reads.hgetall(job_key(project, id))
+            records = list(filter(None, reads.execute()))
+        queued = any(record["status"] == "queued" for record in records)
+        offers = [worker.devices for worker in self._workers.alive()] if queued else []
+        return [job_from(record, offers) for record in records]
+
+    def _uploads_of(self, project: str, request: JobRequest) -> dict[str, Upload]:
+        uploads = {}
+        for field, id in named_uploads(request).items():
+            if not is_upload_id(UPLOAD_FIELDS[field], id):
+                raise _unknown(field, id)
+            # The script refuses one that is missing, unless the request is a repetition.
+            with suppress(NotFound):
+                uploads[field] = self._uploads.get(project, UPLOAD_FIELDS[field], id)
+        return uploads
 
 
-def _checked(id: str) -> str:
-    """An id from outside becomes part of a key, so it must not be able to name another key."""
-    if not re.fullmatch("job_[0-9a-f]+", id):
-        raise NotFound("job", id)
-    return id
+def _hashed(idempotency_key: str | None) -> str:
+    return hashlib.sha256(idempotency_key.encode()).hexdigest() if idempotency_key else ""
 
 
-def _unknown_upload(field: str, id: str) -> InputError:
+def _unknown(field: str, id: str) -> InputError:
     kind = UPLOAD_FIELDS[field]
     return InputError(
         f"unknown_{kind}",

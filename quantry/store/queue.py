@@ -2,22 +2,29 @@
 
 import json
 import ssl
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
-from quantry.schemas.devices import DEVICES, routes_served
+from quantry.schemas.devices import DEVICES, route_of, routes_served
 from quantry.schemas.job import Job, JobError
+from quantry.schemas.queue import QueueState
+from quantry.schemas.worker import Worker
 from quantry.settings import Settings
-from quantry.store.jobs import job_from
-from quantry.store.records import PROJECTS, Changes, key
+from quantry.store.job_records import job_from
+from quantry.store.records import Changes, projects
+from quantry.store.reuse import result_digest
+from quantry.store.routing import can_run
 
 WAKE_TASK = "quantry.take_job"
+
+_ROUTES = routes_served(DEVICES)
+_MOST_MESSAGES = 256  # in each queue; the reaper tops them up every second
 
 _WORKER_LOST = JobError(
     code="worker_lost",
@@ -59,6 +66,7 @@ class Lease:
     project: str
     job: Job
     seconds: float
+    _digest: str
     _change: Changes
 
     def renew(self, stage: str, progress: float) -> bool:
@@ -66,7 +74,11 @@ class Lease:
 
     def succeed(self, result: dict[str, Any], report: str) -> bool:
         """`result` holds the fields that the job gains."""
-        return self._call("succeed", json.dumps(result), report)
+        return self._call("succeed", self._digest, json.dumps(result), report)
+
+    def reuse(self) -> bool:
+        """End the job with the result of an identical one that ended while it waited, if any."""
+        return self.job.reuse and self._call("reuse", self._digest)
 
     def fail(self, error: JobError) -> bool:
         return self._call("fail", error.model_dump_json())
@@ -88,27 +100,50 @@ class Queue:
 
     def wake(self) -> None:
         """Send messages until there is one for each queued job, which also replaces lost ones."""
-        projects = self._projects()
-        for route in routes_served(DEVICES):
-            queued = sum(self._redis.zcard(key(project, "queued", route)) for project in projects)
-            for _ in range(queued - self._redis.llen(queue_name(route))):
+        for state in self.states(projects(self._redis)):
+            name = queue_name(route_of(state.devices))
+            for _ in range(min(state.queued, _MOST_MESSAGES) - self._redis.llen(name)):
                 try:
-                    self.celery.send_task(WAKE_TASK, queue=queue_name(route))
+                    self.celery.send_task(WAKE_TASK, queue=name)
                 except OperationalError as error:
                     raise RedisError(error) from error
 
-    def claim(self, devices: Collection[str], worker: str) -> Lease | None:
-        """The oldest job for these devices, of the project that has waited longest for its turn."""
-        lease_ms, routes = round(self._lease_seconds * 1000), routes_served(devices)
-        for project in self._projects():
-            if flat := self._change("claim", project, worker, lease_ms, PROJECTS, project, *routes):
-                job = job_from(dict(zip(flat[::2], flat[1::2], strict=True)))
-                return Lease(project, job, self._lease_seconds, self._change)
+    def states(
+        self, of_projects: Sequence[str], workers: Sequence[Worker] = ()
+    ) -> list[QueueState]:
+        """The queues that hold these projects' jobs, or that one of the workers serves."""
+        depths = [self._change("depths", project, *_ROUTES) for project in of_projects]
+        states = [
+            QueueState(
+                devices=route.split("+"),
+                queued=sum(depth[at][0] for depth in depths),
+                running=sum(depth[at][1] for depth in depths),
+                oldest_seconds=max((depth[at][2] for depth in depths), default=0) / 1000,
+                workers=sum(can_run(route.split("+"), [one.devices]) for one in workers),
+            )
+            for at, route in enumerate(_ROUTES)
+        ]
+        return [state for state in states if state.queued or state.running or state.workers]
+
+    def claim(self, worker: Worker) -> Lease | None:
+        """The oldest job that it can do, of the project that has waited longest for its turn."""
+        while (lease := self._claim(worker)) and lease.reuse():
+            pass
+        return lease
+
+    def _claim(self, worker: Worker) -> Lease | None:
+        lease_ms, routes = round(self._lease_seconds * 1000), routes_served(worker.devices)
+        for project in projects(self._redis):
+            if flat := self._change("claim", project, worker.id, lease_ms, *routes):
+                record = dict(zip(flat[::2], flat[1::2], strict=True))
+                job = job_from(record)
+                digest = result_digest(record["work"], job.devices, worker)
+                return Lease(project, job, self._lease_seconds, digest, self._change)
         return None
 
     def hand_back(self, worker: str) -> None:
         """Queue a stopping worker's jobs again, with no interruption counted against them."""
-        for project in self._projects():
+        for project in projects(self._redis):
             self._change("hand_back", project, worker)
 
     def reap(self) -> list[str]:
@@ -117,7 +152,5 @@ class Queue:
         if server["uptime_in_seconds"] <= self._lease_seconds:
             return []  # no worker could renew its lease while Redis was down
         error = _WORKER_LOST.model_dump_json()
-        return [id for project in self._projects() for id in self._change("reap", project, error)]
-
-    def _projects(self) -> list[str]:
-        return cast(list[str], self._redis.zrange(PROJECTS, 0, -1))
+        lost = (self._change("reap", project, error) for project in projects(self._redis))
+        return [id for ids in lost for id in ids]

@@ -1,4 +1,4 @@
-"""What every kind of record in Redis shares: its project's prefix, the clock, and paging."""
+"""What every kind of record in Redis shares: its project's prefix, the clock, and the scripts."""
 
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -8,12 +8,16 @@ from redis import Redis
 
 from quantry.errors import InputError
 
-DEFAULT_PROJECT = "default"
 PROJECTS = "quantry:projects"
-"""The projects that have had jobs, scored by when one of theirs last started."""
+"""The projects that have stored anything, in the order of their last turns at a worker."""
+TALLIES = "quantry:tallies"
+"""Counts of what has happened, over all projects."""
 
 # Each long poll holds a connection, so the pool's default of 100 would be a limit on clients.
 CONNECTION_OPTIONS: dict[str, Any] = {"decode_responses": True, "max_connections": 10_000}
+
+_PARTS = ("records", "jobs", "leases", "uploads", "outbox")
+_DISPATCH = "return api[ARGV[1]](unpack(ARGV, 3))"
 
 
 class NotFound(InputError):
@@ -32,14 +36,18 @@ def key(project: str, *parts: str) -> str:
     return ":".join(("quantry", project, *parts))
 
 
+def lua(name: str) -> str:
+    return (files(__package__) / "lua" / f"{name}.lua").read_text(encoding="utf-8")
+
+
 class Changes:
-    """Calls the functions of `records.lua`."""
+    """Calls the functions of `api` in the folder `lua`."""
 
     def __init__(self, redis: Redis) -> None:
-        self._script = redis.register_script((files(__package__) / "records.lua").read_bytes())
+        self._script = redis.register_script("\n".join([*map(lua, _PARTS), _DISPATCH]))
 
     def __call__(self, function: str, project: str, *arguments: str | int) -> Any:
-        return self._script(args=[function, key(project, ""), *arguments])
+        return self._script(args=[function, project, *arguments])
 
 
 def now(redis: Redis) -> datetime:
@@ -48,13 +56,21 @@ def now(redis: Redis) -> datetime:
     return datetime.fromtimestamp(seconds + microseconds / 1e6, UTC)
 
 
-def page_of(
-    redis: Redis, index: str, cursor: str | None, limit: int
-) -> tuple[list[str], str | None]:
-    """Ids, newest first, and the next cursor. An index's scores are a sequence, so never tie."""
-    newest = "+inf" if cursor is None else f"({cursor}"
-    rows = cast(
-        list[tuple[str, float]],
-        redis.zrevrangebyscore(index, newest, "-inf", start=0, num=limit + 1, withscores=True),
-    )
-    return [id for id, _ in rows[:limit]], str(int(rows[limit - 1][1])) if rows[limit:] else None
+def milliseconds(moment: datetime) -> int:
+    """A moment as records and indexes hold it."""
+    return int(moment.timestamp() * 1000)
+
+
+def projects(redis: Redis) -> list[str]:
+    """The one that has waited longest for a turn comes first."""
+    return cast(list[str], redis.zrange(PROJECTS, 0, -1))
+
+
+def due(redis: Redis, index: str, moment: datetime, most: int = 500) -> list[str]:
+    """The first members of an index by time, up to that moment."""
+    return cast(list[str], redis.zrangebyscore(index, "-inf", milliseconds(moment), 0, most))
+
+
+def before(cursor: str | None) -> str:
+    """The bound on an index's scores for a page. They are a sequence, so they never tie."""
+    return "+inf" if cursor is None else f"({cursor}"

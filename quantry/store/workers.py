@@ -7,8 +7,8 @@ from redis import Redis
 from quantry.schemas.worker import Worker
 from quantry.store.records import now
 
-_RECORDS = "quantry:workers"
-_EXPIRIES = "quantry:workers:expiry"
+RECORDS = "quantry:workers"
+EXPIRIES = "quantry:workers:expiry"
 
 
 class Workers:
@@ -19,22 +19,22 @@ class Workers:
     def announce(self, worker: Worker) -> None:
         """List a worker for one more lease, and forget those whose leases ran out."""
         moment = now(self._redis).timestamp()
-        for id in cast(list[str], self._redis.zrangebyscore(_EXPIRIES, "-inf", moment)):
+        for id in cast(list[str], self._redis.zrangebyscore(EXPIRIES, "-inf", moment)):
             self.withdraw(id)
         with self._redis.pipeline() as writes:
-            writes.hset(_RECORDS, worker.id, worker.model_dump_json())
-            writes.zadd(_EXPIRIES, {worker.id: moment + self._lease_seconds})
+            writes.hset(RECORDS, worker.id, worker.model_dump_json())
+            writes.zadd(EXPIRIES, {worker.id: moment + self._lease_seconds})
             writes.execute()
 
     def withdraw(self, id: str) -> None:
         with self._redis.pipeline() as writes:
-            writes.hdel(_RECORDS, id)
-            writes.zrem(_EXPIRIES, id)
+            writes.hdel(RECORDS, id)
+            writes.zrem(EXPIRIES, id)
             writes.execute()
 
     def alive(self) -> list[Worker]:
         moment = now(self._redis).timestamp()
-        ids = cast(list[str], self._redis.zrangebyscore(_EXPIRIES, moment, "+inf"))
-        records = cast(list[str | None], self._redis.hmget(_RECORDS, ids)) if ids else []
+        ids = cast(list[str], self._redis.zrangebyscore(EXPIRIES, moment, "+inf"))
+        records = cast(list[str | None], self._redis.hmget(RECORDS, ids)) if ids else []
         workers = [Worker.model_validate_json(record) for record in records if record]
         return sorted(workers, key=lambda worker: worker.started_at, reverse=True)

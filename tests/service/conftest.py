@@ -13,7 +13,7 @@ def make_api(store, store_settings):
 
         def make_api(**changes):
             app = create_app(store_settings.model_copy(update=changes))
-            return stack.enter_context(TestClient(app))
+            return stack.enter_context(TestClient(app, base_url="http://127.0.0.1:8000"))
 
         yield make_api
 

@@ -5,11 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pydantic import SecretStr
-
 from service.spec import render
 from tests.harness import ROOT
 from tests.service.conftest import problem
+from tests.store.conftest import worker
 
 
 def test_the_frameworks_own_errors_are_problems(api):
@@ -18,25 +17,33 @@ def test_the_frameworks_own_errors_are_problems(api):
     assert "limit" in problem(api.get("/v1/jobs?limit=0"), 422, "invalid_request")
 
 
-def test_every_call_under_v1_needs_the_key(make_api):
-    api = make_api(api_key=SecretStr("sésame"))
-    for path, methods in api.get("/openapi.json").json()["paths"].items():
-        for method in methods:
-            for headers in ({}, {"Authorization": "Bearer wrong"}):
-                response = api.request(method, path, content=b"{", headers=headers)
-                if path.startswith("/v1"):
-                    problem(response, 401, "unauthorized")
-                    assert response.headers["www-authenticate"] == "Bearer"
-                else:
-                    assert response.status_code == 200
-    assert api.get("/v1/jobs", headers={"Authorization": "Bearer sésame".encode()}).is_success
+def test_a_bug_is_a_problem_too_with_the_requests_id(api, monkeypatch, caplog):
+    monkeypatch.setattr(api.app.state.backend.store.workers, "alive", lambda: 1 / 0)
+    response = api.get("/v1/workers")
+    problem(response, 500, "internal_error")
+    assert response.headers["x-request-id"] and "ZeroDivisionError" in caplog.text
+
+
+def test_capabilities_state_every_limit(make_api, store):
+    api = make_api(max_queued_jobs=7, max_requests_per_minute=99, max_upload_bytes=1234)
+    for id, seconds, memory in (("a", 60, 2000), ("b", 600, 1000)):
+        allowed = {"job_seconds": seconds, "job_memory_bytes": memory}
+        store.workers.announce(worker(id).model_copy(update=allowed))
+    limits = api.get("/v1/capabilities").json()["limits"]
+    own = {"queued_jobs": 7, "requests_per_minute": 99, "upload_bytes": 1234}
+    assert (own | {"job_seconds": 60, "job_memory_bytes": 1000}).items() <= limits.items()
+    assert all(limits.values())
+    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    assert [name for name in limits if f"`{name}`" not in manual] == []
 
 
 def test_without_redis_it_is_healthy_but_not_ready(make_api, tmp_path):
     api = make_api(redis_url=f"unix://{tmp_path}/no.sock")
     assert api.get("/healthz").status_code == 200
     for route in ("/readyz", "/v1/jobs"):
-        problem(api.get(route), 503, "redis_unavailable")
+        response = api.get(route)
+        problem(response, 503, "redis_unavailable")
+        assert response.headers["retry-after"] == "1"
 
 
 def test_without_storage_it_is_not_ready_and_records_no_upload(api, store_settings, small):

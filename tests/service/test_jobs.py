@@ -6,6 +6,7 @@ import pytest
 
 from quantry.schemas.job import JobError
 from tests.service.conftest import problem
+from tests.store.conftest import worker
 
 
 @pytest.fixture
@@ -80,13 +81,13 @@ def test_a_long_poll_ends_with_its_time_or_with_the_job(api, store, job):
     started = time.monotonic()
     assert api.get(f"{job}?wait=0.3").json()["status"] == "queued"
     assert time.monotonic() - started >= 0.3
-    threading.Timer(0.2, store.queue.claim(["cpu"], "w").succeed, [{}, "{}"]).start()
+    threading.Timer(0.2, store.queue.claim(worker()).succeed, [{}, "{}"]).start()
     assert api.get(f"{job}?wait=60").json()["status"] == "succeeded"
     assert time.monotonic() - started < 30
 
 
 def test_events_tell_the_whole_story_and_resume(api, store, job):
-    lease = store.queue.claim(["cpu"], "w")
+    lease = store.queue.claim(worker())
     lease.renew("solve", 0.5), lease.renew("solve", 0.5)
     threading.Timer(0.2, lease.succeed, [{}, "{}"]).start()
     story = events(api.get(f"{job}/events"))
@@ -104,7 +105,7 @@ def test_events_tell_the_whole_story_and_resume(api, store, job):
 def test_a_job_without_results_says_why(api, store, job):
     for result in ("report", "model", "artifacts/model.onnx"):
         problem(api.get(f"{job}/{result}"), 409, "job_not_finished")
-    store.queue.claim(["cpu"], "w").fail(JobError(code="x", message="The data is odd."))
+    store.queue.claim(worker()).fail(JobError(code="x", message="The data is odd."))
     assert "The data is odd." in problem(api.get(f"{job}/report"), 409, "job_failed")
     assert api.post(f"{job}/cancel").json()["status"] == "failed"
 

@@ -7,6 +7,7 @@ from quantry.schemas.job import JobError
 from quantry.store import Store
 from quantry.store.queue import queue_name
 from tests.harness import until
+from tests.store.conftest import worker
 
 CRASH = JobError(code="engine_crashed", message="It crashed.")
 
@@ -21,20 +22,20 @@ def hasty(store, store_settings):
 def test_each_job_is_claimed_once(store, submit):
     ids = [submit().id for _ in range(10)]
     with ThreadPoolExecutor(8) as pool:
-        leases = pool.map(lambda n: store.queue.claim(["cpu"], f"w{n}"), range(30))
+        leases = pool.map(lambda n: store.queue.claim(worker(f"w{n}")), range(30))
     assert sorted(lease.job.id for lease in leases if lease) == sorted(ids)
 
 
 def test_projects_take_turns_and_each_is_first_in_first_out(store, submit):
     a1, a2, b1 = submit("a"), submit("a"), submit("b")
-    assert [store.queue.claim(["cpu"], "w").job.id for _ in range(3)] == [a1.id, b1.id, a2.id]
+    assert [store.queue.claim(worker()).job.id for _ in range(3)] == [a1.id, b1.id, a2.id]
 
 
 def test_a_late_result_is_refused(hasty, submit):
     id = submit().id
-    frozen = hasty.queue.claim(["cpu"], "frozen")
+    frozen = hasty.queue.claim(worker("frozen"))
     assert until(hasty.queue.reap) == [id]
-    fresh = hasty.queue.claim(["cpu"], "fresh")
+    fresh = hasty.queue.claim(worker("fresh"))
     assert not frozen.renew("solve", 0.5)
     assert not frozen.fail(CRASH)
     assert not frozen.succeed({"summary": "late"}, "{}")
@@ -48,7 +49,7 @@ def test_a_late_result_is_refused(hasty, submit):
 def test_the_third_lost_lease_fails_the_job(hasty, submit):
     id = submit().id
     for status in ("queued", "queued", "failed"):
-        hasty.queue.claim(["cpu"], "w")
+        hasty.queue.claim(worker())
         until(hasty.queue.reap)
         assert hasty.jobs.get("default", id).status == status
     assert hasty.jobs.get("default", id).error.code == "worker_lost"
@@ -56,14 +57,14 @@ def test_the_third_lost_lease_fails_the_job(hasty, submit):
 
 def test_a_live_lease_is_left_alone(store, hasty, submit):
     submit()
-    store.queue.claim(["cpu"], "w")
+    store.queue.claim(worker())
     time.sleep(0.05)
     assert hasty.queue.reap() == []
 
 
 def test_nothing_is_reaped_within_a_lease_of_redis_starting(hasty, store_settings, submit):
     id = submit().id
-    hasty.queue.claim(["cpu"], "w")
+    hasty.queue.claim(worker())
     time.sleep(0.05)
     assert Store(store_settings.model_copy(update={"lease_seconds": 1e6})).queue.reap() == []
     assert hasty.queue.reap() == [id]
@@ -72,21 +73,21 @@ def test_nothing_is_reaped_within_a_lease_of_redis_starting(hasty, store_setting
 def test_handing_back_costs_a_job_neither_its_place_nor_a_life(store, submit):
     first, _ = submit(), submit()
     for _ in range(5):
-        assert store.queue.claim(["cpu"], "w").job.id == first.id
+        assert store.queue.claim(worker()).job.id == first.id
         store.queue.hand_back("another")
         assert store.jobs.get("default", first.id).status == "running"
         store.queue.hand_back("w")
-    assert store.queue.claim(["cpu"], "w").interrupt(CRASH)
+    assert store.queue.claim(worker()).interrupt(CRASH)
     assert store.jobs.get("default", first.id).status == "queued"
 
 
 def test_a_canceled_job_stays_canceled(store, submit):
     running, queued = submit(), submit()
-    lease = store.queue.claim(["cpu"], "w")
+    lease = store.queue.claim(worker())
     for job in (running, queued):
         store.jobs.cancel("default", job.id)
     assert not lease.succeed({}, "{}")
-    assert store.queue.claim(["cpu"], "w") is None
+    assert store.queue.claim(worker()) is None
     assert store.jobs.get("default", running.id).status == "canceled"
 
 

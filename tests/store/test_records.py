@@ -6,13 +6,14 @@ import pytest
 from quantry.errors import InputError
 from quantry.schemas.job import QuantizeRequest
 from quantry.store.blobs import Blobs
-from quantry.store.records import PROJECTS, NotFound
+from quantry.store.records import PROJECTS, TALLIES, NotFound
+from tests.store.conftest import worker
 
 
 def test_every_key_and_blob_names_its_project(store, store_settings, submit):
     submit("acme")
-    store.queue.claim(["cpu"], "w").succeed({}, "{}")
-    assert {key for key in store.redis.keys() if ":acme:" not in key} == {PROJECTS}  # noqa: SIM118
+    store.queue.claim(worker()).succeed({}, "{}")
+    assert {key for key in store.redis.keys() if ":acme:" not in key} == {PROJECTS, TALLIES}  # noqa: SIM118
     assert [path.name for path in Path(store_settings.storage_url).iterdir()] == ["acme"]
 
 

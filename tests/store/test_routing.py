@@ -1,8 +1,8 @@
 import pytest
 
 from quantry.schemas.job import ConformanceRequest
-from quantry.schemas.worker import Worker
 from quantry.store.queue import queue_name
+from tests.store.conftest import worker
 
 PLAIN = ["cpu", "reference", "bitserial"]
 
@@ -10,8 +10,7 @@ PLAIN = ["cpu", "reference", "bitserial"]
 @pytest.fixture
 def announce(store):
     def announce(*devices):
-        facts = {"concurrency": 1, "cores": 1, "memory_bytes": 1, "release": "1", "started_at": 0}
-        store.workers.announce(Worker(id="+".join(devices), devices=devices, hardware=[], **facts))
+        store.workers.announce(worker("+".join(devices), devices))
 
     return announce
 
@@ -35,7 +34,7 @@ def test_a_job_waits_exactly_when_no_worker_would_take_it(
     job = submit(devices=asked)
     assert job.devices == asked
     assert (job.waiting_for is None) == taken
-    assert (store.queue.claim(offered, "w") is not None) == taken
+    assert (store.queue.claim(worker(devices=offered)) is not None) == taken
 
 
 def test_what_a_job_waits_for_follows_the_live_workers(store, submit, announce):
@@ -71,5 +70,5 @@ def test_a_worker_takes_the_oldest_job_of_all_its_queues(store, submit):
     store.queue.wake()
     assert [store.redis.llen(queue_name(name)) for name in ("cpu", "openvino")] == [1, 2]
     for job in jobs:
-        assert store.queue.claim(["cpu", "openvino"], "w").job.id == job.id
-    assert store.queue.claim(["cpu", "openvino"], "w") is None
+        assert store.queue.claim(worker(devices=["cpu", "openvino"])).job.id == job.id
+    assert store.queue.claim(worker(devices=["cpu", "openvino"])) is None

@@ -1,0 +1,26 @@
+"""Who may call the service."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from quantry.schemas.measurements import Reported
+
+DEFAULT_PROJECT = "default"
+
+
+class Access(Reported):
+    """What a caller may do."""
+
+    project: str = Field(description="The only one whose records the caller sees.")
+    read_only: bool = False
+
+
+class Key(Access):
+    """What is kept of an API key."""
+
+    version: int = 1
+    id: str
+    name: str | None = None
+    created_at: datetime
+    revoked_at: datetime | None = None

@@ -1,0 +1,99 @@
+"""A job as Redis holds it: a hash of strings."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from quantry.schemas.devices import route_of
+from quantry.schemas.job import UPLOAD_FIELDS, Delivery, Job, JobFilter, JobRequest
+from quantry.schemas.upload import Upload
+from quantry.store.records import NotFound, key
+from quantry.store.reuse import work_digest
+from quantry.store.routing import missing_worker
+
+VERSION = 1
+
+_ID = re.compile("job_[0-9a-f]+")
+_PLAIN = ("version", "id", "status", "progress", "stage", "attempt", "worker")
+_JSON = ("devices", "upload_names", "error", "delivery")
+_TIMES = ("created_at", "started_at", "finished_at")
+
+
+def checked(id: str) -> str:
+    """An id from outside becomes part of a key, so it must not be able to name another key."""
+    if not _ID.fullmatch(id):
+        raise NotFound("job", id)
+    return id
+
+
+def job_key(project: str, id: str, *parts: str) -> str:
+    return key(project, "job", checked(id), *parts)
+
+
+def named_uploads(request: JobRequest) -> dict[str, str]:
+    """The id that each field gives."""
+    return {field: id for field in UPLOAD_FIELDS if (id := getattr(request, field, None))}
+
+
+def record_of(
+    request: JobRequest, uploads: Mapping[str, Upload], devices: Sequence[str]
+) -> dict[str, str]:
+    """The fields that never change. `uploads` is by the request's fields."""
+    given = request.model_dump(mode="json")
+    if "recipe" in given:
+        given["recipe"] = request.model_dump(mode="json", exclude_unset=True).get("recipe", {})
+    ids, names = named_uploads(request), {field: one.name for field, one in uploads.items()}
+    tags = request.tags
+    labels = [*tags, *map("=".join, tags.items())] if isinstance(tags, dict) else tags
+    facets = [
+        _facet("kind", request.kind),
+        *(_facet("model", id) for field, id in ids.items() if UPLOAD_FIELDS[field] == "model"),
+        *(_facet("tag", label) for label in labels),
+    ]
+    record = {
+        "version": str(VERSION),
+        "kind": request.kind,
+        "request": json.dumps(given, sort_keys=True),
+        # Kept apart from the request, which must stay equal to its repetition.
+        "devices": json.dumps(devices),
+        "route": route_of(devices),
+        "uploads": json.dumps([f"{UPLOAD_FIELDS[field]}:{id}" for field, id in ids.items()]),
+        "upload_names": json.dumps(names),
+        "facets": json.dumps(facets),
+        "words": f"{request.name or ''}\n{names.get('model', '')}".casefold(),
+        "work": work_digest(request, uploads, devices),
+    }
+    return record | ({"delivery": Delivery().model_dump_json()} if request.webhook else {})
+
+
+def facets_of(wanted: JobFilter) -> list[str]:
+    """The indexes that a job must be in."""
+    return [_facet(name, value) for name, value in wanted if value and name != "name"]
+
+
+def _facet(name: str, value: str) -> str:
+    """Text from outside is hashed, so that it can name no other key."""
+    own = name in ("status", "kind", "verdict")
+    return f"{name}:{value if own else hashlib.sha256(value.encode()).hexdigest()[:32]}"
+
+
+def job_from(record: Mapping[str, str], offers: Sequence[Sequence[str]] | None = None) -> Job:
+    """`offers` has the devices of each live worker."""
+    fields: dict[str, Any] = json.loads(record["request"]) | json.loads(record.get("result", "{}"))
+    for name in _PLAIN:
+        fields[name] = record[name] or None
+    for name in _JSON:
+        if name in record:
+            fields[name] = json.loads(record[name])
+    for name in _TIMES:
+        if name in record:
+            fields[name] = datetime.fromtimestamp(int(record[name]) / 1000, UTC)
+    fields["folder"] = record.get("files") or f"jobs/{record['id']}/{record['attempt']}"
+    if record.get("origin", record["id"]) != record["id"]:
+        fields["reused_from"] = record["origin"]
+    if record["status"] == "queued" and offers is not None:
+        fields["waiting_for"] = missing_worker(fields["devices"], offers)
+    return Job.model_validate(fields)

@@ -1,0 +1,66 @@
+"""API keys. Only their hashes are kept: a key is 256 random bits, so a quick hash is enough."""
+
+import hashlib
+import re
+import secrets
+from typing import cast
+
+from redis import Redis
+
+from quantry.errors import InputError
+from quantry.schemas.access import Key
+from quantry.store.records import now
+
+KEYS = "quantry:keys"
+"""By hash. A revoked key stays, so that revoking the last one does not open the service."""
+
+# A project's name is part of keys in Redis, and a folder in storage that may ignore case.
+_PROJECT = re.compile("[a-z0-9][a-z0-9_-]{0,62}")
+
+
+def hash_of(secret: bytes) -> str:
+    return hashlib.sha256(secret).hexdigest()
+
+
+class Keys:
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
+
+    def create(
+        self, project: str, *, read_only: bool = False, name: str | None = None
+    ) -> tuple[Key, str]:
+        """The record, and the key itself, which cannot be had again."""
+        if not _PROJECT.fullmatch(project):
+            raise InputError(
+                "invalid_project",
+                f"{project!r} cannot name a project. Use up to 63 lower-case letters, digits, "
+                "- and _, with a letter or a digit first.",
+            )
+        secret = f"qk_{secrets.token_hex(32)}"
+        key = Key(
+            id=f"key_{secrets.token_hex(6)}",
+            project=project,
+            read_only=read_only,
+            name=name,
+            created_at=now(self._redis),
+        )
+        self._redis.hset(KEYS, hash_of(secret.encode()), key.model_dump_json())
+        return key, secret
+
+    def all(self) -> list[Key]:
+        """Oldest first, with those that are revoked."""
+        return sorted(self._by_hash().values(), key=lambda key: key.created_at)
+
+    def revoke(self, id_or_key: str) -> Key:
+        for hashed, key in self._by_hash().items():
+            if key.id == id_or_key or hashed == hash_of(id_or_key.encode(errors="replace")):
+                key.revoked_at = key.revoked_at or now(self._redis)
+                self._redis.hset(KEYS, hashed, key.model_dump_json())
+                return key
+        raise InputError(
+            "unknown_key", "There is no such key. `quantry keys list` gives their ids."
+        )
+
+    def _by_hash(self) -> dict[str, Key]:
+        records = cast(dict[str, str], self._redis.hgetall(KEYS))
+        return {hashed: Key.model_validate_json(record) for hashed, record in records.items()}
