@@ -1,5 +1,6 @@
 # QUANTRY_API_KEY=... docker compose up --build
 # With an NVIDIA GPU: QUANTRY_API_KEY=... docker compose --profile gpu up --build
+# With S3 storage: QUANTRY_API_KEY=... QUANTRY_STORAGE_URL=s3://quantry docker compose --profile s3 up --build
 name: quantry
 
 x-role: &role
@@ -12,9 +13,24 @@ x-role: &role
     redis:
       condition: service_healthy
 
+x-worker: &worker
+  <<: *role
+  stop_grace_period: 20s # more than QUANTRY_DRAIN_SECONDS
+  volumes:
+    - blobs:/data
+    - cache:/cache # through which the workers also share the machine's cores
+
+# Like Redis, SeaweedFS can be reached only from the other containers.
+x-s3-keys: &s3-keys
+  AWS_ACCESS_KEY_ID: quantry
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:-private-network}
+
 x-stores: &stores
+  <<: *s3-keys
+  AWS_ENDPOINT: http://seaweedfs:8333
+  AWS_ALLOW_HTTP: "true"
   QUANTRY_REDIS_URL: redis://redis:6379/0
-  QUANTRY_STORAGE_URL: /data
+  QUANTRY_STORAGE_URL: ${QUANTRY_STORAGE_URL:-/data}
 
 services:
   api:
@@ -31,12 +47,12 @@ services:
       start_period: 30s
 
   worker:
-    <<: *role
+    <<: *worker
     command: [quantry, worker]
     environment: *stores
 
   gpu-worker:
-    <<: *role
+    <<: *worker
     profiles: [gpu]
     build:
       context: .
@@ -62,6 +78,27 @@ services:
       test: [CMD, redis-cli, ping]
       interval: 2s
 
+  seaweedfs:
+    image: chrislusf/seaweedfs:4.18
+    profiles: [s3]
+    command:
+      - server
+      - -dir=/data
+      - -ip=127.0.0.1
+      - -ip.bind=127.0.0.1
+      - -master.telemetry=false
+      - -master.volumeSizeLimitMB=1024
+      - -volume.max=0
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port.iceberg=0
+    environment: *s3-keys
+    restart: unless-stopped
+    volumes:
+      - objects:/data
+
 volumes:
   blobs:
+  cache:
+  objects:
   records:

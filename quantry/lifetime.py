@@ -1,4 +1,4 @@
-"""Making sure that a process ends when it should."""
+"""Making sure that a process ends when it should, and keeps its secrets until then."""
 
 import ctypes
 import os
@@ -12,6 +12,7 @@ from contextlib import contextmanager
 INTERRUPTED = 130
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_DUMPABLE = 4
 _CLEANUP_SECONDS = 3
 
 # Looked up now, because the dynamic loader is not safe to call between a fork and an exec.
@@ -22,6 +23,12 @@ def die_with_parent() -> None:
     """On Linux, have the kernel kill this process when the thread that started it ends."""
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def hide_environment() -> None:
+    """On Linux, keep this process's variables and memory from others of its user, such as jobs."""
+    if _prctl:
+        _prctl(_PR_SET_DUMPABLE, 0)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Real servers for the tests: a Redis, and the whole service as `quantry serve` runs it."""
 
+import itertools
 import os
 import signal
 import socket
@@ -10,12 +11,16 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import psutil
 import pytest
 
 ROOT = Path(__file__).parent.parent
 QUANTRY = [sys.executable, "-m", "quantry"]
+
+# Below the ports that the kernel hands out, and apart from those of another run of the tests.
+_PORTS = itertools.count(10_000 + os.getpid() % 200 * 100)
 
 
 def until(condition, seconds=60):
@@ -28,14 +33,26 @@ def until(condition, seconds=60):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """One that no connection will take by chance, so that a server can restart on it."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def gone(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
+
+
+def engines(processes):
+    """Those that run a job's engine now: the forks of a template."""
+    found = []
+    for process in processes:
+        with suppress(psutil.Error):
+            if all("workers.template" in one.cmdline() for one in (process, process.parent())):
+                found.append(process)
+    return found
 
 
 @dataclass
@@ -58,11 +75,16 @@ class Served:
 
     def stores(self):
         """The variables with which another role joins it."""
-        variables = self.find("service.api")[0].environ()
-        return {name: variables[name] for name in ("QUANTRY_REDIS_URL", "QUANTRY_STORAGE_URL")}
+        (redis,) = self.find("redis-server") or self.find("valkey-server")
+        path = next(one.laddr for one in redis.net_connections("unix") if one.laddr)
+        return {
+            "QUANTRY_REDIS_URL": f"unix://{quote(path)}",
+            "QUANTRY_STORAGE_URL": str(self.data / "storage"),
+            "QUANTRY_CACHE_DIR": str(self.data / "cache"),
+        }
 
     def engine(self):
-        return until(lambda: self.find("workers.child"))[0]
+        return until(lambda: engines(self.descendants()))[0]
 
 
 @contextmanager
@@ -81,6 +103,7 @@ def running(command, variables=None, **options):
 @contextmanager
 def serving(data, command=QUANTRY, cwd=None, **variables):
     command = [*command, "serve", "--port", "0", "--data", data]
+    variables = {"QUANTRY_CACHE_DIR": str(data / "cache")} | variables
     with running(command, variables, stdout=subprocess.PIPE, text=True, cwd=cwd) as process:
         line = process.stdout.readline()
         assert "serving at" in line
@@ -117,7 +140,9 @@ def redis_url():
 def store_settings(redis_url, tmp_path):
     from quantry.settings import Settings
 
-    return Settings(redis_url=redis_url, storage_url=str(tmp_path / "storage"))
+    return Settings(
+        redis_url=redis_url, storage_url=str(tmp_path / "storage"), cache_dir=tmp_path / "cache"
+    )
 
 
 @pytest.fixture

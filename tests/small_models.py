@@ -26,6 +26,31 @@ endless (float[n, 64] x) => (float[n, 16] y) <int64 trips = {1000000000000}, boo
     y = MatMul (hidden, w2)
 }
 """
+# The lowest int64 over -1, which x86 traps: ONNX Runtime dies of SIGFPE.
+CRASHING = """
+<ir_version: 9, opset_import: ["": 17]>
+crashing (float[n, 64] x) => (float[n, 16] y) <int64 lowest = {-9223372036854775808}> {
+    product = MatMul (x, w1)
+    positive = Exp (product)
+    negative = Neg (positive)
+    sign = Sign (negative)
+    divisor = Cast <to = 7> (sign)
+    quotient = Div (lowest, divisor)
+    hidden = Cast <to = 1> (quotient)
+    y = MatMul (hidden, w2)
+}
+"""
+# A tensor of 2 GiB, in a file of 20 kB.
+GREEDY = """
+<ir_version: 9, opset_import: ["": 17]>
+greedy (float[n, 64] x) => (float[n, 16] y)
+        <int64[3] shape = {8388608, 1, 1}, int64[1] axis = {0}> {
+    product = MatMul (x, w1)
+    copies = Expand (product, shape)
+    hidden = ReduceSum <keepdims = 0> (copies, axis)
+    y = MatMul (hidden, w2)
+}
+"""
 
 
 def build(text=DENSE):
@@ -41,6 +66,8 @@ def write_all(folder):
     files = SimpleNamespace(
         model=folder / "model.onnx",
         endless=folder / "endless.onnx",
+        crashing=folder / "crashing.onnx",
+        greedy=folder / "greedy.onnx",
         external=folder / "external.onnx",
         data=folder / "data.npz",
         other_data=folder / "other.npz",
@@ -48,6 +75,8 @@ def write_all(folder):
     )
     onnx.save(build(), files.model)
     onnx.save(build(ENDLESS), files.endless)
+    onnx.save(build(CRASHING), files.crashing)
+    onnx.save(build(GREEDY), files.greedy)
     onnx.save(build(), files.external, save_as_external_data=True, location="weights.bin")
     samples = np.random.default_rng(1).normal(size=(192, 64)).astype(np.float32)
     np.savez(files.data, x=samples[:96])

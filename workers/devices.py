@@ -6,12 +6,12 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from importlib.util import find_spec
-from pathlib import Path
 
 from quantry.errors import InputError, QuantryError
 from quantry.schemas.devices import BUILT_IN
 from quantry.schemas.measurements import Device
-from workers.engine_process import child_environment, how_it_ended
+from workers.engine_process import child_environment
+from workers.failures import how_it_ended
 from workers.messages import Findings
 
 _PROBE_SECONDS = 600  # TensorRT builds an engine even for the smallest model
@@ -40,7 +40,7 @@ def _probe(names: Sequence[str]) -> Findings:
                 [sys.executable, "-P", "-m", "workers.probe", *names],
                 stdout=subprocess.PIPE,
                 cwd=folder,
-                env=child_environment(Path(folder)),
+                env=child_environment() | {"TMPDIR": folder},
                 timeout=_PROBE_SECONDS,
             )
         except subprocess.TimeoutExpired as error:

@@ -1,27 +1,24 @@
-"""Starting and watching the child that runs the engine, so that a bad model harms only its job."""
+"""Starting the processes that run the engine, so that a bad model harms only its own job."""
 
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from dataclasses import dataclass
 
 import psutil
 
-from quantry.schemas.job import JobError
-from quantry.schemas.task import REPORTS, AnyReport, OnProgress, Task
-from quantry.settings import Settings
-from workers.messages import Message
+from workers.failures import ended
+from workers.messages import Assignment, Message
 
-_POLL_SECONDS = 0.1
-_MEMORY_SHARE = 0.9
+_POLL_SECONDS = 0.05
+_ANSWER_SECONDS = 120
 
-# The child reads untrusted files, so it gets what the libraries need and no credentials.
+# The engine reads untrusted files, so it gets what the libraries need and no credentials.
 _PASSED_ON = ("HOME", "LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "TZ", "XDG_CACHE_HOME")
 _PASSED_PREFIXES = (
     *("LC_", "MKL_", "NUMBA_", "OMP_", "OPENBLAS_"),
@@ -29,111 +26,105 @@ _PASSED_PREFIXES = (
 )
 
 
-class Failure(Exception):
-    """The job cannot succeed."""
-
-    def __init__(self, error: JobError) -> None:
-        super().__init__(error.message)
-        self.error = error
-
-
-class Interruption(Failure):
-    """This attempt cannot succeed, but another might."""
-
-
-def child_environment(scratch: Path) -> dict[str, str]:
-    passed = {
+def child_environment() -> dict[str, str]:
+    return {
         name: value
         for name, value in os.environ.items()
         if name in _PASSED_ON or name.startswith(_PASSED_PREFIXES)
     }
-    return passed | {"TMPDIR": str(scratch)}
 
 
-def run_in_child(
-    task: Task, folder: Path, settings: Settings, progress: OnProgress, stop: threading.Event
-) -> AnyReport:
-    deadline = time.monotonic() + settings.job_seconds
-    memory = settings.job_memory_bytes or int(psutil.virtual_memory().total * _MEMORY_SHARE)
-    with _child(task, folder) as child:
-        process = psutil.Process(child.pid)
-        for message in _messages(child):
-            if message.report:
-                return REPORTS[task.kind].model_validate(message.report)
-            if message.error:
-                raise Failure(message.error)
-            if message.stage:
-                progress(message.stage, message.share)
-            if stop.is_set():
-                raise Interruption(JobError(code="stopped", message="The job was stopped."))
-            if time.monotonic() > deadline:
-                raise _over("time_limit", f"{settings.job_seconds:g} s", "QUANTRY_JOB_SECONDS")
-            # Polled, because ONNX Runtime's threads hang under a limit on address space.
-            if _resident_bytes(process) > memory:
-                raise _over("memory_limit", f"{memory / 1e6:,.0f} MB", "QUANTRY_JOB_MEMORY_BYTES")
-        raise Interruption(_crash(child.wait()))
+@dataclass(frozen=True)
+class Engine:
+    process: psutil.Process
+    _channel: socket.socket
+
+    def messages(self) -> Iterator[Message]:
+        """What it says until it ends, with an empty message whenever it is silent."""
+        unread = b""
+        with suppress(ConnectionError):
+            while True:
+                if not select.select([self._channel], [], [], _POLL_SECONDS)[0]:
+                    yield Message()
+                elif chunk := self._channel.recv(1 << 20):
+                    *lines, unread = (unread + chunk).split(b"\n")
+                    yield from map(Message.model_validate_json, lines)
+                else:
+                    return
+
+    def tell(self, line: str = "") -> None:
+        with suppress(ConnectionError):  # then its messages end too
+            self._channel.sendall(f"{line}\n".encode())
 
 
-@contextmanager
-def _child(task: Task, folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    # The working directory is empty because ONNX Runtime may look there for external data.
-    scratch, empty = folder / "scratch", folder / "empty"
-    scratch.mkdir()
-    empty.mkdir()
-    (folder / "task.json").write_text(task.model_dump_json(exclude_unset=True), encoding="utf-8")
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "workers.child", folder / "task.json"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        cwd=empty,
-        env=child_environment(scratch),
-        start_new_session=True,
-    ) as child:
-        try:
-            yield child
-        finally:
-            if child.returncode is None:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(child.pid, signal.SIGKILL)
+class Template:
+    """The worker's end of `workers.template`, which spares each job the engine's start-up."""
+
+    def __init__(self) -> None:
+        self.last_status = 0
+        """How the latest engine ended."""
+        self._start()
+
+    def await_ready(self) -> None:
+        """Another takes the place of one that has died."""
+        if self._process.poll() is not None:
+            self.close()
+            self._start()
+        if not self._ready:
+            self._ready = self._answer() == 0
+        if not self._ready:
+            raise ChildProcessError("The engine did not load. See the lines above.")
+
+    @contextmanager
+    def engine(self, assignment: Assignment) -> Iterator[Engine]:
+        """A fresh process, which is gone, with all that it started, on the way out."""
+        channel, theirs = socket.socketpair()
+        with channel:
+            with theirs, suppress(ConnectionError):
+                socket.send_fds(self._control, [b"\n"], [theirs.fileno()])
+            process = _process(self._answer())
+            try:
+                if process is None:
+                    raise ended(-signal.SIGKILL)
+                engine = Engine(process, channel)
+                engine.tell(assignment.model_dump_json(exclude_unset=True))
+                yield engine
+            finally:
+                if process:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+                self.last_status = self._answer() or -signal.SIGKILL
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._answers.close()
+        self._control.close()
+
+    def _start(self) -> None:
+        self._control, theirs = socket.socketpair()
+        self._control.settimeout(_ANSWER_SECONDS)
+        self._answers = self._control.makefile("rb")
+        self._ready = False
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "workers.template"],
+                stdin=theirs.fileno(),
+                stdout=2,  # whatever a library prints goes to the log
+                cwd="/",
+                env=child_environment(),
+                start_new_session=True,
+            )
+
+    def _answer(self) -> int | None:
+        """None from one that has died or frozen, which is then certain to be dead."""
+        with suppress(OSError, ValueError):
+            return int(self._answers.readline())
+        self.close()
+        return None
 
 
-def _messages(child: "subprocess.Popen[bytes]") -> Iterator[Message]:
-    """What the child says until it ends, with an empty message whenever it is silent."""
-    assert child.stdout
-    unread = b""
-    while True:
-        if not select.select([child.stdout], [], [], _POLL_SECONDS)[0]:
-            yield Message()
-        elif chunk := os.read(child.stdout.fileno(), 1 << 20):
-            *lines, unread = (unread + chunk).split(b"\n")
-            yield from map(Message.model_validate_json, lines)
-        else:
-            return
-
-
-def _resident_bytes(process: psutil.Process) -> int:
-    try:
-        return process.memory_info().rss
-    except psutil.NoSuchProcess:
-        return 0
-
-
-def _over(code: str, limit: str, variable: str) -> Failure:
-    message = (
-        f"The job passed the worker's limit of {limit}. "
-        f"Use fewer or smaller samples, or raise {variable}."
-    )
-    return Failure(JobError(code=code, message=message))
-
-
-def how_it_ended(status: int) -> str:
-    return f"by a signal ({signal.strsignal(-status)})" if status < 0 else f"with status {status}"
-
-
-def _crash(status: int) -> JobError:
-    how = how_it_ended(status)
-    return JobError(
-        code="engine_crashed",
-        message=f"The job was interrupted three times, the last when its engine ended {how}. "
-        "The model may crash its runtime, or need more memory than the worker has.",
-    )
+def _process(pid: int | None) -> psutil.Process | None:
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid) if pid else None
+    return None

@@ -1,10 +1,15 @@
 """Files in object storage: a folder, or anything else that obstore has a URL for."""
 
+import asyncio
 import hashlib
+import os
+import shutil
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, from_url
@@ -12,14 +17,19 @@ from obstore.store import LocalStore, ObjectStore, from_url
 from quantry.errors import QuantryError
 
 _CHUNK_BYTES = 1 << 20
-_PROBE = "ready"
+_LEAST_PART_BYTES = 5 << 20
+_MOST_PARTS = 10_000  # S3's limit
+_PROBE = ".ready"  # no project can have this name
 _ABANDONED_SECONDS = 3600
+_ANSWER_SECONDS = 5
+_SILENCE_SECONDS = 30
+_CONNECTION_OPTIONS = ("allow_http", "proxy_url", "proxy_ca_certificate", "proxy_excludes")
 
 
 class StorageError(QuantryError):
     def __init__(self, cause: Exception) -> None:
         # obstore follows its one-line message with a dump of the Rust error.
-        reason = str(cause).partition("\n")[0]
+        reason = str(cause).partition("\n")[0] or type(cause).__name__
         super().__init__("storage_unavailable", f"The blob storage failed: {reason}")
 
 
@@ -38,57 +48,98 @@ def _storage_errors() -> Iterator[None]:
 
 class Blobs:
     def __init__(self, url: str) -> None:
+        self.folder: Path | None = None
+        """Where the blobs are, if they are on this machine."""
+        self._brief: ObjectStore
+        self._bulk: ObjectStore
+        if "://" not in url:
+            url = Path(url).absolute().as_uri()
         with _storage_errors():
-            self._store = _open(url)
+            if url.startswith("file://"):
+                local = LocalStore.from_url(url, mkdir=True, automatic_cleanup=True)
+                self._brief, self._bulk, self.folder = local, local, local.prefix
+            else:
+                self._brief = _client(url, _ANSWER_SECONDS / 2, timeout=f"{_ANSWER_SECONDS}s")
+                # Only silence ends a transfer, because a download lasts as long as its reader.
+                silence = f"{_SILENCE_SECONDS}s"
+                self._bulk = _client(
+                    url, _SILENCE_SECONDS * 1.5, timeout="1d", read_timeout=silence
+                )
 
     def put(self, key: str, path: Path) -> None:
         """A reader finds all of the file or none of it."""
         with _storage_errors():
-            self._store.put(key, path, max_concurrency=4)
+            part_bytes = max(_LEAST_PART_BYTES, path.stat().st_size // _MOST_PARTS + 1)
+            self._bulk.put(key, path, chunk_size=part_bytes, max_concurrency=4)
+            if self.folder:
+                _flush(self.folder, key)
 
     def put_if_missing(self, key: str, path: Path) -> None:
-        with _storage_errors():
-            try:
-                self._store.head(key)
-            except FileNotFoundError:
-                self.put(key, path)
+        with _storage_errors(), suppress(FileNotFoundError):
+            if self._brief.head(key)["size"] == path.stat().st_size:
+                return
+        self.put(key, path)
 
-    def fetch(self, key: str, path: Path) -> None:
-        with _storage_errors(), path.open("wb") as file:
-            file.writelines(self._store.get(key).stream(_CHUNK_BYTES))
+    def read(self, key: str) -> Iterator[bytes]:
+        with _storage_errors():
+            yield from self._bulk.get(key).stream(_CHUNK_BYTES)
 
     async def stream(self, key: str) -> AsyncIterator[bytes]:
+        """Raises here, before any chunk, if the storage does not begin to answer."""
         with _storage_errors():
-            return (await self._store.get_async(key)).stream(_CHUNK_BYTES)
+            answer = await asyncio.wait_for(self._bulk.get_async(key), _ANSWER_SECONDS)
+        return _guarded(answer.stream(_CHUNK_BYTES))
 
     def delete(self, key: str) -> None:
         with _storage_errors(), suppress(FileNotFoundError):
-            self._store.delete(key)
+            self._brief.delete(key)
 
     def delete_under(self, prefix: str) -> None:
         with _storage_errors():
-            for blob in self._store.list(prefix).collect():
+            for blob in self._brief.list(prefix).collect():
                 self.delete(blob["path"])
+        if self.folder:  # whose listing hides the staging files of a killed process
+            shutil.rmtree(self.folder / prefix, ignore_errors=True)
 
     def check(self) -> None:
         """Raise unless the storage takes a write."""
         with _storage_errors():
-            self._store.put(_PROBE, b"")
+            self._brief.put(_PROBE, b"1")  # an empty file would fit on a full disk
 
     def sweep(self) -> None:
         """Remove the staging files, `KEY#1`, that a killed process leaves in a local folder."""
-        if not isinstance(self._store, LocalStore) or self._store.prefix is None:
+        if not self.folder:
             return
         for pattern in ("*/blobs/*#[0-9]*", "*/jobs/*/*/*#[0-9]*"):
-            for file in self._store.prefix.glob(pattern):
+            for file in self.folder.glob(pattern):
                 with suppress(FileNotFoundError):
                     if file.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                         file.unlink()
 
 
-def _open(url: str) -> ObjectStore:
-    if "://" not in url:
-        url = Path(url).absolute().as_uri()
-    if url.startswith("file://"):
-        return LocalStore.from_url(url, mkdir=True, automatic_cleanup=True)
-    return from_url(url)
+def _client(url: str, retry_seconds: float, **timeouts: str) -> ObjectStore:
+    """With few retries, because obstore's defaults would hide an outage for three minutes."""
+    # Options that are given replace all that obstore would have read from the environment.
+    variables = {name: os.environ.get(f"AWS_{name.upper()}") for name in _CONNECTION_OPTIONS}
+    options: Any = {name: value for name, value in variables.items() if value} | timeouts
+    return from_url(
+        url,
+        client_options=options,
+        retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=retry_seconds)},
+    )
+
+
+async def _guarded(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    with _storage_errors():
+        async for chunk in chunks:
+            yield chunk
+
+
+def _flush(folder: Path, key: str) -> None:
+    """obstore does not, and a record in Redis must not outlive its file in a power cut."""
+    for part in (Path(key), *Path(key).parents):
+        descriptor = os.open(folder / part, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

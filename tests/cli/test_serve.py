@@ -2,7 +2,7 @@ import signal
 import socket
 import subprocess
 
-import httpx
+import psutil
 import pytest
 
 from quantry import Client, InputError, QuantryError
@@ -35,21 +35,16 @@ def test_ctrl_c_stops_everything_and_a_restart_resumes_the_job(tmp_path, small):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("victim", ["engine", "pool", "worker", "redis", "api"])
-def test_a_job_outlives_any_one_process(tmp_path, small, victim):
-    with serving(tmp_path, QUANTRY_LEASE_SECONDS="3") as served, Client(served.url) as client:
-        job = submit(client, small.model, small.data)
-        engine = served.engine()
-        worker, pool = served.find("workers.worker")
-        (redis,), (api,) = served.find("redis-server") or served.find("valkey"), served.find(".api")
-        victims = {"engine": engine, "pool": pool, "worker": worker, "redis": redis, "api": api}
-        victims[victim].kill()
-        job = client.wait(job.id)
-        assert (job.status, job.attempt) == ("succeeded", 1 if victim in ("redis", "api") else 2)
-        story = httpx.get(f"{served.url}/v1/jobs/{job.id}/events").text
-        assert story.count('"succeeded"') == 1
-        assert not list(tmp_path.glob(f"tmp/worker/*{job.id}*"))
-        assert client.wait(submit(client, small.model, small.data).id).status == "succeeded"
+def test_whatever_dies_is_started_again(tmp_path, small):
+    with serving(tmp_path) as served, Client(served.url) as client:
+        earlier = client.wait(submit(client, small.model, small.data).id)
+        children = psutil.Process(served.process.pid).children()
+        assert len(children) == 3
+        for child in children:
+            child.kill()
+        until(lambda: all(map(gone, children)))
+        assert client.wait(earlier.id) == earlier
+        assert client.wait(submit(client, small.model, small.other_data).id).status == "succeeded"
 
 
 def test_a_folder_or_port_in_use_is_refused(service, tmp_path):

@@ -29,7 +29,8 @@ def test_only_the_gpu_profile_builds_the_gpu_stage():
     stages = re.findall(r"^FROM \S+ AS (\S+)", DOCKERFILE, re.MULTILINE)
     gpu = SERVICES["gpu-worker"]
     assert stages[-1] == "cpu" and gpu["build"]["target"] in stages[:-1]
-    assert [name for name, service in SERVICES.items() if "profiles" in service] == ["gpu-worker"]
+    profiles = {name: one["profiles"] for name, one in SERVICES.items() if "profiles" in one}
+    assert profiles == {"gpu-worker": ["gpu"], "seaweedfs": ["s3"]}
     assert gpu["environment"] == SERVICES["worker"]["environment"]
 
 
@@ -52,7 +53,10 @@ def test_composes_commands_and_variables_run_a_job(tmp_path, small):
         stack.enter_context(running([*redis, "--port", str(redis_port)], cwd=tmp_path))
         for role in ("api", "worker"):
             words = [word.replace("0.0.0.0", "127.0.0.1") for word in SERVICES[role]["command"]]
-            variables = {name: here[name] for name in SERVICES[role]["environment"]}
+            # The S3 tests try the others, which a folder does not need.
+            names = [name for name in SERVICES[role]["environment"] if not name.startswith("AWS_")]
+            variables = {name: here[name] for name in names}
+            variables["QUANTRY_CACHE_DIR"] = str(tmp_path / "cache")
             variables["QUANTRY_PORT"] = str(api_port)
             stack.enter_context(running([*QUANTRY, *words[1:]], variables))
         until(ready)

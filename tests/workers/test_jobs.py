@@ -3,14 +3,13 @@
 import httpx
 import numpy as np
 import onnxruntime as ort
-import pytest
 
 from tests.harness import gone, until
 from tests.small_models import submit
 
 
 def test_the_downloaded_model_is_the_one_reported(service, client, small):
-    job = client.wait(submit(client, small.model, small.data).id)
+    job = client.wait(submit(client, small.model, small.data, reuse=False).id)
     assert (job.status, job.verdict, job.progress) == ("succeeded", "passed", 1)
     report = client.report(job)
     model = httpx.get(f"{service.url}/v1/jobs/{job.id}/model").content
@@ -53,14 +52,3 @@ def test_cancel_stops_the_engine_and_clears_its_files(service, client, small):
     assert client.cancel(job.id).status == "canceled"
     until(lambda: gone(engine), 10)
     until(lambda: not folder.exists(), 10)
-
-
-@pytest.mark.slow
-def test_an_engine_that_keeps_dying_fails_its_job(service, client, small):
-    job = submit(client, small.endless, small.data)
-    for _ in range(3):
-        engine = service.engine()
-        engine.kill()
-        until(lambda engine=engine: gone(engine))
-    job = client.wait(job.id)
-    assert (job.status, job.error.code, job.attempt) == ("failed", "engine_crashed", 3)

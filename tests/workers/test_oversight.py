@@ -1,0 +1,100 @@
+"""Real engines, forked from a real template."""
+
+import os
+import platform
+import threading
+from contextlib import closing
+from itertools import count
+
+import psutil
+import pytest
+
+from quantry.schemas.task import Task
+from quantry.settings import Settings
+from tests.harness import engines, gone, until
+from workers.engine_process import Template
+from workers.failures import Failure, Interruption
+from workers.oversight import oversee
+
+SECRETS = ("QUANTRY_API_KEY", "QUANTRY_REDIS_URL", "AWS_SECRET_ACCESS_KEY", "HF_TOKEN")
+
+
+@pytest.fixture(scope="module")
+def template():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in SECRETS:
+            patch.setenv(name, "secret")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "1")
+        template = Template()
+    with closing(template):
+        yield template
+
+
+def own_engines():
+    """Not those of a service that other tests have started."""
+    children = psutil.Process().children()
+    return engines(grandchild for child in children for grandchild in child.children())
+
+
+@pytest.fixture
+def run(template, small, tmp_path):
+    """Profiles a model. `meddle` is given the engine's process once it is at work."""
+    numbers = count()
+
+    def run(model, meddle=None, **limits):
+        folder = tmp_path / str(next(numbers))
+        folder.mkdir()
+        task = Task(kind="profile", model=model, dataset=small.data, output=folder / "out.json")
+        stores = {"redis_url": "unix://unused", "storage_url": "unused"}
+        settings = Settings(**stores, cache_dir=tmp_path, **limits)
+
+        def progress(stage, share):
+            if meddle and stage == "read":
+                meddle(*own_engines())
+
+        template.await_ready()
+        try:
+            return oversee(task, folder, template, settings, progress, threading.Event())
+        except Failure as failure:
+            return type(failure), failure.error.code
+
+    return run
+
+
+def test_each_bad_model_gets_its_own_reason_and_the_next_job_runs(run, small):
+    assert run(small.endless, job_seconds=0.2) == (Failure, "time_limit")
+    assert run(small.greedy, job_memory_bytes=600_000_000) == (Failure, "memory_limit")
+    assert run(small.endless, psutil.Process.kill) == (Interruption, "engine_killed")
+    stall = run(small.endless, psutil.Process.suspend, stall_seconds=0.3)
+    assert stall == (Interruption, "engine_stalled")
+    assert not own_engines()
+    assert run(small.model, job_memory_bytes=600_000_000).tensors
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Arm does not trap this division")
+def test_a_crash_is_told_from_a_kill(run, small):
+    assert run(small.crashing) == (Interruption, "engine_crashed")
+
+
+def test_the_engine_has_no_credentials_and_no_connections(run, small):
+    seen = {}
+
+    def look(engine):
+        seen.update(environment=engine.environ(), sockets=engine.net_connections("all"))
+        seen.update(files=os.listdir(engine.cwd()))
+        engine.kill()
+
+    run(small.endless, look)
+    assert "secret" not in seen["environment"].values()
+    assert seen["environment"]["CUDA_VISIBLE_DEVICES"] == "1"
+    assert len(seen["sockets"]) == 1 and seen["files"] == []
+
+
+@pytest.mark.slow
+def test_an_engine_dies_with_its_template_which_is_replaced(run, small):
+    def kill_template(engine):
+        engine.parent().kill()
+        until(lambda: gone(engine))
+
+    assert run(small.endless, kill_template) == (Interruption, "engine_killed")
+    assert run(small.model).tensors
