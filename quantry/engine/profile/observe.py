@@ -1,13 +1,14 @@
 """Profiling: ranges and histograms of a float model's tensors, whatever recipe comes later."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 
 import onnx_ir as ir
 
 from quantry.engine.arrays import Array
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
-from quantry.engine.graph.inspect import only_reader
+from quantry.engine.graph.inspect import is_op, only_reader, source
 from quantry.engine.graph.layers import operator_of
 from quantry.engine.graph.scale_groups import channel_axes
 from quantry.engine.parallel import ordered_map
@@ -16,6 +17,8 @@ from quantry.engine.profile.statistics import TensorObserver, TensorProfile
 from quantry.engine.profile.taps import Taps, visible_values
 
 Profile = Mapping[str, TensorProfile]
+
+_REARRANGING = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze")
 
 
 def quantizable_tensors(model: ir.Model) -> list[str]:
@@ -39,7 +42,8 @@ def observe(
     if not names:
         return {}
     axes = channel_axes(model)
-    observers = {name: TensorObserver(axes.get(name)) for name in names}
+    origins = _origins(model, names, axes)
+    observers = {name: TensorObserver(axes.get(name)) for name in names if name not in origins}
     taps = Taps(model, observers, context)
 
     def run(index: int) -> None:
@@ -49,7 +53,22 @@ def observe(
     threads = taps.threads(samples[0].feed)
     for done, _ in enumerate(ordered_map(run, range(len(samples)), threads), 1):
         advance(done / len(samples))
-    return finished(observers)
+    found = finished(observers)
+    found |= {name: replace(found[o], channels=None) for name, o in origins.items() if o in found}
+    return {name: found[name] for name in names if name in found}
+
+
+def _origins(
+    model: ir.Model, names: Collection[str], by_channel: Collection[str]
+) -> dict[str, str]:
+    """The tensors that need no tap, each with the watched one whose values it rearranges."""
+    wanted, origins = set(names), dict[str, str]()
+    for node in model.graph.all_nodes():
+        if is_op(node, *_REARRANGING) and source(node).graph is node.graph:
+            given, made = str(source(node).name), str(node.outputs[0].name)
+            if wanted.issuperset((given, made)) and made not in by_channel:
+                origins[made] = origins.get(given, given)
+    return origins
 
 
 def watch(
