@@ -43,7 +43,7 @@ def _facts(job: Job) -> Iterator[tuple[str, str | None]]:
         _status(job) + (f", {job.stage}" if job.status == "running" and job.stage else ""),
     )
     yield "Awaits", job.waiting_for
-    yield "Error", job.error and f"{job.error.message} [{job.error.code}]"
+    yield "Error", f"{job.error.message} [{job.error.code}]" if job.error else None
     yield "Reused", job.reused_from and f"the result of {job.reused_from}"
     for field, id in job.uploads().items():
         yield "Input", f"{field} {job.upload_names.get(field, '')} ({id})"

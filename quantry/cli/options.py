@@ -43,7 +43,9 @@ ReportFile = Annotated[Path | None, Option("--report", help="Where to write the 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Lets a command take a dataclass, whose fields become options. Typer has no such thing."""
     parameters = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
+    }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

@@ -23,7 +23,7 @@ class Change:
 
     @property
     def subject(self) -> str:
-        return self.figure if self.output is None else f"{self.figure} of {self.output!r}"
+        return self.figure if self.output is None else f"{self.figure} of '{self.output}'"
 
     @property
     def sentence(self) -> str:

@@ -55,7 +55,7 @@ def test_the_summary_has_the_essentials_and_names_stay_text(capsys):
     ):
         assert words in printed
     assert printed.count("[/bold] :smile: \\x1b[2J") == 5
-    assert re.search(r"openvino +failed +7.8 +- +kernels failed at", printed)
+    assert re.search(r"openvino +failed +7.8 dB +- +kernels failed at", printed)
 
 
 def test_conformance_shows_each_device_and_only_its_first_failures(capsys):
