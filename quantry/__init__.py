@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # ONNX Runtime reads this when it is imported, and every path to that import starts here.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# With this on, a model's metadata could set session options, some of which write files.
+os.environ["ORT_LOAD_CONFIG_FROM_MODEL"] = "0"
 
 __all__ = [
     "Client",

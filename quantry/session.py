@@ -14,6 +14,7 @@ from quantry.engine.data.casts import cast
 from quantry.engine.data.signature import Input, model_inputs
 from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.devices.registry import get_device
+from quantry.engine.graph.maps import read_model
 from quantry.errors import InputError
 from quantry.formats.wording import shape_text
 
@@ -65,7 +66,7 @@ class Session:
 
 def _read(file: Path) -> ir.Model:
     try:
-        return ir.load(file, format="protobuf")
+        return read_model(file)
     except Exception as error:  # the system's, protobuf's or the deserializer's
         raise InputError(
             "unreadable_model",

@@ -1,140 +1,156 @@
 """Zips and folders as lists of members. A member's name is only ever read, never written to."""
 
-import io
-import lzma
 import os
 import re
-import struct
+import shutil
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import IO
 
 from quantry.errors import InputError
 from quantry.formats import limits
 from quantry.formats.contents import ADVICE, HEAD_BYTES, Role
+from quantry.formats.wording import brief, quoted
+from quantry.formats.zips import Entry, read_index
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+# `zipfile` unpacks bzip2 and LZMA with no bound: a few hundred bytes become gigabytes in one read.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _LITTER = re.compile(r"(^|/)(__MACOSX/|\.git/|\.ipynb_checkpoints/|\._|\.DS_Store$|Thumbs\.db$)")
-_LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
+_CHECKPOINT = re.compile(r"[^/]+/data\.pkl")
+_SEND_LESS = {"model": "Zip only the model.", "dataset": "A few hundred samples are enough."}
+_REZIP = "Make it again with `python -m zipfile -c OUT.zip FILES`."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Member:
     """A file in a zip or a folder."""
 
     name: str
     size: int
-    open: Callable[[], IO[bytes]]
     file: Path
     """What holds it on disk: the zip, or the file itself."""
-    entry: zipfile.ZipInfo | None = None
+    entry: Entry | None = None
 
     @classmethod
     def of_file(cls, path: Path, name: str) -> "Member":
-        return cls(name, path.stat().st_size, partial(_open_file, path), path)
+        return cls(name, path.stat().st_size, path)
 
-    def head(self) -> bytes:
+    def open(self) -> IO[bytes]:
+        if self.entry:
+            return self.entry.open(self.file)
+        try:
+            return self.file.open("rb")
+        except OSError as error:
+            message = f"Cannot read {str(self.file)!r}: {error.strerror}."
+            raise InputError("unreadable_file", message) from error
+
+    def head(self, size: int = HEAD_BYTES) -> bytes:
         with self.open() as stream:
-            return stream.read(HEAD_BYTES)
+            return stream.read(size)
+
+    def read(self) -> bytes:
+        return self.head(self.size + 1)  # the end is where a checksum is checked
+
+    def copy_to(self, path: Path) -> None:
+        with self.open() as source, path.open("wb") as target:
+            shutil.copyfileobj(source, target)
+            if target.tell() < self.size:
+                raise EOFError(f"{quoted(self.name)} is shorter than the zip says")
 
     def offset(self) -> int | None:
         """Where its bytes start in `file`, unless they are compressed."""
         if self.entry is None:
             return 0
-        if self.entry.compress_type != zipfile.ZIP_STORED:
+        if self.entry.method != zipfile.ZIP_STORED:
             return None
         with self.file.open("rb") as file:
-            file.seek(self.entry.header_offset)
-            lengths: tuple[int, int] = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
-            return file.tell() + sum(lengths)
+            return self.entry.data_offset(file)
 
 
-def natural_order(name: str) -> list[tuple[int, str]]:
+def natural_order(member: Member) -> list[tuple[int, str]]:
     """A sort key that puts `2` before `10`."""
-    parts = re.split(r"([0-9]+)", name)
+    parts = re.split(r"([0-9]+)", member.name)
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]
 
 
 @contextmanager
 def open_archive(path: Path, role: Role) -> Iterator[list[Member]]:
-    """The files of a zip or folder, in natural order, without what desktops leave in them.
+    """Every member, in natural order. Damage met while reading them is reported as bad input."""
+    with reporting_damage(role):
+        yield sorted(scan(path, role), key=natural_order)
 
-    Damage met while reading a member inside the block is reported as bad input too.
-    """
-    if path.is_dir():
-        yield _checked(_folder_members(path), role)
-        return
+
+@contextmanager
+def reporting_damage(role: Role) -> Iterator[None]:
     try:
-        with _BoundedReads(io.FileIO(path)) as file, _open_zip(file) as archive:
-            file.bounded = False
-            members = _checked(_zip_members(archive, path, role), role)
-            if any(re.fullmatch(r"[^/]+/data\.pkl", member.name) for member in members):
-                raise InputError(
-                    "checkpoint", f"The {role} file is a PyTorch checkpoint. {ADVICE[role]}"
-                )
-            yield members
-    except (*_DAMAGE, OSError) as error:
-        if isinstance(error, OSError) and error.errno:  # bzip2 reports damage with no number
-            raise
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(
             "damaged_file",
-            f"The {role} is a zip or npz that is cut short or damaged ({error}). "
+            f"The {role} is a zip or npz that is cut short or damaged ({brief(error)}). "
             "Save or download it again.",
         ) from error
 
 
-class _BoundedReads(io.BufferedReader):
-    """`zipfile` reads a whole index at once, before anyone can count its members."""
-
-    bounded = True
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        if self.bounded and size is not None and size > limits.ARCHIVE_INDEX_BYTES:
-            raise _too_many_members()
-        return super().read(size)
-
-
-def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
-    try:
-        return zipfile.ZipFile(file)
-    except (NotImplementedError, OSError, ValueError) as error:
-        raise zipfile.BadZipFile(error) from error
+def scan(path: Path, role: Role) -> Iterator[Member]:
+    """The files of a zip or folder one at a time, without what desktops leave in them."""
+    unpacked = 0
+    found = _folder_members(path) if path.is_dir() else _zip_members(path)
+    for count, member in enumerate(found, 1):
+        check_member_count(count, role)
+        if member.name.endswith("/") or _LITTER.search(member.name):
+            continue
+        unpacked += member.size
+        check_unpacked_size(unpacked, role)
+        check_path_length(member.name)
+        if member.entry:
+            _check_entry(member.entry, role)
+        yield member
 
 
-def _open_file(path: Path) -> IO[bytes]:
-    try:
-        return path.open("rb")
-    except OSError as error:
-        message = f"Cannot read {str(path)!r}: {error.strerror}."
-        raise InputError("unreadable_file", message) from error
+def check_member_count(count: int, role: Role) -> None:
+    limits.enforce(count, limits.ARCHIVE_MEMBERS, f"The {role} holds {{}} files", _SEND_LESS[role])
 
 
-def _open_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
-    try:
-        return archive.open(entry)
-    except (NotImplementedError, OSError, ValueError) as error:
-        raise zipfile.BadZipFile(error) from error
+def check_unpacked_size(size: int, role: Role) -> None:
+    limits.enforce(
+        size, limits.UNPACKED_BYTES, f"The {role} unpacks to {{}} bytes", _SEND_LESS[role]
+    )
 
 
-def _zip_members(archive: zipfile.ZipFile, path: Path, role: Role) -> Iterator[Member]:
-    for entry in archive.infolist():
-        if entry.flag_bits & 1 or entry.compress_type not in _METHODS:
-            raise InputError(
-                "unsupported_format",
-                f"The {role} is a zip that is encrypted or compressed in an unusual way. "
-                "Make it again with `python -m zipfile -c OUT.zip FILES`.",
-            )
-        name = entry.filename
-        if not name.endswith(".npy"):  # there the name is a key, and kept to the letter
-            name = name.replace("\\", "/")  # as Windows PowerShell writes folders
-        if not name.endswith("/"):
-            yield Member(name, entry.file_size, partial(_open_entry, archive, entry), path, entry)
+def check_path_length(path: str) -> None:
+    length = len(path.encode(errors="replace"))
+    limits.enforce(
+        length, limits.PATH_BYTES, f"The path {quoted(path)} has {{}} bytes", "Shorten it."
+    )
+
+
+def _check_entry(entry: Entry, role: Role) -> None:
+    if entry.encrypted or entry.method not in _METHODS:
+        raise InputError(
+            "unsupported_format",
+            f"The {role} is a zip that is encrypted, or compressed other than by Deflate. {_REZIP}",
+        )
+    if entry.link:
+        raise InputError(
+            "unsupported_format",
+            f"{quoted(entry.name)} in the {role} is a symbolic link, not the file itself. {_REZIP}",
+        )
+    if _CHECKPOINT.fullmatch(entry.name):
+        raise InputError("checkpoint", f"The {role} file is a PyTorch checkpoint. {ADVICE[role]}")
+
+
+def _zip_members(path: Path) -> Iterator[Member]:
+    with Member.of_file(path, path.name).open() as file:
+        for entry in read_index(file):
+            name = entry.name
+            if not name.endswith(".npy"):  # there the name is a key, and kept to the letter
+                name = name.replace("\\", "/")  # as Windows PowerShell writes folders
+            yield Member(name, entry.size, path, entry)
 
 
 def _folder_members(folder: Path) -> Iterator[Member]:
@@ -142,27 +158,3 @@ def _folder_members(folder: Path) -> Iterator[Member]:
         for path in (Path(parent, name) for name in names):
             if path.is_file():
                 yield Member.of_file(path, path.relative_to(folder).as_posix())
-
-
-def _checked(found: Iterator[Member], role: Role) -> list[Member]:
-    members = []
-    for member in found:
-        if not _LITTER.search(member.name):
-            members.append(member)
-        if len(members) > limits.ARCHIVE_MEMBERS:
-            raise _too_many_members()
-    size = sum(member.size for member in members)
-    if size > limits.UNPACKED_BYTES:
-        raise InputError(
-            "too_large",
-            f"The {role} unpacks to {size:,} bytes, and the limit is {limits.UNPACKED_BYTES:,}.",
-        )
-    return sorted(members, key=lambda member: natural_order(member.name))
-
-
-def _too_many_members() -> InputError:
-    return InputError(
-        "too_large",
-        f"The archive holds too many files: the limit is {limits.ARCHIVE_MEMBERS:,}. "
-        "A few hundred samples are enough.",
-    )

@@ -1,6 +1,5 @@
 """Which kind of dataset a file or folder is, and the refusals that need no model."""
 
-import json
 import random
 import re
 from dataclasses import dataclass
@@ -8,17 +7,17 @@ from pathlib import Path
 from typing import Literal
 
 from quantry.errors import InputError
-from quantry.formats.archives import Member, open_archive
+from quantry.formats.archives import Member, reporting_damage, scan
 from quantry.formats.contents import (
     ADVICE,
-    HEAD_BYTES,
     Content,
     identify,
     identify_file,
     refuse_mistake,
 )
+from quantry.formats.json_text import check_nesting, json_ends
 from quantry.formats.npy import read_header
-from quantry.formats.wording import listed
+from quantry.formats.wording import listed, quoted
 
 ArchiveFormat = Literal["npz", "npz-files", "onnx-test-data", "images"]
 Format = Literal["npy", "json", ArchiveFormat]
@@ -43,13 +42,13 @@ def inspect_dataset(path: Path) -> DatasetInfo:
     """Check a dataset in bounded time and memory. Its samples are checked when a job reads them."""
     content = "zip" if path.is_dir() else identify_file(path, "dataset")
     if content == "zip":
-        with open_archive(path, "dataset") as members:
-            return DatasetInfo(_archive_format(members))
+        with reporting_damage("dataset"):
+            return DatasetInfo(_archive_format(path))
     if content == "npy":
         _check_array(Member.of_file(path, "arr_0"))
         return DatasetInfo("npy")
     if content == "json":
-        _check_json_ending(path)
+        _check_json(path)
         return DatasetInfo("json")
     if content == "onnx":
         raise _model_as_dataset()
@@ -57,7 +56,7 @@ def inspect_dataset(path: Path) -> DatasetInfo:
         raise InputError(
             "not_a_dataset", "The dataset is a single image. Send a zip or folder of many images."
         )
-    start = Member.of_file(path, path.name).head()[:16].decode(errors="replace")
+    start = Member.of_file(path, path.name).head(16).decode(errors="replace")
     raise InputError(
         "not_a_dataset",
         f"The dataset starts with {start!r}, so it is not .npz, .npy, a zip, JSON (which starts "
@@ -65,24 +64,33 @@ def inspect_dataset(path: Path) -> DatasetInfo:
     )
 
 
-def _archive_format(members: list[Member]) -> ArchiveFormat:
-    if not members:
+def _archive_format(path: Path) -> ArchiveFormat:
+    spread: list[Member] = []
+    is_test_data = False
+    # At random, and not every so many: images and their annotations often alternate.
+    draw = random.Random(0)
+    for count, member in enumerate(scan(path, "dataset"), 1):
+        is_test_data |= bool(TEST_DATA_INPUT.fullmatch(member.name))
+        if len(spread) < _MEMBERS_INSPECTED:
+            spread.append(member)
+        elif (place := draw.randrange(count)) < _MEMBERS_INSPECTED:
+            spread[place] = member
+    if not spread:
         raise InputError("no_samples", f"The dataset holds no samples. {ADVICE['dataset']}")
-    if any(TEST_DATA_INPUT.fullmatch(member.name) for member in members):
+    if is_test_data:
         return "onnx-test-data"
-    # Not every so many: images and their annotations often alternate.
-    spread = random.Random(0).sample(members, min(len(members), _MEMBERS_INSPECTED))
+    spread.sort(key=lambda member: member.name)
     contents = [identify(member.head()) for member in spread]
     # The commonest wins, so that `labels.npy` among photographs does not decide.
     commonest = max(_ARCHIVE_FORMATS, key=contents.count)
     if commonest not in contents:
         if "onnx" in contents:
             raise _model_as_dataset()
-        refuse_mistake(members[0].head(), "dataset", f"{members[0].name!r} in the dataset")
+        refuse_mistake(spread[0].head(), "dataset", f"{quoted(spread[0].name)} in the dataset")
         raise InputError(
             "no_samples",
             "The dataset holds no .npy, .npz, JPEG or PNG files and no `test_data_set_N` folders, "
-            f"only {listed(member.name for member in members)}. {ADVICE['dataset']}",
+            f"only {listed(member.name for member in spread)}. {ADVICE['dataset']}",
         )
     for member, content in zip(spread, contents, strict=True):
         if content == commonest == "npy":
@@ -95,14 +103,10 @@ def _check_array(member: Member) -> None:
         read_header(stream, member.size, member.name.removesuffix(".npy"))
 
 
-def _check_json_ending(path: Path) -> None:
-    with path.open("rb") as file:
-        encoding = json.detect_encoding(file.read(HEAD_BYTES))
-        size = path.stat().st_size
-        file.seek(max(0, size - HEAD_BYTES))
-        # In UTF-16 and UTF-32 a bracket is still its ASCII byte, beside zeros.
-        ending = file.read().rstrip(b" \t\r\n" if "8" in encoding else b" \t\r\n\0")
-    if ending and not ending.endswith((b"]", b"}")):
+def _check_json(path: Path) -> None:
+    start, end = json_ends(path)
+    check_nesting(start, "The dataset")
+    if end and not end.endswith(("]", "}")):
         raise InputError(
             "invalid_json",
             "The dataset is JSON that is cut short or has text after its last sample: it must "

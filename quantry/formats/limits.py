@@ -1,20 +1,37 @@
-"""The most that one model or dataset may hold. Anything past these is refused at once."""
+"""The most that one model, dataset or profile may hold.
 
-ARCHIVE_MEMBERS = 250_000
-ARCHIVE_INDEX_BYTES = 48 << 20
+`/v1/capabilities` publishes each name in lower case, and docs/data.md says what each one counts.
+"""
+
+from quantry.errors import InputError
+
+ARCHIVE_MEMBERS = 500_000
+ARCHIVE_NESTING = 2
 UNPACKED_BYTES = 128 << 30
+PATH_BYTES = 1024
 
-MODEL_FILE_BYTES = 2 << 30
-"""Protocol Buffers' own limit. External data does not count towards it."""
+MODEL_FILE_BYTES = 2 << 30  # Protocol Buffers' own limit
+MODEL_DATA_FILES = 10_000
+MODEL_NODES = 500_000
+MODEL_FUNCTIONS = 10_000
+MODEL_NESTING = 30  # Protocol Buffers parses 100 levels, and each subgraph takes three
 MODEL_FIELDS = 10_000_000
-"""A node has about ten."""
-MODEL_NESTING = 100
 
 SAMPLES = 1_000_000
 SAMPLE_BYTES = 2 << 30
-"""Of one input of one run."""
 JSON_SAMPLE_CHARACTERS = 256 << 20
+JSON_NESTING = 32
 
-IMAGE_PIXELS = 150_000_000
+PICTURE_BYTES = 512 << 20
+PICTURE_PIXELS = 150_000_000
+PICTURE_SIDE = 65_535
 IMAGE_SIDE = 16_384
-"""Of a prepared image."""
+
+PROFILE_BYTES = 256 << 20
+
+
+def enforce(amount: float, limit: int, excess: str, fix: str) -> None:
+    """Refuse an amount past its limit. `excess` says what is too large, with `{}` for the limit."""
+    if amount > limit:
+        before, _, after = excess.rpartition("{}")  # a user's name before it may hold braces
+        raise InputError("too_large", f"{before}more than {limit:,}{after}, the limit. {fix}")

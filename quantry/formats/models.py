@@ -1,38 +1,29 @@
 """Finding a model and its external data, in a bare file or a zip, and checking both."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path, PureWindowsPath
-
-import onnx
-from google.protobuf.message import DecodeError
 
 from quantry.errors import InputError
 from quantry.formats import limits
-from quantry.formats.archives import Member, open_archive
+from quantry.formats.archives import Member, reporting_damage, scan
 from quantry.formats.contents import ADVICE, identify, identify_file, refuse_mistake
 from quantry.formats.outline import Outline, read_outline
-from quantry.formats.wording import listed
+from quantry.formats.wire import WireError
+from quantry.formats.wording import brief, listed, quoted
 
 _DATASETS = {"npy": "a NumPy array", "json": "JSON", "image": "an image"}
-
-
-@dataclass(frozen=True)
-class TensorInfo:
-    name: str
-    dtype: str
-    """NumPy's name for a tensor's elements; else `string`, `sequence`, `map` and so on."""
-    shape: list[int | str | None] | None
-    """A free axis has its name or None. None for the whole: the rank is unknown."""
+# One file of raw weights in 30,000 starts like a model by chance. More than these are no chance.
+_MOST_CANDIDATES = 6
+# ONNX Runtime takes the offset of a tensor at this location for an address in its own memory.
+_MEMORY_LOCATION = "_ORT_MEM_ADDR_"
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    inputs: list[TensorInfo]
-    outputs: list[TensorInfo]
+    nodes: int
     data_files: list[str]
     """The locations of external data, as the model spells them."""
 
@@ -42,109 +33,127 @@ class ModelFiles:
     model: Member
     data: dict[str, Member]
     """By location."""
-    outline: Outline
+    nodes: int
 
 
 def inspect_model(path: Path, *, siblings: bool) -> ModelInfo:
     """Check a model in bounded memory. With `siblings`, its data files may lie beside it."""
     with open_model(path, siblings=siblings) as files:
-        outline = files.outline
-    return ModelInfo(
-        inputs=[_describe(v) for v in outline.inputs if v.name not in outline.initializers],
-        outputs=[_describe(value) for value in outline.outputs],
-        data_files=list(files.data),
-    )
+        return ModelInfo(files.nodes, list(files.data))
 
 
 @contextmanager
 def open_model(path: Path, *, siblings: bool) -> Iterator[ModelFiles]:
+    """Damage met while reading the files inside the block is reported as bad input too."""
     content = identify_file(path, "model")
-    if content == "zip":
-        with open_archive(path, "model") as members:
-            model, outline = _only_model(members)
-            by_name = {posixpath.normpath(member.name): member for member in members}
-            find = partial(_in_archive, by_name, posixpath.dirname(model.name))
-            yield ModelFiles(model, _data_files(outline, find, "in the zip"), outline)
-        return
     if content in _DATASETS:
         raise InputError(
             "not_a_model",
             f"The model file is {_DATASETS[content]}, not an ONNX model. "
             "If it holds samples, send it as the dataset.",
         )
+    with reporting_damage("model"):
+        yield _zipped(path) if content == "zip" else _bare(path, content == "onnx", siblings)
+
+
+def _bare(path: Path, looks_right: bool, siblings: bool) -> ModelFiles:
     model = Member.of_file(path, path.name)
-    outline = _outline(model, looks_right=content == "onnx")
+    outline = _outline(model, looks_right)
     if outline.data_files and not siblings:
-        locations = [_contained(location) for location in sorted(outline.data_files)]
         raise InputError(
             "missing_external_data",
-            f"The model keeps its weights in other files: {listed(locations)}. Send one zip of "
+            "The model keeps its weights in other files: "
+            f"{listed(map(_contained, sorted(outline.data_files)))}. Send one zip of "
             "the model and those files, made with `python -m zipfile -c model.zip FILES`.",
         )
-    yield ModelFiles(model, _data_files(outline, partial(_beside, path), "beside it"), outline)
+    found = {location: _beside(path, _contained(location)) for location in outline.data_files}
+    return ModelFiles(model, _data_files(outline, found, "beside it"), outline.nodes)
+
+
+def _zipped(path: Path) -> ModelFiles:
+    model, outline = _only_model(path)
+    folder = posixpath.dirname(model.name)
+    spellings: dict[bytes, list[str]] = {}
+    for location in outline.data_files:
+        name = posixpath.normpath(posixpath.join(folder, _contained(location)))
+        spellings.setdefault(name.encode(), []).append(location)
+    found = {
+        location: member
+        for member in (scan(path, "model") if spellings else ())
+        for location in spellings.get(posixpath.normpath(member.name).encode(), ())
+    }
+    return ModelFiles(model, _data_files(outline, found, "in the zip"), outline.nodes)
 
 
 def _outline(model: Member, looks_right: bool) -> Outline:
-    if looks_right and model.size >= limits.MODEL_FILE_BYTES:
-        raise InputError(
-            "too_large",
-            "An ONNX file cannot be 2 GiB or more. Save the model with external data: "
-            "`onnx.save(model, path, save_as_external_data=True)`.",
+    if looks_right:
+        limits.enforce(
+            model.size,
+            limits.MODEL_FILE_BYTES,
+            "The ONNX file has {} bytes",
+            "Save it with external data: `onnx.save(model, path, save_as_external_data=True)`.",
         )
     try:
         with model.open() as stream:
-            outline = read_outline(stream, model.size)
-    except DecodeError as error:
+            return read_outline(stream, model.size)
+    except WireError as error:
         if looks_right:
             raise damaged_model(error) from error
         message = f"The model file is not an ONNX model or a zip of one. {ADVICE['model']}"
         raise InputError("not_a_model", message) from error
-    if not outline.outputs:
-        raise InputError("invalid_model", "The model has no outputs. Export it again.")
-    return outline
 
 
 def damaged_model(cause: Exception | str) -> InputError:
     return InputError(
         "damaged_file",
-        f"The ONNX model is cut short or damaged: {cause}. Export or download it again.",
+        f"The ONNX model is cut short or damaged: {brief(cause)}. Export or download it again.",
     )
 
 
-def _only_model(members: list[Member]) -> tuple[Member, Outline]:
+def _only_model(path: Path) -> tuple[Member, Outline]:
+    candidates, mistaken = [], None
+    for member in scan(path, "model"):
+        if identify(member.head()) == "onnx":
+            candidates.append(member)
+        elif not mistaken and member.name.lower().endswith(".onnx"):
+            mistaken = member
+        if len(candidates) > _MOST_CANDIDATES:
+            raise _several_models(candidates)
     models, faults = [], []
-    for member in members:
-        head = member.head()
+    for member in candidates:
         try:
-            if identify(head) == "onnx":  # as raw weights may also look, by chance
-                models.append((member, _outline(member, looks_right=True)))
-            elif member.name.lower().endswith(".onnx"):
-                refuse_mistake(head, "model", f"{member.name!r} in the zip")
+            models.append((member, _outline(member, looks_right=True)))
         except InputError as fault:
-            faults.append(fault)
-    if len(models) > 1:
-        names = listed(member.name for member, _ in models)
-        raise InputError(
-            "several_models", f"The zip holds several models: {names}. Send one at a time."
-        )
+            faults.append(InputError(fault.code, fault.message))  # without what the walk held
+        if len(models) > 1:
+            raise _several_models(candidates)
     if models:
         return models[0]
     if faults:
         raise faults[0]
+    if mistaken:
+        refuse_mistake(mistaken.head(), "model", f"{quoted(mistaken.name)} in the zip")
     raise InputError(
         "not_a_model",
         f"The model file is a zip or npz with no ONNX model in it. It holds "
-        f"{listed(member.name for member in members)}. If those are samples, send it as the "
-        "dataset; otherwise zip the .onnx file together with its external data.",
+        f"{listed(member.name for member in scan(path, 'model'))}. If those are samples, send it "
+        "as the dataset; otherwise zip the .onnx file together with its external data.",
+    )
+
+
+def _several_models(members: list[Member]) -> InputError:
+    names = listed(member.name for member in members)
+    return InputError(
+        "several_models", f"The zip holds several models: {names}. Send one at a time."
     )
 
 
 def _data_files(
-    outline: Outline, find: Callable[[str], Member | None], where: str
+    outline: Outline, found: Mapping[str, Member | None], where: str
 ) -> dict[str, Member]:
-    found = {location: find(_contained(location)) for location in sorted(outline.data_files)}
-    files = {location: member for location, member in found.items() if member}
-    if missing := [location for location in found if location not in files]:
+    locations = sorted(outline.data_files)
+    files = {location: member for location in locations if (member := found.get(location))}
+    if missing := [location for location in locations if location not in files]:
         raise InputError(
             "missing_external_data",
             f"The model's external data is not {where}: {listed(missing)}. "
@@ -152,7 +161,7 @@ def _data_files(
         )
     for location, member in files.items():
         if member.size < outline.data_files[location]:
-            refuse_mistake(member.head(), "model", f"The external data file {location!r}")
+            refuse_mistake(member.head(), "model", f"The external data file {quoted(location)}")
             raise short_data_file(location, member.size, outline.data_files[location])
     return files
 
@@ -160,7 +169,7 @@ def _data_files(
 def short_data_file(location: str, size: int, needed: int) -> InputError:
     return InputError(
         "damaged_file",
-        f"The external data file {location!r} has {size:,} bytes, and the model needs "
+        f"The external data file {quoted(location)} has {size:,} bytes, and the model needs "
         f"{needed:,}. It is cut short or belongs to another model: copy it again.",
     )
 
@@ -168,7 +177,8 @@ def short_data_file(location: str, size: int, needed: int) -> InputError:
 def _contained(location: str) -> str:
     """The location as a plain relative path, provided that it stays in the model's folder."""
     path = PureWindowsPath(location)  # knows both separators, and drives
-    if path.anchor or ".." in path.parts or not path.parts or "\0" in location:
+    special = "\0" in location or _MEMORY_LOCATION in location
+    if special or path.anchor or ".." in path.parts or not path.parts:
         raise _outside(location)
     return path.as_posix()
 
@@ -176,13 +186,9 @@ def _contained(location: str) -> str:
 def _outside(location: str) -> InputError:
     return InputError(
         "unsafe_external_data",
-        f"The model's external data at {location!r} lies outside the model's folder. "
+        f"The model's external data at {quoted(location)} lies outside the model's folder. "
         "Save the model with its data files beside it.",
     )
-
-
-def _in_archive(members: dict[str, Member], folder: str, location: str) -> Member | None:
-    return members.get(posixpath.normpath(posixpath.join(folder, location)))
 
 
 def _beside(model: Path, location: str) -> Member | None:
@@ -201,25 +207,3 @@ def _beside(model: Path, location: str) -> Member | None:
 
 def _link_home(link: Path) -> Path:
     return (link.parent / link.readlink()).parent.resolve()
-
-
-def _describe(value: onnx.ValueInfoProto) -> TensorInfo:
-    name, kind = value.name, value.type.WhichOneof("value") or "unknown"
-    if kind != "tensor_type":
-        return TensorInfo(name, kind.removesuffix("_type"), None)
-    tensor = value.type.tensor_type
-    shape = [
-        axis.dim_value
-        if axis.HasField("dim_value") and axis.dim_value >= 0
-        else str(axis.dim_param) or None
-        for axis in tensor.shape.dim
-    ]
-    return TensorInfo(name, _dtype(tensor.elem_type), shape if tensor.HasField("shape") else None)
-
-
-def _dtype(element: int) -> str:
-    if element == onnx.TensorProto.STRING:
-        return "string"
-    if element not in onnx.helper.get_all_tensor_dtypes():
-        return "unknown"
-    return onnx.helper.tensor_dtype_to_np_dtype(element).name

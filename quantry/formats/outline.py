@@ -1,141 +1,169 @@
-"""A model's inputs, outputs and external data, found without loading its weights.
+"""A model's size and external data, found in bounded memory and without loading its weights."""
 
-This walks the Protocol Buffers wire format and seeks past everything that it does not need.
-"""
-
-import io
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import IO, cast
-
-import onnx
-from google.protobuf.message import DecodeError
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO
 
 from quantry.errors import InputError
 from quantry.formats import limits
+from quantry.formats.archives import check_path_length
+from quantry.formats.inlining import (
+    Body,
+    check_depth,
+    check_nodes,
+    graph_passed_to_function,
+    inlined_nodes,
+    operator_key,
+)
+from quantry.formats.wire import BYTES, VARINT, Wire, WireError
+from quantry.formats.wording import quoted
 
-_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
-_SMALL_FIELD_BYTES = 1 << 20
-
-# Every way from a model to a tensor, by the field numbers of onnx.proto.
-_NESTED: dict[str, dict[int, str]] = {
+# By the field numbers of onnx.proto: every way from a model to a node, a tensor or a value's name.
+NESTED: dict[str, dict[int, str]] = {
     "model": {7: "graph", 20: "training", 25: "function"},
     "training": {1: "graph", 2: "graph"},
     "function": {7: "node", 11: "attribute"},
-    "graph": {1: "node", 5: "tensor", 15: "sparse"},
+    "graph": {1: "node", 5: "tensor", 11: "value", 12: "value", 15: "sparse"},
     "node": {5: "attribute"},
     "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
     "sparse": {1: "tensor", 2: "tensor"},
 }
-_GRAPH = 7
-_INPUT, _OUTPUT = 11, 12
-_NAME, _EXTERNAL_DATA, _DATA_LOCATION = 8, 13, 14
+# The text fields of each. The parser lets bytes that are not UTF-8 through, and gives no `str`.
+_TEXTS: dict[str, dict[int, str]] = {
+    "function": {1: "operator", 4: "input", 5: "output", 10: "domain", 13: "overload"},
+    "node": {1: "input", 2: "output", 3: "name", 4: "operator", 7: "domain", 8: "overload"},
+    "attribute": {1: "name"},
+    "value": {1: "name"},
+    "tensor": {8: "name"},
+    "entry": {1: "key", 2: "value"},
+}
+_GRAPH, _OUTPUT, _EXTERNAL_DATA, _DATA_LOCATION = 7, 12, 13, 14
+_SPAN = ("offset", "length")
+# These run a vendor's compiled program, which the runtime loads from wherever the node says.
+_COMPILED = ("EPContext", "Snpe")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outline:
-    inputs: list[onnx.ValueInfoProto] = field(default_factory=list)
-    outputs: list[onnx.ValueInfoProto] = field(default_factory=list)
-    initializers: set[str] = field(default_factory=set)
-    data_files: dict[str, int] = field(default_factory=dict)
+    nodes: int
+    """With subgraphs, and with each function's nodes at every call."""
+    data_files: dict[str, int]
     """Each external location, and the least size that the file there must have."""
 
 
 def read_outline(stream: IO[bytes], size: int) -> Outline:
-    """Raises `DecodeError` unless the stream holds a whole model."""
-    walk = _Walk(stream)
-    walk.message("model", size, depth=0, main=False)
-    if not walk.found_graph:
-        raise DecodeError("it has no graph")
-    return walk.outline
+    """Raises `WireError` unless the stream holds a whole model."""
+    return _Walk(Wire(stream)).model(size)
 
 
 class _Walk:
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.stream = io.BufferedReader(cast(io.RawIOBase, stream))  # a zip's own reads are slow
-        self.position = 0
-        self.fields_seen = 0
-        self.found_graph = False
-        self.outline = Outline()
+    def __init__(self, wire: Wire) -> None:
+        self.wire = wire
+        self.body = Body()
+        """That of the function being read, or else the model's."""
+        self.functions: dict[int, Body] = {}
+        self.data_files: dict[str, int] = {}
+        self.nodes_seen = self.graphs_seen = self.outputs_seen = 0
+        self.depth = -1
 
-    def message(self, kind: str, end: int, depth: int, main: bool) -> None:
-        """`main` is true for the main graph and its own initializers."""
-        if depth > limits.MODEL_NESTING:
-            raise DecodeError("its graphs are nested too deeply")
-        if kind == "tensor":
-            self.tensor(end, main)
-            return
-        for number, wire, value in self.fields(end):
-            if wire != _BYTES:
-                continue
-            if main and kind == "graph" and number in (_INPUT, _OUTPUT):
-                values = self.outline.inputs if number == _INPUT else self.outline.outputs
-                values.append(onnx.ValueInfoProto.FromString(self.take(value)))
-                if isinstance(cast(object, values[-1].name), bytes):
-                    raise DecodeError("a name is not UTF-8")
-            elif inner := _NESTED[kind].get(number):
-                is_graph = kind == "model" and number == _GRAPH
-                self.found_graph |= is_graph
-                inner_main = is_graph or (main and inner != "node")
-                self.message(inner, self.position + value, depth + 1, inner_main)
+    def model(self, length: int) -> Outline:
+        found_graph = False
+        for number, _, _ in self.fields("model", length, {}):
+            found_graph |= number == _GRAPH
+        if not found_graph:
+            raise WireError("it has no graph")
+        if not self.outputs_seen:
+            raise InputError("invalid_model", "The model has no outputs. Export it again.")
+        return Outline(inlined_nodes(self.body, self.functions), self.data_files)
 
-    def tensor(self, end: int, initializer: bool) -> None:
+    def fields(
+        self, message: str, length: int, texts: dict[str, str]
+    ) -> Iterator[tuple[int, int, int]]:
+        """Gathers a message's texts and walks what is nested in it, then gives each field."""
+        nested, named = NESTED.get(message, {}), _TEXTS.get(message, {})
+        for number, kind, value in self.wire.fields(length):
+            if kind == BYTES and number in named:
+                texts[named[number]] = self.wire.text(value)
+            elif kind == BYTES and (inner := nested.get(number)):
+                _VISITORS.get(inner, _Walk.plain)(self, inner, value)
+            yield number, kind, value
+
+    def plain(self, message: str, length: int) -> dict[str, str]:
+        texts: dict[str, str] = {}
+        for _ in self.fields(message, length, texts):
+            pass
+        return texts
+
+    def graph(self, message: str, length: int) -> None:
+        self.graphs_seen += 1
+        self.depth += 1
+        check_depth(self.depth)
+        for number, _, _ in self.fields(message, length, {}):
+            self.outputs_seen += number == _OUTPUT and self.depth == 0
+        self.depth -= 1
+
+    def function(self, message: str, length: int) -> None:
+        outer, self.body = self.body, Body()
+        self.depth += 1
+        texts: dict[str, str] = {}
+        graphs = self.graphs_seen
+        for number, _, _ in self.fields(message, length, texts):
+            if self.graphs_seen > graphs and NESTED[message][number] == "attribute":
+                raise graph_passed_to_function()
+            graphs = self.graphs_seen
+        self.depth -= 1
+        if (key := _key(texts)) in self.functions:
+            name = quoted(texts.get("operator", ""))
+            raise InputError("invalid_model", f"The model defines {name} twice. Export it again.")
+        self.functions[key], self.body = self.body, outer
+        excess, fix = "The model has {} functions", "Export it with its functions inlined."
+        limits.enforce(len(self.functions), limits.MODEL_FUNCTIONS, excess, fix)
+
+    def node(self, message: str, length: int) -> None:
+        self.nodes_seen += 1
+        check_nodes(self.nodes_seen)
+        graphs = self.graphs_seen
+        texts = self.plain(message, length)
+        if texts.get("operator") in _COMPILED and texts.get("domain") == "com.microsoft":
+            raise InputError(
+                "unsupported_model",
+                f"The model is already compiled for one device: it has a node of type "
+                f"{texts['operator']}. Send the model that it was compiled from.",
+            )
+        self.body.add(_key(texts), self.depth, self.graphs_seen > graphs)
+
+    def tensor(self, message: str, length: int) -> None:
         entries, external = {}, False
-        for number, wire, value in self.fields(end):
-            if (number, wire) == (_NAME, _BYTES) and initializer:
-                self.outline.initializers.add(self.take(value).decode(errors="replace"))
-            elif (number, wire) == (_EXTERNAL_DATA, _BYTES):
-                entry = onnx.StringStringEntryProto.FromString(self.take(value))
-                entries[entry.key] = entry.value
-            elif (number, wire) == (_DATA_LOCATION, _VARINT):
-                external |= value != onnx.TensorProto.DEFAULT
-        if external:
-            location = entries.get("location", "")
-            span = [entries.get(key) or "0" for key in ("offset", "length")]
-            if not isinstance(location, str) or not all(map(_is_count, span)):
-                raise DecodeError("a tensor's external data is described wrongly")
-            files = self.outline.data_files
-            files[location] = max(files.get(location, 0), sum(map(int, span)))
-
-    def fields(self, end: int) -> Iterator[tuple[int, int, int]]:
-        """Number, wire type, and the value or its length. Bytes left unread are skipped."""
-        while self.position < end:
-            self.fields_seen += 1
-            if self.fields_seen > limits.MODEL_FIELDS:
-                raise InputError(
-                    "too_large",
-                    f"The model's graph has more than {limits.MODEL_FIELDS:,} fields, the limit.",
-                )
-            number, wire = divmod(self.varint(), 8)
-            if number == 0 or wire not in (_VARINT, _FIXED64, _BYTES, _FIXED32):
-                raise DecodeError("it is not valid Protocol Buffers")
-            value = self.varint() if wire in (_VARINT, _BYTES) else 8 if wire == _FIXED64 else 4
-            stop = self.position + (0 if wire == _VARINT else value)
-            if stop > end:
-                raise DecodeError("it ends too early")
-            yield number, wire, value
-            if self.position != stop:
-                self.stream.seek(stop - self.position, io.SEEK_CUR)
-                self.position = stop
-
-    def varint(self) -> int:
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = self.take(1)[0]
-            value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return value
-        raise DecodeError("it is not valid Protocol Buffers")
-
-    def take(self, count: int) -> bytes:
-        if count > _SMALL_FIELD_BYTES:
-            raise DecodeError("a name or a type is implausibly long")
-        data = self.stream.read(count)
-        if len(data) < count:
-            raise DecodeError("it ends too early")
-        self.position += count
-        return data
+        for number, kind, value in self.fields(message, length, {}):
+            if (number, kind) == (_EXTERNAL_DATA, BYTES):
+                entry = self.plain("entry", value)
+                if entry.get("key") in ("location", *_SPAN):
+                    entries[entry["key"]] = entry.get("value", "")
+            elif (number, kind) == (_DATA_LOCATION, VARINT):
+                external |= value != 0
+        if not external:
+            return
+        location, span = entries.get("location", ""), [entries.get(key) or "0" for key in _SPAN]
+        if not all(map(is_count, span)):
+            raise WireError("a tensor's external data is described wrongly")
+        check_path_length(location)
+        self.data_files[location] = max(self.data_files.get(location, 0), sum(map(int, span)))
+        excess = "The model keeps its weights in {} files"
+        fix = "Save it with `all_tensors_to_one_file=True`."
+        limits.enforce(len(self.data_files), limits.MODEL_DATA_FILES, excess, fix)
 
 
-def _is_count(text: str) -> bool:
+_VISITORS: dict[str, Callable[[_Walk, str, int], object]] = {
+    "graph": _Walk.graph,
+    "function": _Walk.function,
+    "node": _Walk.node,
+    "tensor": _Walk.tensor,
+}
+
+
+def is_count(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 20
+
+
+def _key(texts: dict[str, str]) -> int:
+    return operator_key(*(texts.get(part, "") for part in ("domain", "operator", "overload")))

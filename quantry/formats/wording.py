@@ -1,17 +1,28 @@
-"""Names and shapes as error messages show them."""
+"""Names, shapes and causes as error messages show them."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 _NAMES_SHOWN = 12
 _NAME_LENGTH = 120
+_CAUSE_LENGTH = 300
+
+
+def quoted(name: str) -> str:
+    return repr(name[:_NAME_LENGTH])
+
+
+def brief(cause: object) -> str:
+    """A library's complaint on one short line: it may quote any amount of the file."""
+    return " ".join(str(cause)[:_CAUSE_LENGTH].split()).encode(errors="replace").decode()
 
 
 def listed(names: Iterable[str]) -> str:
     """Quoted names, cut short where there are many."""
-    every = list(names)
-    shown = ", ".join(repr(name[:_NAME_LENGTH]) for name in every[:_NAMES_SHOWN])
-    more = len(every) - _NAMES_SHOWN
-    return f"{shown} and {more:,} more" if more > 0 else shown or "nothing"
+    rest = iter(names)
+    shown = ", ".join(map(quoted, islice(rest, _NAMES_SHOWN)))
+    more = sum(1 for _ in rest)
+    return f"{shown} and {more:,} more" if more else shown or "nothing"
 
 
 def shape_text(shape: Sequence[int | str | None] | None) -> str:

@@ -1,17 +1,15 @@
 """A profile as it is saved: JSON that a user may edit."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, FailFast, Field, model_validator
 
-from quantry.errors import InputError
-
-MAX_PROFILE_BYTES = 256 << 20
 HISTOGRAM_BINS = 4096
 _FLOAT32_MAX = 3.4028235e38
 
 Value = Annotated[float, Field(ge=-_FLOAT32_MAX, le=_FLOAT32_MAX)]
+Count = Annotated[int, Field(ge=0, lt=1 << 62)]
+Values = Annotated[list[Value], FailFast()]
 
 
 class _Saved(BaseModel):
@@ -24,8 +22,8 @@ class SavedHistogram(_Saved):
     observed: tuple[Value, Value]
     exponent: int = Field(ge=-200, le=200)
     first: int = Field(ge=-HISTOGRAM_BINS // 2)
-    counts: list[Annotated[int, Field(ge=0, lt=1 << 62)]]
-    zeros: int = Field(ge=0, lt=1 << 62)
+    counts: Annotated[list[Count], FailFast()]
+    zeros: Count
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -37,10 +35,10 @@ class SavedHistogram(_Saved):
 class SavedChannels(_Saved):
     """One entry for each channel."""
 
-    lows: list[Value]
-    highs: list[Value]
-    means: list[Value]
-    deviations: list[Value]
+    lows: Values
+    highs: Values
+    means: Values
+    deviations: Values
 
     @model_validator(mode="after")
     def _same_lengths(self) -> Self:
@@ -70,26 +68,5 @@ class ProfileFile(_Saved):
 
     version: Literal[1]
     fingerprint: str
-    samples: list[str]
+    samples: Annotated[list[str], FailFast()]
     tensors: dict[str, SavedTensor]
-
-
-def read_profile(path: Path) -> ProfileFile:
-    try:
-        if path.stat().st_size > MAX_PROFILE_BYTES:
-            raise InputError(
-                "profile_too_large", f"A profile may have at most {MAX_PROFILE_BYTES >> 20} MiB."
-            )
-        return ProfileFile.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError("invalid_profile", f"Cannot read the profile: {error}.") from error
-    except UnicodeDecodeError:
-        cause = "it is not UTF-8 text"
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
-    raise InputError(
-        "invalid_profile",
-        f"This is not a valid profile ({cause}). A profile is the JSON file that "
-        "`quantry profile` writes.",
-    )

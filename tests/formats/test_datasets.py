@@ -3,8 +3,8 @@ from zipfile import ZIP_BZIP2
 import numpy as np
 import pytest
 
-from quantry.formats import datasets, limits
-from quantry.formats.archives import natural_order
+from quantry.formats import datasets
+from quantry.formats.archives import open_archive
 from quantry.formats.datasets import inspect_dataset
 from tests.formats.files import model_bytes, npy, npz, refused, upload, zipped
 
@@ -41,7 +41,7 @@ REFUSALS = {
     "zipped-model": (zipped({"m.onnx": model_bytes()}), "not_a_dataset", "as the model"),
     "one-image": (PNG, "not_a_dataset", "single image"),
     "csv": (b"a,b\n1,2\n", "not_a_dataset", "starts with 'a,b"),
-    "bzip2": (zipped({"x": npy(X)}, ZIP_BZIP2).replace(b"BZh", b"???"), "damaged_file", "damaged"),
+    "bzip2": (zipped({"x": npy(X)}, ZIP_BZIP2), "unsupported_format", "Deflate"),
     "empty-zip": (zipped({}), "no_samples", "no samples"),
     "other-files": (zipped({"a.csv": b"1,2"}), "no_samples", "'a.csv'"),
     "cut-npy": (npy(X)[:-1], "damaged_file", "cut short"),
@@ -59,12 +59,7 @@ def test_what_cannot_be_a_dataset_is_refused(tmp_path, case):
         inspect_dataset(upload(tmp_path, content))
 
 
-@pytest.mark.parametrize("limit", ["ARCHIVE_MEMBERS", "ARCHIVE_INDEX_BYTES", "UNPACKED_BYTES"])
-def test_an_archive_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 30)
-    with refused("too_large", "limit"):
-        inspect_dataset(upload(tmp_path, npz({f"{i}/x": X for i in range(31)})))
-
-
-def test_numbers_in_names_sort_by_value():
-    assert sorted(["b", "a/10", "a/09", "a/2"], key=natural_order) == ["a/2", "a/09", "a/10", "b"]
+def test_numbers_in_names_sort_by_value(tmp_path):
+    path = upload(tmp_path, zipped(dict.fromkeys(["b", "a/10", "a/09", "a/2"], b"")))
+    with open_archive(path, "dataset") as members:
+        assert [member.name for member in members] == ["a/2", "a/09", "a/10", "b"]

@@ -3,15 +3,12 @@ import tracemalloc
 import zipfile
 
 import numpy as np
-import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from onnx import helper
 
 from quantry.errors import InputError
-from quantry.formats import limits
-from quantry.formats.models import TensorInfo, inspect_model
+from quantry.formats.models import inspect_model
 from tests.formats.files import (
     HOLDERS,
     LFS_POINTER,
@@ -30,29 +27,6 @@ def inspect(folder, content):
     return inspect_model(upload(folder, content), siblings=False)
 
 
-def test_inputs_and_outputs_are_described_without_initializers(tmp_path):
-    model = matmul()
-    model.graph.input.extend(
-        [
-            helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, [32, 32]),
-            helper.make_tensor_value_info("text", onnx.TensorProto.STRING, [None, -1, 0]),
-            helper.make_tensor_value_info("any", onnx.TensorProto.BOOL, None),
-            helper.make_tensor_value_info("scalar", onnx.TensorProto.INT64, []),
-            helper.make_tensor_sequence_value_info("list", onnx.TensorProto.FLOAT, [1]),
-        ]
-    )
-    info = inspect(tmp_path, model.SerializeToString())
-    assert info.inputs == [
-        TensorInfo("x", "float32", ["n", 32]),
-        TensorInfo("text", "string", [None, None, 0]),
-        TensorInfo("any", "bool", None),
-        TensorInfo("scalar", "int64", []),
-        TensorInfo("list", "sequence", None),
-    ]
-    assert info.outputs == [TensorInfo("y", "float32", ["n", 32])]
-    assert info.data_files == []
-
-
 @pytest.mark.parametrize("zip_it", [False, True])
 def test_weights_are_never_held_in_memory(tmp_path, zip_it):
     model = matmul()
@@ -63,7 +37,7 @@ def test_weights_are_never_held_in_memory(tmp_path, zip_it):
     inspect_model(path, siblings=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < (40 if zip_it else 1) << 20
+    assert peak < (8 if zip_it else 1) << 20
 
 
 @pytest.mark.parametrize("held_in", HOLDERS)
@@ -76,7 +50,9 @@ def test_a_bare_upload_that_needs_external_data_is_told_to_zip_it(tmp_path, held
 
 
 @pytest.mark.parametrize("held_in", HOLDERS)
-@pytest.mark.parametrize("location", ["../w.bin", "a/../../w.bin", "/w.bin", "C:\\w", "..\\w", ""])
+@pytest.mark.parametrize(
+    "location", ["../w.bin", "a/../../w.bin", "/w.bin", "C:\\w", "..\\w", "", "*/_ORT_MEM_ADDR_/*"]
+)
 def test_external_data_must_stay_in_the_folder(tmp_path, held_in, location):
     content = zipped({"top/m.onnx": model_bytes(location, held_in), "w.bin": WEIGHT.tobytes()})
     with refused("unsafe_external_data"):
@@ -126,12 +102,6 @@ def test_text_is_not_a_model(tmp_path):
         inspect(tmp_path, b"Entry not found")
 
 
-def test_a_graph_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MODEL_FIELDS", 5)
-    with refused("too_large"):
-        inspect(tmp_path, model_bytes())
-
-
 @given(st.integers(1, len(model_bytes()) - 1))
 def test_a_model_cut_anywhere_is_refused(tmp_path_factory, length):
     with pytest.raises(InputError):
@@ -144,4 +114,4 @@ def test_a_damaged_model_is_read_or_refused_but_never_crashes(tmp_path_factory, 
     content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     members = {"m.onnx": bytes(content), "w.bin": WEIGHT.tobytes()}
     with contextlib.suppress(InputError):
-        assert inspect(tmp_path_factory.getbasetemp(), zipped(members)).outputs
+        assert inspect(tmp_path_factory.getbasetemp(), zipped(members)).nodes

@@ -15,6 +15,7 @@ from quantry.engine.devices.cpu import CpuDevice, CpuSession
 from quantry.engine.devices.interface import Device, Runner, RuntimeRefusal
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import attribute, source
+from quantry.engine.graph.maps import read_model
 from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.partitions.chain import Chain
 from quantry.engine.partitions.extract import Allowed
@@ -75,7 +76,7 @@ class _Part:
 
 def _read(path: Path) -> ir.Model:
     try:
-        return ir.load(path, format="protobuf")
+        return read_model(path)
     except Exception as error:  # the system's, protobuf's or the deserializer's
         raise RuntimeRefusal(error) from error
 

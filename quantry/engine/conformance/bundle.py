@@ -1,29 +1,27 @@
 """One case and what a device made of it, as a zip that replays without the generator."""
 
 import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import onnx
 import onnx_ir as ir
-from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 from pydantic import BaseModel
 
 from quantry.engine.arrays import Feed
 from quantry.engine.conformance.cases import Case
 from quantry.engine.context import Context
+from quantry.engine.data.tensor_files import read_tensor
 from quantry.engine.graph.load import load_model
 from quantry.engine.twins.criteria import Group
 from quantry.errors import InputError
+from quantry.formats.archives import Member, open_archive
+from quantry.formats.wording import brief
 
 _LARGEST_BYTES = 64 << 20
 _MANIFEST, _MODEL = "case.json", "model.onnx"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, DecodeError, KeyError, ValueError, TypeError)
-_UNREADABLE = (OSError, EOFError, RuntimeError)
 
 
 class _Manifest(BaseModel):
@@ -67,26 +65,26 @@ def read_bundle(path: Path, context: Context) -> tuple[Case, str]:
     """The case, and the device that it ran on."""
     model_file = context.scratch / _MODEL
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _LARGEST_BYTES:
+        with open_archive(path, "dataset") as members:
+            if sum(member.size for member in members) > _LARGEST_BYTES:
                 raise ValueError(f"it unpacks to more than {_LARGEST_BYTES >> 20} MiB")
-            found = _Manifest.model_validate_json(archive.read(_MANIFEST))
-            model_file.write_bytes(archive.read(_MODEL))
-            feed, golden = _tensors(archive, "inputs"), _tensors(archive, "golden")
+            by_name = {member.name: member for member in members}
+            found = _Manifest.model_validate_json(by_name[_MANIFEST].read())
+            by_name[_MODEL].copy_to(model_file)
+            feed, golden = _tensors(members, "inputs"), _tensors(members, "golden")
         model = load_model(model_file, context).model
         feed = {value.name or "": feed[value.name or ""] for value in model.graph.inputs}
         golden = {value.name or "": golden[value.name or ""] for value in model.graph.outputs}
-    except (*_DAMAGE, *_UNREADABLE) as error:
+    except (InputError, KeyError, ValueError, OSError) as error:
         raise InputError(
             "invalid_bundle",
             f"{path.name} is not a conformance bundle of this version: "
-            f"{' '.join(str(error).split())[:200]}. Give a zip that `quantry conformance` wrote.",
+            f"{brief(error).rstrip('.')}. Give a zip that `quantry conformance` wrote.",
         ) from error
     described = found.case, found.seed, found.operators, found.operand_type, found.criteria
     return Case(*described, model, feed, golden), found.device
 
 
-def _tensors(archive: zipfile.ZipFile, kind: str) -> Feed:
-    members = [name for name in archive.namelist() if Path(name).match(f"{kind}/*.pb")]
-    protos = [onnx.TensorProto.FromString(archive.read(name)) for name in members]
-    return {proto.name: ir.serde.TensorProtoTensor(proto).numpy().copy() for proto in protos}
+def _tensors(members: list[Member], kind: str) -> Feed:
+    tensors = (read_tensor(one) for one in members if Path(one.name).match(f"{kind}/*.pb"))
+    return {name: values.copy() for name, values in tensors}

@@ -2,24 +2,19 @@
 
 import posixpath
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Mapping
 
-import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
-
-from quantry.engine.arrays import Array
 from quantry.engine.context import Context
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset, Spool
+from quantry.engine.data.tensor_files import read_tensor
 from quantry.errors import InputError
 from quantry.formats import limits
-from quantry.formats.archives import Member, open_archive
+from quantry.formats.archives import Member, check_member_count, check_unpacked_size, open_archive
 from quantry.formats.contents import Content, identify, refuse_mistake
 from quantry.formats.datasets import TEST_DATA_INPUT
-from quantry.formats.wording import listed
+from quantry.formats.wording import listed, quoted
 
 
 def read_npz(
@@ -31,23 +26,32 @@ def read_npz(
 def read_npz_files(
     members: list[Member], inputs: Mapping[str, Input], spool: Spool, context: Context
 ) -> Dataset:
-    records, unpacked, copy = {}, 0, spool.folder / "member"
+    records, files, unpacked, copy = {}, 0, 0, spool.folder / "member"
     for member in _holding("zip", members, context):
-        with member.open() as source, copy.open("wb") as target:
-            shutil.copyfileobj(source, target)
+        member.copy_to(copy)
         try:
             with open_archive(copy, "dataset") as inner:
-                unpacked += sum(each.size for each in inner)
-                if unpacked > limits.UNPACKED_BYTES:
-                    message = f"The dataset unpacks to more than {limits.UNPACKED_BYTES:,} bytes."
-                    raise InputError("too_large", message)
-                records[f"file {member.name!r}"] = _arrays(inner, spool, context, in_place=False)
+                files, unpacked = files + len(inner), unpacked + sum(each.size for each in inner)
+                check_member_count(files, "dataset")
+                check_unpacked_size(unpacked, "dataset")
+                records[f"file {member.name!r}"] = _inner_arrays(inner, spool, context)
         except InputError as error:
-            raise InputError(error.code, f"In {member.name!r}: {error.message}") from error
+            raise InputError(error.code, f"In {quoted(member.name)}: {error.message}") from error
     if len(records) == 1:  # a whole dataset that was zipped once more
         (arrays,) = records.values()
         return _arranged(arrays, inputs, context)
     return Dataset(records)
+
+
+def _inner_arrays(members: list[Member], spool: Spool, context: Context) -> Arrays:
+    if arrays := _arrays(members, spool, context, in_place=False):
+        return arrays
+    fix = "Unpack the outer zip, and send the one inside."
+    depth = 3 if any(identify(member.head()) == "zip" for member in members) else 2
+    limits.enforce(depth, limits.ARCHIVE_NESTING, "Zips lie inside each other {} deep", fix)
+    raise InputError(
+        "no_samples", f"A zip inside a zip is read as an .npz, and this is none. {fix}"
+    )
 
 
 def read_test_data(members: list[Member], inputs: Mapping[str, Input], spool: Spool) -> Dataset:
@@ -56,29 +60,11 @@ def read_test_data(members: list[Member], inputs: Mapping[str, Input], spool: Sp
     by_position = dict(enumerate(inputs))
     for member in members:
         if found := TEST_DATA_INPUT.fullmatch(member.name):
-            name, array = _tensor(member)
+            name, array = read_tensor(member)
             if name not in inputs:
                 name = by_position.get(int(found["index"]), posixpath.basename(member.name))
             records[f"folder {found['sample']!r}"][name] = spool.add(array)
     return Dataset(dict(records))
-
-
-def _tensor(member: Member) -> tuple[str, Array]:
-    try:
-        if member.size > limits.SAMPLE_BYTES:
-            raise ValueError("it is too large")
-        with member.open() as stream:
-            tensor = onnx.TensorProto.FromString(stream.read())
-        if tensor.data_location == tensor.EXTERNAL:
-            raise ValueError("its values are in another file")
-        array = onnx.numpy_helper.to_array(tensor)
-    except (DecodeError, ValueError, TypeError, KeyError) as error:
-        raise InputError(
-            "damaged_file",
-            f"{member.name!r} is not a readable ONNX tensor: {error}. Write it with "
-            "`onnx.save_tensor(onnx.numpy_helper.from_array(array), path)`.",
-        ) from error
-    return tensor.name, array.astype(np.str_) if array.dtype.hasobject else array
 
 
 def _holding(content: Content, members: list[Member], context: Context) -> list[Member]:

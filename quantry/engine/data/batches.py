@@ -12,7 +12,7 @@ from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, Arrays, StoredArray
 from quantry.errors import InputError
 from quantry.formats import limits
-from quantry.formats.wording import shape_text
+from quantry.formats.wording import quoted, shape_text
 
 
 @dataclass(frozen=True)
@@ -125,12 +125,7 @@ def no_samples() -> InputError:
 
 
 def check_sample_count(count: int) -> None:
-    if count > limits.SAMPLES:
-        raise InputError(
-            "too_large",
-            f"The data holds more than {limits.SAMPLES:,} samples, the limit. "
-            "A few hundred are enough.",
-        )
+    limits.enforce(count, limits.SAMPLES, "The data holds {} samples", "A few hundred are enough.")
 
 
 def _whole_batches(rows: int, batch: int, context: Context) -> int:
@@ -183,10 +178,6 @@ def _stacked_labels(labels: StoredArray, first: Reading) -> Reading:
 
 def _loaded(arrays: Arrays) -> Feed:
     for name, array in arrays.items():
-        if array.bytes > limits.SAMPLE_BYTES:
-            raise InputError(
-                "too_large",
-                f"One sample of {name!r} has {array.bytes:,} bytes, and the limit is "
-                f"{limits.SAMPLE_BYTES:,}.",
-            )
+        excess = f"One sample of {quoted(name)} has {{}} bytes"
+        limits.enforce(array.bytes, limits.SAMPLE_BYTES, excess, "Use smaller samples.")
     return {name: array.load() for name, array in arrays.items()}

@@ -48,12 +48,9 @@ def positions(each: Input, shape: Shape, past: int) -> Array:
 
 
 def check_size(each: Input, shape: Shape) -> None:
-    if math.prod(size or 1 for size in shape) * each.dtype.itemsize > limits.SAMPLE_BYTES:
-        raise InputError(
-            "too_large",
-            f"The shape {shape_text(shape)} of {each.name!r} is past the limit of "
-            f"{limits.SAMPLE_BYTES:,} bytes for one input.",
-        )
+    size = math.prod(length or 1 for length in shape) * each.dtype.itemsize
+    excess = f"In the shape {shape_text(shape)}, {each.name!r} has {{}} bytes"
+    limits.enforce(size, limits.SAMPLE_BYTES, excess, "Use smaller samples.")
 
 
 def _shape(each: Input, axes: Axes) -> Shape:

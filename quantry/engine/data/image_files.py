@@ -1,8 +1,11 @@
 """Datasets of JPEG and PNG files, each decoded once."""
 
+import math
 import struct
+import threading
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 
 from PIL import Image
@@ -18,9 +21,13 @@ from quantry.errors import InputError
 from quantry.formats import limits
 from quantry.formats.archives import Member
 from quantry.formats.contents import identify
-from quantry.formats.wording import listed
+from quantry.formats.wording import listed, quoted
 
 _UNDECODABLE = (OSError, SyntaxError, ValueError, struct.error)
+_SCALE_DOWN = "Scale it down or leave it out."
+# Pictures are decoded on every core, and a large one takes hundreds of megabytes meanwhile.
+_LARGE_PIXELS = 25_000_000
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def read_images(
@@ -69,17 +76,24 @@ def read_images(
 
 
 def _decode(preparations: list[Preparation], member: Member) -> Feed | None:
+    subject = f"The image {quoted(member.name)}"
+    limits.enforce(member.size, limits.PICTURE_BYTES, f"{subject} has {{}} bytes", _SCALE_DOWN)
     try:
         with member.open() as stream, Image.open(stream, formats=("JPEG", "PNG")) as picture:
-            if picture.width * picture.height > limits.IMAGE_PIXELS:
-                raise Image.DecompressionBombError
-            shown = upright(picture)
-    except Image.DecompressionBombError as error:
-        raise InputError(
-            "too_large",
-            f"The image {member.name!r} has more than {limits.IMAGE_PIXELS:,} pixels, the limit. "
-            "Scale it down or leave it out.",
-        ) from error
+            pixels = picture.width * picture.height
+            _check_pixels(pixels, subject)
+            # Resizing a long, thin picture makes one as long and no longer thin.
+            excess = f"{subject} has a side of {{}} pixels"
+            limits.enforce(max(picture.size), limits.PICTURE_SIDE, excess, _SCALE_DOWN)
+            with _ONE_AT_A_TIME if pixels > _LARGE_PIXELS else nullcontext():
+                shown = upright(picture)
+                return {each.input.name: each.pixels(shown) for each in preparations}
+    except Image.DecompressionBombError:  # Pillow's own limit, which is above ours
+        _check_pixels(math.inf, subject)
+        raise
     except _UNDECODABLE:
         return None
-    return {each.input.name: each.pixels(shown) for each in preparations}
+
+
+def _check_pixels(pixels: float, subject: str) -> None:
+    limits.enforce(pixels, limits.PICTURE_PIXELS, f"{subject} has {{}} pixels", _SCALE_DOWN)

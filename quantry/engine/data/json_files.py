@@ -14,11 +14,13 @@ from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset, Spool
 from quantry.errors import InputError
 from quantry.formats import limits
+from quantry.formats.json_text import SPACE, check_nesting, without_repeats
+from quantry.formats.wording import brief
 
 _CHUNK_CHARACTERS = 1 << 20
 _LONGEST_TOKEN = 32
 """An error this near the end of the buffer may only mean that the rest is still unread."""
-_NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")  # joined files each bring their byte order mark
+_NOT_SPACE = re.compile(f"[^{SPACE}]")
 
 
 def read_json(path: Path, inputs: Mapping[str, Input], spool: Spool) -> Dataset:
@@ -53,6 +55,7 @@ def read_json(path: Path, inputs: Mapping[str, Input], spool: Spool) -> Dataset:
 def _array(value: Any, key: str, expected: Input | None, where: str) -> Array:
     subject = f"{sentence(where)} gives {key!r}"
     try:
+        _check_text_size(np.array(value, object), subject)
         array = np.array(value)
     except ValueError as error:
         raise InputError(
@@ -71,6 +74,14 @@ def _array(value: Any, key: str, expected: Input | None, where: str) -> Array:
     return array
 
 
+def _check_text_size(cells: Array, subject: str) -> None:
+    """One string makes NumPy give every element the room of the longest, four bytes a character."""
+    if str in map(type, cells.flat):
+        longest = max(len(cell) for cell in cells.flat if isinstance(cell, str))
+        excess = f"{subject} text that as an array has {{}} bytes"
+        limits.enforce(4 * longest * cells.size, limits.SAMPLE_BYTES, excess, "Shorten it.")
+
+
 def _invalid(line: int, reason: str) -> InputError:
     return InputError(
         "invalid_json",
@@ -79,21 +90,12 @@ def _invalid(line: int, reason: str) -> InputError:
     )
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key {key!r} appears twice in one sample")
-        found[key] = value
-    return found
-
-
 class _Parser:
     """Hands the standard decoder one sample at a time, so that the file may be of any size."""
 
     def __init__(self, text: TextIO) -> None:
         self._text = text
-        self._decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+        self._decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
         self._buffer = ""
         self._position = 0
         self._line = 1
@@ -139,11 +141,18 @@ class _Parser:
                 place = repr(text) if text else "the end"
                 reason = f"{error.msg.removesuffix(' at').lower()} at {place}"
                 raise _invalid(self._line, reason) from error
-            except (ValueError, RecursionError) as error:
-                raise _invalid(self._line, str(error)) from error
+            except ValueError as error:
+                raise _invalid(self._line, brief(error)) from error
+            except RecursionError:
+                self._check_nesting(len(self._buffer))
+                raise
+            self._check_nesting(end)
             line = self._line
             self._advance(end)
             return line, value
+
+    def _check_nesting(self, end: int) -> None:
+        check_nesting(self._buffer[self._position : end], f"The sample at line {self._line}")
 
     def _advance(self, position: int) -> None:
         self._line += self._buffer.count("\n", self._position, position)
@@ -151,13 +160,10 @@ class _Parser:
 
     def _read_more(self) -> bool:
         pending = len(self._buffer) - self._position
-        if pending >= limits.JSON_SAMPLE_CHARACTERS:
-            raise InputError(
-                "too_large",
-                f"The sample at line {self._line} is longer than "
-                f"{limits.JSON_SAMPLE_CHARACTERS:,} characters, the limit. Save the data as .npz.",
-            )
-        more = self._text.read(max(_CHUNK_CHARACTERS, pending))
+        excess, fix = f"The sample at line {self._line} has {{}} characters", "Save it as .npz."
+        limits.enforce(pending, limits.JSON_SAMPLE_CHARACTERS, excess, fix)
+        room = limits.JSON_SAMPLE_CHARACTERS + 1 - pending
+        more = self._text.read(min(max(_CHUNK_CHARACTERS, pending), room))
         if more:
             self._buffer, self._position = self._buffer[self._position :] + more, 0
         return bool(more)

@@ -67,7 +67,8 @@ class Preparation:
 
     def pixels(self, picture: Image.Image) -> Array:
         """Bytes in the input's shape: a quarter the size of the finished tensor."""
-        picture = self._resized(picture.convert("L" if self.channels == 1 else "RGB"))
+        mode = "L" if self.channels == 1 else "RGB"
+        picture = self._resized(picture if picture.mode == mode else picture.convert(mode))
         array = np.atleast_3d(np.asarray(picture))
         if self.rule.color == "bgr":
             array = array[..., ::-1]
@@ -117,7 +118,7 @@ class Preparation:
 
 def upright(picture: Image.Image) -> Image.Image:
     """As a viewer shows it: turned as its EXIF tag says, with eight bits a channel."""
-    picture = ImageOps.exif_transpose(picture)
+    ImageOps.exif_transpose(picture, in_place=True)
     if picture.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white
         return Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     return picture.convert("RGBA") if picture.mode == "P" else picture

@@ -12,7 +12,7 @@ from quantry.engine.context import Context
 from quantry.engine.data.array_files import read_npz, read_npz_files, read_test_data
 from quantry.engine.data.batches import Runs, no_samples, runs_of_records, runs_of_stacks, sentence
 from quantry.engine.data.casts import as_labels, cast, type_name
-from quantry.engine.data.fills import filled
+from quantry.engine.data.fills import check_size, filled
 from quantry.engine.data.image_files import read_images
 from quantry.engine.data.json_files import read_json
 from quantry.engine.data.keys import by_input
@@ -35,6 +35,8 @@ def open_samples(
 
     def read(position: int) -> Sample:
         arrays, where = runs.load(position), sentence(runs.name(position))
+        for name in inputs.keys() & arrays.keys():  # the model's type may be wider than the file's
+            check_size(inputs[name], arrays[name].shape)
         for name, finish in dataset.finish.items():
             arrays[name] = finish(arrays[name])
         given = {

@@ -14,7 +14,7 @@ import numpy as np
 
 from quantry.engine.arrays import Array
 from quantry.engine.data.signature import Shape
-from quantry.formats.archives import Member
+from quantry.formats.archives import Member, check_unpacked_size
 from quantry.formats.npy import read_header
 
 LABELS = "labels"
@@ -108,6 +108,7 @@ class Spool:
     def _append(self, chunks: Iterable[bytes], dtype: np.dtype[Any], shape: Shape) -> StoredArray:
         with self._path.open("ab") as file:
             offset = file.tell()
+            check_unpacked_size(offset + math.prod(shape) * dtype.itemsize, "dataset")
             file.writelines(chunks)
         return StoredArray(self._path, offset, dtype, shape)
 

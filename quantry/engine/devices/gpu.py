@@ -12,6 +12,7 @@ import onnxruntime as ort
 
 from quantry.engine.devices.interface import RuntimeRefusal, on_disk
 from quantry.engine.devices.onnx_runtime import RuntimeSession
+from quantry.engine.graph.maps import read_model
 from quantry.schemas import measurements
 
 # The runtime keeps shape arithmetic on the CPU on purpose, so only real work counts as a fall-back.
@@ -89,7 +90,7 @@ class TensorRtDevice(CudaDevice):
     def _settings(self, path: Path) -> dict[str, object]:
         """Each precision only for a model that uses it, as the builder may use it anywhere."""
         try:
-            graph = ir.load(path, format="protobuf").graph
+            graph = read_model(path).graph
         except Exception as error:
             raise RuntimeRefusal(error) from error
         types = {value.dtype for value in graph.initializers.values()}

@@ -11,6 +11,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.graph.maps import read_model
 
 INTEGER_KERNELS = frozenset(
     {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulInteger", "MatMulIntegerToFloat"}
@@ -32,7 +33,7 @@ def find_kernels(path: Path, weights: Mapping[str, str], scratch: Path) -> dict[
             "session.optimized_model_external_initializers_file_name", "weights"
         )
         CpuSession(path, options=options)
-        optimised = ir.load(options.optimized_model_filepath)
+        optimised = read_model(options.optimized_model_filepath)
 
     nodes = list(optimised.graph.all_nodes())
     readers: dict[str | None, list[ir.Node]] = {}

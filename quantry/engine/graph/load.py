@@ -1,7 +1,7 @@
 """Loading a user's model, from a file or a zip, with its external data left on disk."""
 
 import hashlib
-import shutil
+import math
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,10 +13,14 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError, Message
 
 from quantry.engine.context import Context
+from quantry.engine.graph.maps import hide_map_types
 from quantry.errors import InputError
 from quantry.formats import limits
 from quantry.formats.archives import Member
 from quantry.formats.models import ModelFiles, damaged_model, open_model, short_data_file
+from quantry.formats.npy import is_possible
+from quantry.formats.outline import is_count
+from quantry.formats.wording import brief, quoted
 
 # Shape inference reads small constants, and cannot read them from an external file.
 _INLINE_BYTES = 1024
@@ -29,6 +33,7 @@ _HOLDERS = (
     onnx.SparseTensorProto,
     onnx.TrainingInfoProto,
 )
+_Part = tuple[Message, str]
 
 
 @dataclass(frozen=True)
@@ -45,21 +50,30 @@ class LoadedModel:
 
 def load_model(path: Path, context: Context) -> LoadedModel:
     with open_model(path, siblings=True) as files:
-        members = [files.model, *files.data.values()]
+        members = list(dict.fromkeys([files.model, *files.data.values()]))
         fingerprint = _fingerprint(members)
         proto = _parse(files.model)
-        external = list(_external_tensors(proto))
+        parts = list(_parts(proto))
+        _check_locales(parts)
+        external = [(part, field) for part, field in parts if _is_external(part)]
         for tensor, _ in external:
             _check_extent(tensor, files)
-        on_disk = path.absolute() if _usable_in_place(files) else _stage(proto, files, context)
-    for tensor, is_initializer in external:
         # Saving a model elsewhere carries along only the external data of its initializers.
-        if not is_initializer or _byte_size(tensor) <= _INLINE_BYTES:
-            _inline(tensor, on_disk.parent)
-    model = _deserialize(proto)
+        inlined = [
+            tensor
+            for tensor, field in external
+            if field != "initializer" or _byte_size(tensor) <= _INLINE_BYTES
+        ]
+        _check_unpacked_size(inlined, parts)
+        on_disk = path.absolute()
+        if not _usable_in_place(files):
+            on_disk = _stage(proto, [tensor for tensor, _ in external], files, context)
+    for tensor in inlined:
+        _inline(tensor, on_disk.parent)
+    model = _deserialize(proto, parts)
     for graph in (model.graph, *(function.graph for function in model.functions.values())):
         ir.external_data.set_base_dir(graph, on_disk.parent)
-    size = sum({(member.file, member.name): member.size for member in members}.values())
+    size = sum(member.size for member in members)
     return LoadedModel(model, on_disk, size, bool(files.data), fingerprint)
 
 
@@ -73,25 +87,50 @@ def _fingerprint(members: list[Member]) -> str:
 
 
 def _parse(member: Member) -> onnx.ModelProto:
-    proto = onnx.ModelProto()
     try:
-        with member.open() as stream:
-            proto.ParseFromString(stream.read())
+        return onnx.ModelProto.FromString(member.read())
     except DecodeError as error:
         raise damaged_model(error) from error
-    return proto
 
 
-def _external_tensors(message: Message) -> Iterator[tuple[onnx.TensorProto, bool]]:
-    """Each one wherever it is nested, and whether it is an initializer."""
+def _parts(message: Message) -> Iterator[_Part]:
+    """Every graph, node, attribute and tensor at any depth, and the field that holds it."""
     for field, value in message.ListFields():
         if field.message_type is None:
             continue
         for item in [value] if isinstance(value, Message) else value:
+            if isinstance(item, (onnx.TensorProto, *_HOLDERS)):
+                yield item, field.name
             if isinstance(item, _HOLDERS):
-                yield from _external_tensors(item)
-            elif isinstance(item, onnx.TensorProto) and item.data_location == item.EXTERNAL:
-                yield item, field.name == "initializer"
+                yield from _parts(item)
+
+
+def _check_locales(parts: list[_Part]) -> None:
+    """The C library takes a locale with a slash in it for a path, and loads what is there."""
+    for part, _ in parts:
+        if isinstance(part, onnx.AttributeProto) and part.name == "locale" and b"/" in part.s:
+            raise InputError(
+                "unsupported_model",
+                "The model gives a path as a `locale`. Name the locale instead, as in `en_US`.",
+            )
+
+
+def _check_unpacked_size(inlined: list[onnx.TensorProto], parts: list[_Part]) -> None:
+    """A few bytes can describe any amount of either, and all of it is held in memory."""
+    size = sum(map(_byte_size, inlined))
+    for part, _ in parts:
+        if isinstance(part, onnx.SparseTensorProto):
+            size += _byte_size(onnx.TensorProto(dims=part.dims, data_type=part.values.data_type))
+    limits.enforce(
+        size,
+        limits.MODEL_FILE_BYTES,
+        "The model's sparse tensors and external constants unpack to {} bytes",
+        "Save its weights as dense initializers.",
+    )
+
+
+def _is_external(part: Message) -> bool:
+    return isinstance(part, onnx.TensorProto) and part.data_location == part.EXTERNAL
 
 
 def _entry(tensor: onnx.TensorProto, key: str) -> str:
@@ -104,18 +143,20 @@ def _offset(tensor: onnx.TensorProto) -> int:
 
 
 def _byte_size(tensor: onnx.TensorProto) -> int:
-    return ir.serde.TensorProtoTensor(tensor).nbytes
+    if not is_possible(tuple(tensor.dims), itemsize=1):
+        raise damaged_model("a tensor has a shape that no array has")
+    try:
+        return math.ceil(math.prod(tensor.dims) * ir.DataType(tensor.data_type).itemsize)
+    except (ValueError, TypeError) as error:
+        raise damaged_model(error) from error
 
 
 def _check_extent(tensor: onnx.TensorProto, files: ModelFiles) -> None:
     """A tensor need not state its length, so only its shape shows whether the file holds it."""
-    location = _entry(tensor, "location")
-    if location not in files.data or min(tensor.dims, default=0) < 0:
-        raise damaged_model(f"the external tensor {tensor.name!r} is described wrongly")
-    try:
-        end, size = _offset(tensor) + _byte_size(tensor), files.data[location].size
-    except (ValueError, TypeError) as error:
-        raise damaged_model(error) from error
+    location, offset = _entry(tensor, "location"), _entry(tensor, "offset") or "0"
+    if location not in files.data or not is_count(offset):
+        raise damaged_model(f"the external tensor {quoted(tensor.name)} is described wrongly")
+    end, size = _offset(tensor) + _byte_size(tensor), files.data[location].size
     if end > size:
         raise short_data_file(location, size, end)
 
@@ -129,28 +170,26 @@ def _usable_in_place(files: ModelFiles) -> bool:
     )
 
 
-def _stage(proto: onnx.ModelProto, files: ModelFiles, context: Context) -> Path:
+def _stage(
+    proto: onnx.ModelProto, external: list[onnx.TensorProto], files: ModelFiles, context: Context
+) -> Path:
     """Copy the model's files into scratch under names of our own, and point `proto` at them."""
     folder = Path(tempfile.mkdtemp(prefix="model-", dir=context.scratch)).absolute()
     path = folder / "model.onnx"
     if not files.data:
-        _copy(files.model, path)
+        files.model.copy_to(path)
         return path
-    names = {location: f"data-{index}" for index, location in enumerate(files.data)}
-    for location, member in files.data.items():
-        _copy(member, folder / names[location])
-    for tensor, _ in _external_tensors(proto):
-        name = names[_entry(tensor, "location")]
+    # One copy of each file, however many ways the model has of spelling its path.
+    names = {member: f"data-{index}" for index, member in enumerate(files.data.values())}
+    for member, name in names.items():
+        member.copy_to(folder / name)
+    for tensor in external:
+        name = names[files.data[_entry(tensor, "location")]]
         for entry in tensor.external_data:
             if entry.key == "location":
                 entry.value = name
     path.write_bytes(proto.SerializeToString())
     return path
-
-
-def _copy(member: Member, path: Path) -> None:
-    with member.open() as source, path.open("wb") as target:
-        shutil.copyfileobj(source, target, _CHUNK_BYTES)
 
 
 def _inline(tensor: onnx.TensorProto, folder: Path) -> None:
@@ -161,22 +200,25 @@ def _inline(tensor: onnx.TensorProto, folder: Path) -> None:
     tensor.ClearField("data_location")
 
 
-def _deserialize(proto: onnx.ModelProto) -> ir.Model:
+def _deserialize(proto: onnx.ModelProto, parts: list[_Part]) -> ir.Model:
+    hide_map_types(proto.graph)
     try:
-        _densify(proto.graph)
+        for part, _ in parts:
+            if isinstance(part, onnx.GraphProto):
+                _densify(part)
         return ir.serde.deserialize_model(proto)
-    except (ir.serde.SerdeError, ValueError, TypeError, IndexError) as error:
+    except (ir.serde.SerdeError, ValueError, TypeError, LookupError) as error:
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
         if isinstance(cause, NotImplementedError):
             raise InputError(
                 "unsupported_model",
-                f"The model cannot be quantized: {str(cause).split('. ')[0].rstrip('.')}. Export "
-                "it with plain tensors only (from scikit-learn, with the option `zipmap=False`).",
+                f"The model cannot be quantized: {str(cause).split('. ')[0].rstrip('.')}. "
+                "Export it with plain tensors only.",
             ) from error
         raise InputError(
-            "invalid_model", f"The model is not valid ONNX: {cause}. Export it again."
+            "invalid_model", f"The model is not valid ONNX: {brief(cause)}. Export it again."
         ) from error
 
 
@@ -184,10 +226,6 @@ def _densify(graph: onnx.GraphProto) -> None:
     """Store sparse initializers as the runtime will hold them: the graph library drops them."""
     for sparse in graph.sparse_initializer:
         values, indices = map(onnx.numpy_helper.to_array, (sparse.values, sparse.indices))
-        if np.prod(sparse.dims, dtype=float) * values.itemsize >= limits.MODEL_FILE_BYTES:
-            raise InputError(
-                "too_large", f"The sparse tensor {sparse.values.name!r} unpacks to 2 GiB or more."
-            )
         dense = np.zeros(tuple(sparse.dims), values.dtype)
         if indices.ndim == 1:
             dense.flat[indices] = values

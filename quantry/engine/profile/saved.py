@@ -11,12 +11,12 @@ from quantry.engine.profile.histogram import Histogram
 from quantry.engine.profile.observe import Profile
 from quantry.engine.profile.statistics import Channels, TensorProfile
 from quantry.errors import InputError
+from quantry.formats.profiles import read_profile
 from quantry.schemas.profile import (
     HISTOGRAM_BINS,
     SavedChannels,
     SavedHistogram,
     SavedTensor,
-    read_profile,
 )
 
 _ZERO_BIN = HISTOGRAM_BINS // 2

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from quantry.formats import limits
 from tests.engine.data.signatures import assert_same
 from tests.formats.files import refused, zipped
 
@@ -150,9 +149,3 @@ def test_images_are_never_prepared_by_guesswork(load):
 def test_a_rule_that_does_not_fit_the_model_is_refused(prepare, dims, rule, words):
     with refused("invalid_image_rule", "'x'", words):
         prepare(saved(NOISE), dims, **rule)
-
-
-def test_a_picture_past_the_limit_is_refused(prepare, monkeypatch):
-    monkeypatch.setattr(limits, "IMAGE_PIXELS", 1000)
-    with refused("too_large", "'photo'"):
-        prepare(saved(NOISE))

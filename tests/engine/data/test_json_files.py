@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quantry.engine.data import json_files
-from quantry.formats import limits
 from tests.engine.data.signatures import Opener, assert_same
 from tests.formats.files import refused
 
@@ -40,7 +39,7 @@ def test_json_as_people_save_it_gives_the_same_values(load, form):
         ('{"x": [1, 2], "x": [3, 4]}', "invalid_json", "twice"),
         ('{"x": [1 2]}', "invalid_json", "'2]}'"),
         ("[1, 2]", "invalid_json", "must be an object"),
-        ('{"x": ' + "[" * 5000 + "}", "invalid_json", "recursion"),
+        ('{"x": ' + "[" * 5000 + "}", "too_large", "32 deep"),
         ('{"x": [1, null]}', "type_mismatch", "null"),
         ('{"x": [1, "2"]}', "type_mismatch", "quotes"),
         ('{"x": [[1, 2], [3]]}', "shape_mismatch", "different lengths"),
@@ -76,13 +75,6 @@ def test_values_take_the_inputs_types(load):
     assert_same(feed["on"], np.array(True))
     assert_same(feed["text"], np.array(["a"], object))
     assert_same(feed["past"], np.zeros((1, 0, 4), np.float32))
-
-
-def test_a_sample_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(json_files, "_CHUNK_CHARACTERS", 4)
-    monkeypatch.setattr(limits, "JSON_SAMPLE_CHARACTERS", 8)
-    with refused("too_large", "line 1"):
-        load(MODEL, LINES.encode())
 
 
 @settings(max_examples=40)

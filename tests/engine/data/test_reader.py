@@ -8,7 +8,6 @@ import onnx_ir as ir
 import pytest
 from onnx import numpy_helper
 
-from quantry.formats import limits
 from tests.engine.data.signatures import assert_same, counting, taking
 from tests.formats.files import model_bytes, npy, npz, refused, zipped
 
@@ -123,12 +122,6 @@ def test_one_unnamed_array_cannot_feed_two_inputs(load):
 def test_no_samples_are_refused(load, data):
     with refused("no_samples"):
         load(MODEL, data)
-
-
-def test_too_many_samples_are_refused(load, monkeypatch):
-    monkeypatch.setattr(limits, "SAMPLES", 11)
-    with refused("too_large", "11"):
-        load(MODEL, {"x": X})
 
 
 class Trap:

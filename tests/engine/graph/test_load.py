@@ -1,5 +1,7 @@
 import hashlib
 import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -10,6 +12,7 @@ from onnx import helper, numpy_helper
 from quantry.engine.context import Context
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.graph.load import load_model
+from quantry.engine.verify.goldens import open_float_model
 from tests.formats.files import (
     HOLDERS,
     WEIGHT,
@@ -145,7 +148,7 @@ def test_a_map_input_is_refused(tmp_path, context):
     value = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [])
     table = helper.make_map_type_proto(onnx.TensorProto.INT64, value)
     model.graph.input.append(helper.make_value_info("table", table))
-    with refused("unsupported_model", "Map types", "zipmap"):
+    with refused("unsupported_model", "Map types", "plain tensors"):
         load_model(upload(tmp_path, model.SerializeToString()), context)
 
 
@@ -154,3 +157,41 @@ def test_a_graph_that_defines_a_value_twice_is_refused(tmp_path, context):
     model.graph.node.append(model.graph.node[0])
     with refused("invalid_model", "'y'"):
         load_model(upload(tmp_path, model.SerializeToString()), context)
+
+
+def test_sparse_tensors_count_together_wherever_they_are(tmp_path, context):
+    model = matmul(held_in="subgraph")
+    values = numpy_helper.from_array(np.float32([7]), "s")
+    sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64([0])), [300 << 20])
+    for branch in model.graph.node[0].attribute:
+        branch.g.sparse_initializer.append(sparse)
+    with refused("too_large", "sparse"):
+        load_model(upload(tmp_path, model.SerializeToString()), context)
+
+
+def test_a_locale_may_not_be_a_path(tmp_path, context):
+    model = matmul()
+    model.graph.node.append(
+        helper.make_node("StringNormalizer", ["x"], ["z"], locale=f"{tmp_path}")
+    )
+    with refused("unsupported_model", "locale"):
+        load_model(upload(tmp_path, model.SerializeToString()), context)
+
+
+def test_a_models_metadata_cannot_make_the_runtime_write_a_file(tmp_path):
+    model = matmul()
+    helper.set_model_props(model, {"ort_config": '{"session_options": {"enable_profiling": 1}}'})
+    upload(tmp_path, model.SerializeToString())
+    script = "import quantry; quantry.Session('upload').run({'x': [[0.0] * 32]})"
+    environment = os.environ | {"ORT_LOAD_CONFIG_FROM_MODEL": "1"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    assert not list(tmp_path.glob("*.json"))
+
+
+def test_an_operator_from_a_custom_library_does_not_run(tmp_path, context):
+    model = matmul()
+    model.graph.node[0].domain = "ai.onnx.contrib"
+    model.opset_import.append(helper.make_opsetid("ai.onnx.contrib", 1))
+    loaded = load_model(upload(tmp_path, model.SerializeToString()), context)
+    with refused("model_refused", "not a registered"):
+        open_float_model(loaded.path)

@@ -15,6 +15,7 @@ from onnx_ir.passes.common import InlinePass
 from quantry.engine.arrays import Feed
 from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.devices.reference import mended, recurrent, windows
+from quantry.engine.graph.maps import read_model
 from quantry.engine.twins.twin import lower_operators
 from quantry.schemas import measurements
 
@@ -26,7 +27,7 @@ class ReferenceDevice:
 
     def open(self, path: Path, threads: int = 1) -> "ReferenceSession":
         try:
-            model = ir.external_data.load_to_model(ir.load(path, format="protobuf"))
+            model = ir.external_data.load_to_model(read_model(path))
         except Exception as error:
             raise RuntimeRefusal(error) from error
         return ReferenceSession(model)

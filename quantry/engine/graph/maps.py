@@ -1,0 +1,45 @@
+"""Outputs that are maps, as from scikit-learn's `ZipMap`: the graph library has no such type.
+
+In memory such an output has no type, which runtimes then infer, and a note of the declared one.
+"""
+
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+_NOTE = "quantry.declared_type"
+
+
+def read_model(path: str | Path) -> ir.Model:
+    """`ir.load`, for a file that may have such outputs."""
+    proto = onnx.load(path, format="protobuf", load_external_data=False)
+    hide_map_types(proto.graph)
+    model = ir.serde.deserialize_model(proto)
+    ir.external_data.set_base_dir(model.graph, Path(path).parent)
+    return model
+
+
+def hide_map_types(graph: onnx.GraphProto) -> None:
+    for value in filter(_holds_maps, graph.value_info):
+        value.ClearField("type")
+    for value in filter(_holds_maps, graph.output):
+        value.metadata_props.add(key=_NOTE, value=value.type.SerializeToString().hex())
+        value.ClearField("type")
+
+
+def restore_map_types(model: ir.Model, path: Path) -> None:
+    """In the file that the model was just saved to: a valid model declares each output's type."""
+    if not any(_NOTE in value.metadata_props for value in model.graph.outputs):
+        return
+    proto = onnx.ModelProto.FromString(path.read_bytes())
+    for value in proto.graph.output:
+        for note in [entry for entry in value.metadata_props if entry.key == _NOTE]:
+            value.type.ParseFromString(bytes.fromhex(note.value))
+            value.metadata_props.remove(note)
+    path.write_bytes(proto.SerializeToString())
+
+
+def _holds_maps(value: onnx.ValueInfoProto) -> bool:
+    kinds = (value.type, value.type.sequence_type.elem_type)
+    return any(kind.HasField("map_type") for kind in kinds)
