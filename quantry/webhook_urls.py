@@ -9,7 +9,7 @@ import httpx
 def parse_url(text: str) -> httpx.URL:
     """By the parser that will send to it, so that the two cannot disagree on the host."""
     try:
-        url = httpx.URL(text)
+        url = httpx.URL(str(httpx.URL(text)))  # it drops a default port only in lower case
     except httpx.InvalidURL as error:
         raise ValueError(f"it is not a URL ({error})") from error
     if url.scheme not in ("http", "https") or not url.raw_host:

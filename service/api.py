@@ -6,6 +6,7 @@ import uvicorn
 
 from quantry import logs
 from quantry.cli.failures import exit_statuses
+from quantry.lifetime import hide_environment
 from quantry.settings import load_settings
 from service.app import create_app
 from service.gate import check_exposure
@@ -14,6 +15,7 @@ _SHUTDOWN_SECONDS = 2  # long polls and event streams would otherwise hold a sto
 
 
 def main() -> None:
+    hide_environment()
     settings = load_settings()
     check_exposure(settings)
     logs.configure(settings)

@@ -24,7 +24,7 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         backend = Backend(settings, Store(settings), Live(settings.redis_url))
         app.state.backend = backend
-        chores = asyncio.create_task(keep_order(backend.store, settings))
+        chores = asyncio.create_task(keep_order(backend.store, backend.live, settings))
         yield
         chores.cancel()
         await asyncio.wait([chores])
@@ -41,16 +41,16 @@ def create_app(settings: Settings) -> FastAPI:
     )
     v1 = APIRouter(prefix="/v1", responses=problems.RESPONSES)
     for router in (
+        jobs.router,  # first, as routes are tried in order
         *uploads.routers(),
-        jobs.router,
         results.router,
         workers.router,
         capabilities.router,
     ):
         v1.include_router(router)
     app.include_router(v1)
-    app.include_router(health.router)
-    app.include_router(metrics.router)
+    app.include_router(health.router, responses=problems.RESPONSES)
+    app.include_router(metrics.router, responses=problems.RESPONSES)
     app.state.metrics = metrics.Metrics()
     # A request passes these from the last to the first.
     app.add_middleware(Gate, settings)

@@ -12,10 +12,12 @@ from quantry import logs
 from quantry.settings import Settings
 from quantry.store import Store
 from quantry.store.blobs import StorageError
+from quantry.store.live import Live
 from quantry.store.records import projects
 from quantry.store.retention import expire
 from service.webhooks import Sender
 
+_PULSE_SECONDS = 0.5
 _WEBHOOK_SECONDS = 0.5
 _TIDY_SECONDS = 2
 _SWEEP_SECONDS = 3600
@@ -23,11 +25,12 @@ _SWEEP_SECONDS = 3600
 _log = logging.getLogger(__name__)
 
 
-async def keep_order(store: Store, settings: Settings) -> None:
+async def keep_order(store: Store, live: Live, settings: Settings) -> None:
     sender = Sender(store, settings)
     try:
         await asyncio.gather(
             _every(min(1, settings.lease_seconds / 4), partial(asyncio.to_thread, _reap, store)),
+            _every(_PULSE_SECONDS, live.take_pulse),
             _every(_WEBHOOK_SECONDS, sender.send_due),
             _every(_TIDY_SECONDS, partial(asyncio.to_thread, _tidy, store, settings)),
             _every(_SWEEP_SECONDS, partial(asyncio.to_thread, store.blobs.sweep)),

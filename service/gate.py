@@ -63,6 +63,8 @@ class Gate:
 
     async def _admit(self, scope: Scope) -> None:
         headers, live = Headers(scope=scope), scope["app"].state.backend.live
+        if live.silent and scope["path"].startswith(("/v1/", "/readyz")):
+            raise RedisError("It is frozen or cut off.")  # or each call would wait to find out
         if (foreign := self._foreign(headers)) and not await self._is_locked(live):
             raise foreign
         if not scope["path"].startswith("/v1/"):

@@ -7,7 +7,6 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from service.context import Shared
-from service.problems import RESPONSES
 
 router = APIRouter(tags=["service"])
 
@@ -27,7 +26,7 @@ async def check_health() -> Health:
     return Health()
 
 
-@router.get("/readyz", responses={"5XX": RESPONSES["5XX"]})
+@router.get("/readyz")
 def check_readiness(backend: Shared) -> Health:
     """200 once Redis and the storage answer."""
     backend.store.redis.ping()

@@ -97,6 +97,7 @@ async def get_job(
         Query(ge=0, le=MOST_WAIT_SECONDS, description="Seconds to wait for the job to end."),
     ] = 0,
 ) -> Job:
+    """A missed budget is a job that succeeded, with the verdict `failed`."""
     # The commonest call, so it does without dependencies, which cost as much as its read.
     live, project = (await backend_of(request)).live, await project_of(request)
     job = await live.job(project, id)

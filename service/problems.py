@@ -93,7 +93,7 @@ async def answer(request: Request, error: Exception) -> JSONResponse:
 
 
 def _outage(error: Exception, code: str, detail: str) -> JSONResponse:
-    _log.error("%s: %r", code, error)
+    _log.error("%s: %s: %s", code, type(error).__name__, error)
     return _problem(503, code, detail, {"Retry-After": "1"})
 
 

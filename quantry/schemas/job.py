@@ -35,8 +35,14 @@ Id = Annotated[str, Field(min_length=1, max_length=255)]
 Label = Annotated[str, Field(max_length=255)]
 
 
+def _require_kind(schema: dict[str, Any]) -> None:
+    """In JSON, a request that names no kind is to quantize."""
+    if schema["properties"]["kind"]["const"] != "quantize":
+        schema["required"] = ["kind", *schema.get("required", [])]
+
+
 class _Request(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, json_schema_extra=_require_kind)
 
     name: Label | None = None
     tags: (

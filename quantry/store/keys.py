@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+import time
 from typing import cast
 
 from redis import Redis
@@ -13,6 +14,8 @@ from quantry.store.records import now
 
 KEYS = "quantry:keys"
 """By hash. A revoked key stays, so that revoking the last one does not open the service."""
+TRUSTED_SECONDS = 0.1
+"""How long an API may go by what it read there. A change waits as long, and then holds for all."""
 
 # A project's name is part of keys in Redis, and a folder in storage that may ignore case.
 _PROJECT = re.compile("[a-z0-9][a-z0-9_-]{0,62}")
@@ -44,7 +47,7 @@ class Keys:
             name=name,
             created_at=now(self._redis),
         )
-        self._redis.hset(KEYS, hash_of(secret.encode()), key.model_dump_json())
+        self._save(hash_of(secret.encode()), key)
         return key, secret
 
     def all(self) -> list[Key]:
@@ -55,11 +58,15 @@ class Keys:
         for hashed, key in self._by_hash().items():
             if key.id == id_or_key or hashed == hash_of(id_or_key.encode(errors="replace")):
                 key.revoked_at = key.revoked_at or now(self._redis)
-                self._redis.hset(KEYS, hashed, key.model_dump_json())
+                self._save(hashed, key)
                 return key
         raise InputError(
             "unknown_key", "There is no such key. `quantry keys list` gives their ids."
         )
+
+    def _save(self, hashed: str, key: Key) -> None:
+        self._redis.hset(KEYS, hashed, key.model_dump_json())
+        time.sleep(TRUSTED_SECONDS)
 
     def _by_hash(self) -> dict[str, Key]:
         records = cast(dict[str, str], self._redis.hgetall(KEYS))

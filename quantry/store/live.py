@@ -1,16 +1,19 @@
 """The reads that are too frequent, or last too long, to hold a thread each."""
 
 import json
+import time
 from collections.abc import AsyncIterator
-from typing import cast
+from typing import Any, cast
 
+from redis import RedisError
+from redis import TimeoutError as RedisTimeout
 from redis.asyncio import Redis
 
 from quantry.schemas.access import Key
 from quantry.schemas.job import ENDED, Job, JobEvent
 from quantry.store import workers
 from quantry.store.job_records import job_from, job_key
-from quantry.store.keys import KEYS, hash_of
+from quantry.store.keys import KEYS, TRUSTED_SECONDS, hash_of
 from quantry.store.records import CONNECTION_OPTIONS, NotFound, lua
 
 FROM_THE_START = "0-0"
@@ -23,17 +26,38 @@ class Live:
     def __init__(self, redis_url: str) -> None:
         self._redis = Redis.from_url(redis_url, **CONNECTION_OPTIONS)
         self._status = self._redis.register_script(lua("status"))
+        self._answers: dict[tuple[str, ...], Any] = {}
+        self._trusted_until = 0.0
+        self.silent = False
+        """Whether Redis let the last ping time out, as it does when frozen or cut off."""
 
     async def close(self) -> None:
         await self._redis.aclose()
 
+    async def take_pulse(self) -> None:
+        try:
+            await self._redis.ping()
+        except RedisError as error:
+            self.silent = isinstance(error, RedisTimeout)
+        else:
+            self.silent = False
+
     async def has_keys(self) -> bool:
         """Whether one was ever made."""
-        return bool(await self._redis.exists(KEYS))
+        return bool(await self._recent("EXISTS", KEYS))
 
     async def key(self, secret: bytes) -> Key | None:
-        record = await self._redis.hget(KEYS, hash_of(secret))
+        record = await self._recent("HGET", KEYS, hash_of(secret))
         return Key.model_validate_json(record) if record else None
+
+    async def _recent(self, *command: str) -> Any:
+        """A busy API is spared a round trip on nearly every request."""
+        if (now := time.monotonic()) >= self._trusted_until:
+            self._answers, self._trusted_until = {}, now + TRUSTED_SECONDS
+        answers = self._answers  # one that comes late must not join a newer set
+        if command not in answers:
+            answers[command] = await self._redis.execute_command(*command)
+        return answers[command]
 
     async def job(self, project: str, id: str) -> Job:
         answer = await self._status([job_key(project, id), workers.RECORDS, workers.EXPIRIES])

@@ -28,7 +28,7 @@ _MOST_MESSAGES = 256  # in each queue; the reaper tops them up every second
 
 _WORKER_LOST = JobError(
     code="worker_lost",
-    message="The job was interrupted three times, the last by the loss of its worker. "
+    message="The job kept losing its worker. "
     "Check the workers' logs and memory, and submit it again.",
 )
 
@@ -84,7 +84,7 @@ class Lease:
         return self._call("fail", error.model_dump_json())
 
     def interrupt(self, error: JobError) -> bool:
-        """Queue the job again, or fail it with `error` if this is its third interruption."""
+        """Queue the job again, or fail it with `error` if that has happened too often."""
         return self._call("interrupt", error.model_dump_json())
 
     def _call(self, function: str, *arguments: str | int) -> bool:
@@ -148,9 +148,6 @@ class Queue:
 
     def reap(self) -> list[str]:
         """Take back the jobs whose leases ran out. Safe to run in several processes at once."""
-        server = self._redis.info("server")
-        if server["uptime_in_seconds"] <= self._lease_seconds:
-            return []  # no worker could renew its lease while Redis was down
-        error = _WORKER_LOST.model_dump_json()
-        lost = (self._change("reap", project, error) for project in projects(self._redis))
+        error, grace_ms = _WORKER_LOST.model_dump_json(), round(self._lease_seconds * 1000 / 5)
+        lost = (self._change("reap", one, error, grace_ms) for one in projects(self._redis))
         return [id for ids in lost for id in ids]

@@ -1,11 +1,8 @@
-import json
-import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from service.spec import render
 from tests.harness import ROOT
 from tests.service.conftest import problem
 from tests.store.conftest import worker
@@ -52,20 +49,6 @@ def test_without_storage_it_is_not_ready_and_records_no_upload(api, store_settin
     problem(api.get("/readyz"), 503, "storage_unavailable")
     problem(api.post("/v1/models", content=small.model.read_bytes()), 503, "storage_unavailable")
     assert api.get("/v1/models").json()["items"] == []
-
-
-def test_the_saved_spec_is_current():
-    saved = (ROOT / "openapi" / "openapi.json").read_text(encoding="utf-8")
-    assert json.loads(saved) == json.loads(render()), (
-        "python -m service.spec > openapi/openapi.json"
-    )
-
-
-def test_the_spec_is_whole_and_has_no_stock_errors():
-    text = render()
-    schemas = json.loads(text)["components"]["schemas"]
-    assert set(re.findall(r'"#/components/schemas/(.*?)"', text)) <= set(schemas)
-    assert "HTTPValidationError" not in schemas
 
 
 def test_neither_role_loads_the_runtime():

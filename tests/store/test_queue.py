@@ -15,7 +15,6 @@ CRASH = JobError(code="engine_crashed", message="It crashed.")
 @pytest.fixture
 def hasty(store, store_settings):
     """The same stores, with leases that run out at once."""
-    until(lambda: store.redis.info("server")["uptime_in_seconds"] >= 1)
     return Store(store_settings.model_copy(update={"lease_seconds": 0.01}))
 
 
@@ -46,9 +45,11 @@ def test_a_late_result_is_refused(hasty, submit):
     assert (job.status, job.summary, job.attempt, job.progress) == ("succeeded", "fresh", 2, 1)
 
 
-def test_the_third_lost_lease_fails_the_job(hasty, submit):
+def test_interruptions_are_counted_by_cause(hasty, submit):
     id = submit().id
-    for status in ("queued", "queued", "failed"):
+    for _ in range(2):
+        hasty.queue.claim(worker()).interrupt(CRASH)
+    for status in ["queued"] * 9 + ["failed"]:
         hasty.queue.claim(worker())
         until(hasty.queue.reap)
         assert hasty.jobs.get("default", id).status == status
@@ -62,12 +63,14 @@ def test_a_live_lease_is_left_alone(store, hasty, submit):
     assert hasty.queue.reap() == []
 
 
-def test_nothing_is_reaped_within_a_lease_of_redis_starting(hasty, store_settings, submit):
+def test_an_overdue_lease_can_still_be_renewed_after_each_outage(hasty, submit):
     id = submit().id
-    hasty.queue.claim(worker())
-    time.sleep(0.05)
-    assert Store(store_settings.model_copy(update={"lease_seconds": 1e6})).queue.reap() == []
-    assert hasty.queue.reap() == [id]
+    lease = hasty.queue.claim(worker())
+    for _ in range(2):
+        time.sleep(0.05)
+        assert hasty.queue.reap() == []
+        assert lease.renew("solve", 0.5)
+    assert until(hasty.queue.reap) == [id]
 
 
 def test_handing_back_costs_a_job_neither_its_place_nor_a_life(store, submit):

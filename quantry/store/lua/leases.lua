@@ -1,10 +1,13 @@
 -- What workers and the reaper may do.
 
-local MOST_INTERRUPTIONS = 3
+-- Counted by cause, with more allowed for those that are seldom the job's own fault.
+local MOST_INTERRUPTIONS = {engine_killed = 5, worker_lost = 10, other = 3}
 
 local function interrupt(id, error)
   tally('interruptions')
-  if call('HINCRBY', job(id), 'interruptions', 1) < MOST_INTERRUPTIONS then
+  local cause = cjson.decode(error).code
+  local most = MOST_INTERRUPTIONS[cause] or MOST_INTERRUPTIONS.other
+  if call('HINCRBY', job(id), 'interruptions:' .. cause, 1) < most then
     enqueue(id)
   else
     conclude(id, 'failed', 'error', error)
@@ -38,6 +41,7 @@ api.reuse = held(function(id, digest) return reuse(id, {digest}) end)
 
 api.heartbeat = held(function(id, lease_ms, stage, progress)
   call('ZADD', leases, now + lease_ms, id)
+  call('HDEL', job(id), 'overdue')
   if stage ~= field(id, 'stage') or progress ~= field(id, 'progress') then
     update(id, 'stage', stage, 'progress', progress)
   end
@@ -66,10 +70,19 @@ function api.hand_back(worker)
   end
 end
 
-function api.reap(error)
-  local expired = call('ZRANGEBYSCORE', leases, '-inf', now)
-  for _, id in ipairs(expired) do interrupt(id, error) end
-  return expired
+-- An overdue lease gets one grace, because it may be Redis that was down or frozen.
+function api.reap(error, grace_ms)
+  local lost = {}
+  for _, id in ipairs(call('ZRANGEBYSCORE', leases, '-inf', now)) do
+    if field(id, 'overdue') == field(id, 'attempt') then
+      interrupt(id, error)
+      table.insert(lost, id)
+    else
+      call('HSET', job(id), 'overdue', field(id, 'attempt'))
+      call('ZADD', leases, now + grace_ms, id)
+    end
+  end
+  return lost
 end
 
 -- For each route: how many are queued, how many run, and the ms since the first was submitted.
