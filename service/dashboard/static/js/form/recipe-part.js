@@ -1,0 +1,123 @@
+// The recipe: a control for each common field, and JSON for the rest.
+
+import { fill, h } from "../dom.js";
+import { session } from "../session.js";
+import { card, disclosure } from "../ui/blocks.js";
+import { field, options, select } from "../ui/fields.js";
+
+// Shares are typed as percentages, so `per` is 100 for them.
+const LIMITS = {
+  sqnr_db: { label: "SQNR at least", unit: "dB", per: 1 },
+  agreement: { label: "Agreement at least", unit: "%", per: 100, min: 0, max: 100 },
+  accuracy_drop: { label: "Accuracy drop at most", unit: "points", per: 100, min: -100, max: 100 },
+};
+const EXAMPLE = '{"rules": [{"name": "/head/*", "scheme": "float"}], "budget": {"kl": 0.02}}';
+
+const tidy = (value) => Number(value.toPrecision(12));
+
+export function recipePart({ recipe = {} }) {
+  const { target = "cpu", scheme = "auto", goal = "latency", budget, ...rest } = recipe;
+  const given = Object.entries(budget ?? {}).filter(([, limit]) => limit != null);
+  const otherLimits = given.filter(([metric]) => !(metric in LIMITS));
+  if (otherLimits.length) rest.budget = Object.fromEntries(otherLimits);
+
+  const limits = budgetFields(budget ?? {});
+  const method = methodFields({ target, scheme, goal }, limits.suggest);
+  const json = h("textarea", { rows: 7, spellcheck: "false", placeholder: EXAMPLE });
+  if (Object.keys(rest).length) json.value = JSON.stringify(rest, null, 2);
+  const advanced = disclosure("Advanced recipe", () =>
+    field("Recipe as JSON", json, "Rules, outputs, image preparation and any other field. It overrides the choices above."),
+  );
+  advanced.open = Boolean(json.value);
+  const element = card({ title: "Recipe" }, method.element, limits.element, advanced);
+
+  return {
+    element,
+    show(kind) {
+      element.hidden = !["quantize", "compare", "profile"].includes(kind);
+      method.element.hidden = kind !== "quantize";
+      limits.element.hidden = kind === "profile";
+      // What is hidden must not hold the form back with a value out of range.
+      limits.element.disabled = element.hidden || limits.element.hidden;
+      limits.suggest(kind === "quantize" && method.read().scheme === "auto");
+    },
+    read(kind) {
+      if (element.hidden) return {};
+      const typed = parseRecipe(json.value);
+      const recipe = { ...(kind === "quantize" && method.read()), ...typed };
+      const budget = kind === "profile" ? {} : limits.read();
+      if (Object.keys(budget).length) recipe.budget = { ...budget, ...typed.budget };
+      return { recipe };
+    },
+  };
+}
+
+function parseRecipe(text) {
+  let recipe;
+  try {
+    recipe = JSON.parse(text.trim() || "{}");
+  } catch (error) {
+    throw new Error(`The advanced recipe is not valid JSON: ${error.message}`);
+  }
+  if (recipe?.constructor !== Object) throw new Error(`The advanced recipe must be an object, such as \`${EXAMPLE}\`.`);
+  return recipe;
+}
+
+function methodFields(chosen, onScheme) {
+  const { targets, schemes } = session.capabilities;
+  const named = (items, name) => items.find((item) => item.name === name);
+  const target = select(targets.map(({ name }) => [name, name]), chosen.target);
+  const scheme = select([[chosen.scheme, chosen.scheme]]);
+  const goal = select([["latency", "Fastest"], ["size", "Smallest"]], chosen.goal);
+  const [aboutTarget, aboutScheme] = [h("span"), h("span")];
+
+  function update() {
+    const { description, simulated, schemes: possible } = named(targets, target.value);
+    fill(scheme, options(possible.map((name) => [name, name]), scheme.value));
+    fill(aboutTarget, description, simulated && ". Simulated, so with no latency.");
+    const about = named(schemes, scheme.value);
+    fill(aboutScheme, about.description, !about.needs_data && ". Needs no samples.");
+    goal.disabled = scheme.value !== "auto";
+    onScheme(scheme.value === "auto");
+  }
+
+  update();
+  const element = h(
+    "div.fields",
+    { onchange: update },
+    field("Target", target, aboutTarget),
+    field("Scheme", scheme, aboutScheme),
+    field("Goal", goal, "What auto looks for, within the budget"),
+  );
+  const read = () => ({ target: target.value, scheme: scheme.value, ...(!goal.disabled && { goal: goal.value }) });
+  return { element, read };
+}
+
+function budgetFields(budget) {
+  const input = ([metric, { per, min, max }]) => {
+    const value = budget[metric] == null ? null : tidy(budget[metric] * per);
+    return [metric, h("input", { type: "number", step: "any", min, max, value })];
+  };
+  const inputs = Object.fromEntries(Object.entries(LIMITS).map(input));
+  const labelled = (metric, hint) => field(`${LIMITS[metric].label} (${LIMITS[metric].unit})`, inputs[metric], hint);
+  const element = h(
+    "fieldset.budget",
+    h("legend", "Accuracy budget"),
+    h(
+      "div.fields",
+      labelled("sqnr_db", "Signal over noise. 6 dB more is half the error."),
+      labelled("agreement", "Decisions that stay the same, for classifiers"),
+      labelled("accuracy_drop", "Needs samples with labels"),
+    ),
+  );
+  return {
+    element,
+    suggest(isAuto) {
+      inputs.sqnr_db.placeholder = `${isAuto ? 25 : 15} if no limit is set`;
+    },
+    read() {
+      const filled = Object.entries(inputs).filter(([, { value }]) => value !== "");
+      return Object.fromEntries(filled.map(([metric, input]) => [metric, tidy(input.valueAsNumber / LIMITS[metric].per)]));
+    },
+  };
+}

@@ -1,0 +1,18 @@
+// The report of a quantize or compare job, below its verdict.
+
+import { accuracyCard } from "./accuracy.js";
+import { candidatesCard } from "./candidates.js";
+import { devicesCard, kernelsCard } from "./devices.js";
+import { headline } from "./headline.js";
+import { layerCards } from "./layers.js";
+import { warningsCard } from "./warnings.js";
+
+export const modelReport = (job, report) => [
+  headline(report),
+  report.search?.candidates.length > 0 && candidatesCard(job, report),
+  report.outputs.length > 0 && accuracyCard(report),
+  warningsCard(report.warnings),
+  report.layers.length > 0 && layerCards(report),
+  kernelsCard(report),
+  report.verifications.length > 0 && devicesCard(report),
+];

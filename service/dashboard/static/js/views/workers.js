@@ -1,0 +1,53 @@
+// Who takes jobs, and what waits for them.
+
+import { get } from "../api/client.js";
+import { poll } from "../api/poll.js";
+import { h, redrawing } from "../dom.js";
+import { bytes, count, NONE, plural } from "../format.js";
+import { card, chips, empty, pageHead } from "../ui/blocks.js";
+import { icon } from "../ui/icons.js";
+import { table } from "../ui/table.js";
+import { timeAgo } from "../ui/times.js";
+
+export async function workersView({ signal }) {
+  const load = () => Promise.all([get("queues", { signal }), get("workers", { signal })]);
+  const live = h("div.stack");
+  const draw = redrawing(live, ([queues, workers]) => [
+    queues.items.length > 0 && queuesCard(queues.items),
+    workers.items.length ? workers.items.map(workerCard) : noWorkers(),
+  ]);
+  draw(await load());
+  poll(async () => draw(await load()), signal);
+  const head = pageHead({ title: "Workers", about: "A job waits for a worker that has all of its devices." });
+  return { title: "Workers", content: [head, live] };
+}
+
+const noWorkers = () =>
+  h("div.card", empty("chip", "No worker is running", "Jobs wait until there is one. Start it with `quantry worker`."));
+
+function queuesCard(queues) {
+  const unserved = ({ devices }) => [
+    h("span.badge.warn", icon("alert"), "No worker"),
+    h("span.sub.wide", " Start one with ", h("code", `quantry worker --device ${devices.join(",")}`)),
+  ];
+  const columns = [
+    { label: "Devices", cell: ({ devices }) => chips(devices) },
+    { label: "Served by", cell: (queue) => (queue.workers ? plural(queue.workers, "worker") : unserved(queue)) },
+    { label: "Queued", style: "number", cell: ({ queued }) => count(queued) },
+    { label: "Running", style: "number", cell: ({ running }) => count(running) },
+  ];
+  return card({ title: "Queues", about: "This project's jobs, by the devices that they need." }, table(columns, queues));
+}
+
+function workerCard(worker) {
+  const sizes = [plural(worker.cores, "core"), bytes(worker.memory_bytes), `${plural(worker.concurrency, "job")} at once`];
+  const about = [`${sizes.join(" · ")} · Quantry ${worker.release} · started `, timeAgo(worker.started_at)];
+  const columns = [
+    { label: "Device", cell: ({ name }) => h("strong", name) },
+    { label: "Runtime", cell: ({ runtime, version }) => [runtime, h("div.sub", version)] },
+    { label: "Processor", cell: ({ processor }) => processor ?? NONE },
+    { label: "Instruction sets", style: "wide", cell: ({ flags }) => chips(flags) || NONE },
+  ];
+  const live = h("span.badge.good", icon("check"), "Live");
+  return card({ title: worker.id, about, actions: live }, table(columns, worker.hardware));
+}
