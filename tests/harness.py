@@ -1,6 +1,5 @@
 """Real servers for the tests: a Redis, and the whole service as `quantry serve` runs it."""
 
-import itertools
 import os
 import signal
 import socket
@@ -20,7 +19,7 @@ ROOT = Path(__file__).parent.parent
 QUANTRY = [sys.executable, "-m", "quantry"]
 
 # Below the ports that the kernel hands out, and apart from those of another run of the tests.
-_PORTS = itertools.count(10_000 + os.getpid() % 200 * 100)
+_PORTS = iter(range(10_000 + os.getpid() % 200 * 100, 32_000))
 
 
 def until(condition, seconds=60):
@@ -37,6 +36,7 @@ def free_port():
     for port in _PORTS:
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
+    raise AssertionError("no port is free")
 
 
 def gone(process):

@@ -7,7 +7,7 @@ reservation is a lock on a file, so it holds between workers and ends with its h
 import fcntl
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -35,7 +35,9 @@ def physical_cores() -> list[Core]:
 class CoreShare:
     """One engine's place on the machine. Its supervisor calls `arrange` again and again."""
 
-    def __init__(self, engine: psutil.Process, locks: dict[Core, IO[str]], busy: IO[str]) -> None:
+    def __init__(
+        self, engine: psutil.Process, locks: Mapping[Core, IO[str]], busy: IO[str]
+    ) -> None:
         self._engine = engine
         self._locks = locks
         self._busy = busy
@@ -71,7 +73,7 @@ class CoreShare:
 
     def _reserve(self) -> None:
         """All that are wanted or none, so that two jobs never wait for each other."""
-        for core in reversed(self._locks):  # the first core serves most interrupts
+        for core in reversed([*self._locks]):  # the first core serves most interrupts
             if len(self._held) < self._wanted and _try(self._locks[core], fcntl.LOCK_EX):
                 self._held.append(core)
         if len(self._held) < self._wanted:

@@ -65,6 +65,21 @@ class Template:
         """How the latest engine ended."""
         self._start()
 
+    def _start(self) -> None:
+        self._control, theirs = socket.socketpair()
+        self._control.settimeout(_ANSWER_SECONDS)
+        self._answers = self._control.makefile("rb")
+        self._ready = False
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "workers.template"],
+                stdin=theirs.fileno(),
+                stdout=2,  # whatever a library prints goes to the log
+                cwd="/",
+                env=child_environment(),
+                start_new_session=True,
+            )
+
     def await_ready(self) -> None:
         """Another takes the place of one that has died."""
         if self._process.poll() is not None:
@@ -100,21 +115,6 @@ class Template:
         self._process.wait()
         self._answers.close()
         self._control.close()
-
-    def _start(self) -> None:
-        self._control, theirs = socket.socketpair()
-        self._control.settimeout(_ANSWER_SECONDS)
-        self._answers = self._control.makefile("rb")
-        self._ready = False
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "workers.template"],
-                stdin=theirs.fileno(),
-                stdout=2,  # whatever a library prints goes to the log
-                cwd="/",
-                env=child_environment(),
-                start_new_session=True,
-            )
 
     def _answer(self) -> int | None:
         """None from one that has died or frozen, which is then certain to be dead."""

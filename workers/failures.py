@@ -1,11 +1,13 @@
 """The ways in which an attempt ends badly, each with the words that the job's owner reads."""
 
 import errno
+import re
 import signal
 
 from quantry.schemas.job import JobError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NUMPY_SHORT_WRITE = re.compile(r"\d+ requested and \d+ written")
 # Any other signal is the process's own doing.
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -74,5 +76,7 @@ def is_disk_full(error: BaseException | None) -> bool:
     """Also when a library has put an error of its own in the place of that one."""
     if error is None:
         return False
-    own = isinstance(error, OSError) and error.errno in _NO_ROOM
+    own = isinstance(error, OSError) and (
+        error.errno in _NO_ROOM or bool(_NUMPY_SHORT_WRITE.fullmatch(str(error)))
+    )
     return own or is_disk_full(error.__cause__ or error.__context__)

@@ -47,7 +47,7 @@ def main() -> None:
 def _load() -> None:
     for module in _PRELOADED:
         import_module(module)
-    njit(lambda: 0)()  # numba loads most of itself at the first call
+    njit(lambda number: number)(0)  # numba loads most of itself at the first call
     gc.freeze()  # or a copy's collector would touch, and so duplicate, every shared page
 
 

@@ -27,6 +27,7 @@ from quantry.schemas.devices import parse_devices, routes_served
 from quantry.schemas.worker import Worker
 from quantry.settings import Settings, load_settings
 from quantry.store import Store
+from quantry.store.blobs import StorageError
 from quantry.store.queue import WAKE_TASK, celery_app, queue_name
 from workers.cores import physical_cores
 from workers.devices import find_devices
@@ -35,6 +36,7 @@ from workers.limits import job_memory_bytes, memory_bytes
 from workers.supervisor import supervise
 
 _LEAVE_SECONDS = 0.5
+_OUTAGE_PAUSE_SECONDS = 1
 
 _log = logging.getLogger("workers.worker")
 
@@ -49,7 +51,13 @@ def take_job(worker: Worker) -> None:
     """Runs in a pool process, which opens the stores itself: obstore does not survive a fork."""
     _template().await_ready()
     settings = load_settings()
-    store = Store(settings)
+    try:
+        store = Store(settings)
+        store.blobs.check()
+    except StorageError as error:  # jobs are safer in the queue, and the reaper will call again
+        _log.warning("Waiting for the storage. %s", error.message)
+        time.sleep(_OUTAGE_PAUSE_SECONDS)
+        return
     with store.redis, suppress(RedisError):  # the reaper makes up for a wasted message
         if lease := store.queue.claim(worker):
             with logs.context(job_id=lease.job.id, project=lease.project):

@@ -22,7 +22,7 @@ from redis import Redis, RedisError
 from quantry.cli.redis_server import find_redis, redis_command
 from quantry.cli.terminal import say
 from quantry.errors import InputError, QuantryError
-from quantry.lifetime import die_with_parent
+from quantry.lifetime import die_with_parent, hide_environment
 from quantry.settings import load_settings
 from quantry.store.records import CONNECTION_OPTIONS
 from quantry.store.workers import Workers
@@ -75,11 +75,11 @@ class Child:
             self._kill_group()
             self.start()
 
-    def stop(self) -> None:
+    def stop(self, seconds: float) -> None:
         try:
             self.process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                self.process.wait(_STOP_SECONDS)
+                self.process.wait(seconds)
         finally:
             self._kill_group()
             self.process.wait()
@@ -104,6 +104,7 @@ class Service:
 @contextmanager
 def launch(data: Path, port: int) -> Iterator[Service]:
     """A service that is ready for requests, and stopped on the way out."""
+    hide_environment()
     data = data.resolve()
     children: list[Child] = []
     with ExitStack() as stack:
@@ -114,18 +115,21 @@ def launch(data: Path, port: int) -> Iterator[Service]:
         variables = {
             "QUANTRY_HOST": _HOST,
             "QUANTRY_PORT": str(port),
-            "QUANTRY_REDIS_URL": os.environ.get("QUANTRY_REDIS_URL")
-            or f"unix://{quote(str(socket_path))}",
+            "QUANTRY_REDIS_URL": os.environ.get("QUANTRY_REDIS_URL") or _socket_url(socket_path),
             "QUANTRY_STORAGE_URL": os.environ.get("QUANTRY_STORAGE_URL") or str(data / "storage"),
+            # Whoever presses Ctrl-C wants it to stop now.
+            "QUANTRY_DRAIN_SECONDS": os.environ.get("QUANTRY_DRAIN_SECONDS") or "0",
         }
         settings = load_settings(
-            redis_url=variables["QUANTRY_REDIS_URL"], storage_url=variables["QUANTRY_STORAGE_URL"]
+            redis_url=variables["QUANTRY_REDIS_URL"],
+            storage_url=variables["QUANTRY_STORAGE_URL"],
+            drain_seconds=variables["QUANTRY_DRAIN_SECONDS"],
         )
 
         def start(name: str, command: list[str]) -> None:
             child = Child(name, command, variables, data / "tmp" / name, lock)
             child.start()
-            stack.callback(child.stop)
+            stack.callback(child.stop, settings.drain_seconds + _STOP_SECONDS)
             children.append(child)
 
         if own_redis:
@@ -145,6 +149,24 @@ def launch(data: Path, port: int) -> Iterator[Service]:
         with httpx.Client(base_url=url, trust_env=False) as api:
             _await(lambda: _is_ready(api), children, data)
         yield Service(url, children)
+
+
+@contextmanager
+def redis_of(data: Path) -> Iterator[str]:
+    """The URL of a data folder's Redis, which is started for the while if it is not running."""
+    data = data.resolve()
+    if _redis_answers(url := _socket_url((data / "redis.sock").resolve())):
+        yield url
+        return
+    with _locked(data) as lock, _socket_path(data) as path:
+        command = redis_command(find_redis(), data / "redis", path)
+        redis = Child("redis", command, {}, data / "tmp" / "redis", lock)
+        redis.start()
+        try:
+            _await(lambda: _redis_answers(_socket_url(path)), [redis], data)
+            yield _socket_url(path)
+        finally:
+            redis.stop(_STOP_SECONDS)
 
 
 @contextmanager
@@ -171,11 +193,22 @@ def _locked(data: Path) -> Iterator[int]:
 
 @contextmanager
 def _socket_path(data: Path) -> Iterator[Path]:
-    if len(os.fsencode(data / "redis.sock")) <= _LONGEST_SOCKET_PATH:
-        yield data / "redis.sock"
+    """In the data folder or, where that path is too long for a socket, linked from there."""
+    own = data / "redis.sock"
+    own.unlink(missing_ok=True)
+    if len(os.fsencode(own)) <= _LONGEST_SOCKET_PATH:
+        yield own
         return
     with tempfile.TemporaryDirectory(prefix="quantry-", dir="/tmp") as folder:
-        yield Path(folder, "redis.sock")
+        own.symlink_to(Path(folder, own.name))
+        try:
+            yield own.readlink()
+        finally:
+            own.unlink()
+
+
+def _socket_url(path: Path) -> str:
+    return f"unix://{quote(str(path))}"
 
 
 def _free_port(port: int) -> int:

@@ -1,7 +1,6 @@
 """Finding a real Redis server to run, and installing one where conda can."""
 
 import fcntl
-import os
 import re
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from quantry.cli.terminal import say
 from quantry.errors import QuantryError
+from quantry.settings import user_cache
 
 _OLDEST = (6, 2)
 _HOW_TO_INSTALL = (
@@ -23,7 +23,7 @@ def find_redis() -> str:
     for name in ("redis-server", "valkey-server"):
         if (program := shutil.which(name)) and _is_recent(program):
             return program
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "quantry")
+    cache = user_cache()
     cache.mkdir(parents=True, exist_ok=True)
     program = str(cache / "redis" / "bin" / "redis-server")
     with (cache / "redis.lock").open("w") as lock:

@@ -1,10 +1,10 @@
 """Real engines, forked from a real template."""
 
-import os
 import platform
 import threading
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import psutil
 import pytest
@@ -81,7 +81,7 @@ def test_the_engine_has_no_credentials_and_no_connections(run, small):
 
     def look(engine):
         seen.update(environment=engine.environ(), sockets=engine.net_connections("all"))
-        seen.update(files=os.listdir(engine.cwd()))
+        seen.update(files=list(Path(engine.cwd()).iterdir()))
         engine.kill()
 
     run(small.endless, look)
