@@ -1,5 +1,6 @@
 """How an error becomes a message and an exit status."""
 
+import io
 import sys
 import traceback
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ OTHER_FAILURE = 3
 
 @contextmanager
 def exit_statuses() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except QuantryError as error:

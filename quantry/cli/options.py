@@ -97,8 +97,9 @@ def read_object(file: Path, code: str, example: str) -> dict[str, Any]:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for key, value in pairs:
-            if fields.setdefault(key, value) != value:
+            if key in fields and fields[key] != value:
                 raise InputError(code, f"{file} gives {key!r} two values. Keep one.")
+            fields[key] = value
         return fields
 
     try:

@@ -137,8 +137,10 @@ def _stranger(response: httpx.Response, detail: str = "") -> QuantryError:
         f"{response.url.netloc.decode()} answered {status} {response.reason_phrase}, and not as "
         f"Quantry does{detail}. Check the URL and any proxy."
     )
-    if status in (*_OUTAGES, 429):
-        return _traced(_ERRORS[status]("gateway_error", message), response)
+    # A bare 500 is how the HTTP server ends the requests that are still open when it stops.
+    if status in (*_OUTAGES, 429, 500):
+        kind = RateLimitedError if status == 429 else UnavailableError
+        return _traced(kind("gateway_error", message), response)
     return _traced(QuantryError("unexpected_answer", message), response)
 
 

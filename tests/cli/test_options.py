@@ -1,5 +1,6 @@
 import pytest
 
+from quantry import InputError
 from quantry.cli.options import build_recipe
 
 
@@ -17,3 +18,13 @@ def test_options_override_the_files_fields_one_by_one(tmp_path, encoding):
 
 def test_no_budget_stays_unset():
     assert build_recipe(None, None, scheme=None).model_fields_set == set()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [('{"scheme": "w8", "scheme": "w4"}', "two values"), ('{"budget": {"kl": NaN}}', "finite")],
+)
+def test_an_ambiguous_recipe_is_refused(tmp_path, text, words):
+    (tmp_path / "recipe.json").write_text(text)
+    with pytest.raises(InputError, match=words):
+        build_recipe(tmp_path / "recipe.json")

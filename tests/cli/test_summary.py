@@ -1,8 +1,12 @@
+import io
 import re
+import sys
 
+from quantry.cli.failures import exit_statuses
 from quantry.cli.summary import print_summary
 from quantry.schemas.conformance import ConformanceReport
 from quantry.schemas.report import Report
+from tests.reports import named_everywhere
 
 HOSTILE = "[/bold] :smile: \x1b[2J"
 
@@ -72,3 +76,10 @@ def test_conformance_shows_each_device_and_only_its_first_failures(capsys):
     printed = capsys.readouterr().out
     assert re.search(r"FAILED: One departs.*cpu +8 +9 +0 +3.*synthetic +20", printed, re.DOTALL)
     assert "bundle-0: [/bold]" in printed and "bundle-5" not in printed and "4 more" in printed
+
+
+def test_a_name_that_the_locale_cannot_spell_is_escaped(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    with exit_statuses():
+        print_summary(named_everywhere("größe"))
+    assert b"Output gr\\xf6\\xdfe is" in sys.stdout.buffer.getvalue()

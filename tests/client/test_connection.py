@@ -57,11 +57,11 @@ def answering(*answers, url="http://service.invalid", seen=None):
 
 def test_a_submission_is_retried_under_one_key_of_its_own():
     seen = []
-    outage = (httpx.ReadError("lost"), httpx.ConnectError("down"), httpx.Response(502))
+    outage = (httpx.ReadError("lost"), httpx.ConnectError("down"), *map(httpx.Response, (500, 502)))
     client = answering(*outage, ok(), seen=seen)
     assert client.submit({"model": "m"}).id == client.submit({"model": "m"}).id == "job_1"
     keys = [request.headers["idempotency-key"] for request in seen]
-    assert len(keys) == 5 and len(set(keys[:4])) == 1 and keys[4] != keys[0]
+    assert len(keys) == 6 and len(set(keys[:5])) == 1 and keys[5] != keys[0]
 
 
 def test_back_off_is_bounded_and_patience_ends(pauses):

@@ -44,8 +44,7 @@ def runner(checkout):
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
     (packages,) = venv.glob("lib/*/site-packages")
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    path = f"{venv / 'bin'}:{os.environ['PATH']}"
-    return {"PATH": path, "PIP_NO_DEPS": "1", "PIP_IGNORE_INSTALLED": "1"}
+    return {"PATH": f"{venv / 'bin'}:{os.environ['PATH']}"}
 
 
 def shell(script, variables):
