@@ -8,7 +8,7 @@ from quantry.errors import InputError
 ARCHIVE_MEMBERS = 500_000
 ARCHIVE_NESTING = 2
 UNPACKED_BYTES = 128 << 30
-PATH_BYTES = 1024
+PATH_BYTES = 512
 
 MODEL_FILE_BYTES = 2 << 30  # Protocol Buffers' own limit
 MODEL_DATA_FILES = 10_000

@@ -13,7 +13,7 @@ from quantry.formats.wording import brief
 from quantry.schemas.profile import ProfileFile
 
 # Parsing takes some tens of times a file's size, and a few hundred times if it is full of faults.
-_PARSED_AT_UPLOAD_BYTES = 256 << 10
+_PARSED_AT_UPLOAD_BYTES = 128 << 10
 _START = re.compile(rf'\{{\s*"({"|".join(ProfileFile.model_fields)})"')
 
 

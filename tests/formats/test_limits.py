@@ -1,4 +1,4 @@
-"""Every limit is documented, lets a file through that reaches it, and refuses one that passes it."""
+"""Every limit is documented, admits a file that reaches it, and refuses one that passes it."""
 
 import json
 import re
@@ -62,13 +62,13 @@ CASES = [
     ("MODEL_FUNCTIONS", model, calls(levels=3, times=1), 3),
     ("MODEL_NESTING", model, branches(limits.MODEL_NESTING), limits.MODEL_NESTING),
     ("MODEL_NESTING", model, calls(levels=4, times=1), 4),
-    ("MODEL_FIELDS", model, serialized(chain(["Relu"])), 17),
+    ("MODEL_FIELDS", model, serialized(chain(["Relu"])), 16),
     ("SAMPLES", samples, npz({"x": X}), 4),
     ("SAMPLE_BYTES", samples, npz({"x": X.astype(np.float64)}), 3 * 8),
     ("SAMPLE_BYTES", samples, npz({"x": X.astype(np.float16)}), 3 * 4),
     ("JSON_SAMPLE_CHARACTERS", samples, b'{"x": [1, 2, 3]}\n' * 2, 15),
     ("JSON_NESTING", inspect_dataset, b'[{"x": [[1, 2, 3]], "note": "[[[\\"[["}]', 4),
-    ("JSON_NESTING", samples, b" " * 70_000 + b'{"x": [[1, 2, 3]]}', 3),
+    ("JSON_NESTING", samples, b'{"x":' + b" " * 70_000 + b"[[1, 2, 3]]}", 3),
     ("JSON_NESTING", inspect_profile, PROFILE, 2),
     ("PICTURE_BYTES", images, zipped({"a": PICTURE}), len(PICTURE)),
     ("PICTURE_PIXELS", images, zipped({"a": PICTURE}), 30 * 50),

@@ -84,8 +84,8 @@ def test_an_upload_is_checked_without_holding_its_index(tmp_path, monkeypatch):
 
 
 def test_a_member_can_be_read_in_any_order(tmp_path):
-    with open_archive(upload(tmp_path, zipped(MEMBERS)), "dataset") as members:
-        with members[1].open() as stream:
-            assert stream.seek(-6, io.SEEK_END) == 250
-            stream.seek(7)
-            assert stream.read(2) == bytes([7, 8])
+    path = upload(tmp_path, zipped(MEMBERS))
+    with open_archive(path, "dataset") as members, members[1].open() as stream:
+        assert stream.seek(-6, io.SEEK_END) == 250
+        stream.seek(7)
+        assert stream.read(2) == bytes([7, 8])

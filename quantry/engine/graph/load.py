@@ -88,9 +88,10 @@ def _fingerprint(members: list[Member]) -> str:
 
 def _parse(member: Member) -> onnx.ModelProto:
     try:
-        return onnx.ModelProto.FromString(member.read())
+        proto: onnx.ModelProto = onnx.ModelProto.FromString(member.read())
     except DecodeError as error:
         raise damaged_model(error) from error
+    return proto
 
 
 def _parts(message: Message) -> Iterator[_Part]:

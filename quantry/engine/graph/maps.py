@@ -21,11 +21,12 @@ def read_model(path: str | Path) -> ir.Model:
 
 
 def hide_map_types(graph: onnx.GraphProto) -> None:
-    for value in filter(_holds_maps, graph.value_info):
-        value.ClearField("type")
-    for value in filter(_holds_maps, graph.output):
-        value.metadata_props.add(key=_NOTE, value=value.type.SerializeToString().hex())
-        value.ClearField("type")
+    for value in graph.output:
+        if holds_maps(value.type):
+            value.metadata_props.add(key=_NOTE, value=value.type.SerializeToString().hex())
+    for value in (*graph.output, *graph.value_info):
+        if holds_maps(value.type):
+            value.ClearField("type")
 
 
 def restore_map_types(model: ir.Model, path: Path) -> None:
@@ -40,6 +41,5 @@ def restore_map_types(model: ir.Model, path: Path) -> None:
     path.write_bytes(proto.SerializeToString())
 
 
-def _holds_maps(value: onnx.ValueInfoProto) -> bool:
-    kinds = (value.type, value.type.sequence_type.elem_type)
-    return any(kind.HasField("map_type") for kind in kinds)
+def holds_maps(kind: onnx.TypeProto) -> bool:
+    return kind.HasField("map_type") or kind.sequence_type.elem_type.HasField("map_type")

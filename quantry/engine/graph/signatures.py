@@ -9,6 +9,7 @@ import onnx_ir as ir
 from onnxruntime.capi import _pybind_state
 
 from quantry.engine.graph.dimensions import Dims
+from quantry.engine.graph.maps import holds_maps
 
 Inferred = list[tuple[ir.TypeProtocol | None, ir.Shape | None]]
 
@@ -71,6 +72,7 @@ def infer_outputs(node: ir.Node, version: int, shapes: Sequence[Dims | None]) ->
         )
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         found = {}
+    found = {name: kind for name, kind in found.items() if not holds_maps(kind)}
     protos = [found.get(value.name or "", onnx.TypeProto()) for value in node.outputs]
     inferred: Inferred = [
         (ir.serde.deserialize_type_proto_for_type(p), ir.serde.deserialize_type_proto_for_shape(p))

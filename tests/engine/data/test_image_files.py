@@ -1,4 +1,6 @@
 import io
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -149,3 +151,12 @@ def test_images_are_never_prepared_by_guesswork(load):
 def test_a_rule_that_does_not_fit_the_model_is_refused(prepare, dims, rule, words):
     with refused("invalid_image_rule", "'x'", words):
         prepare(saved(NOISE), dims, **rule)
+
+
+@pytest.mark.parametrize("size", [(13_000, 13_000), (60_000, 60_000), (1, 100_000_000)])
+def test_a_small_file_that_claims_a_vast_picture_is_not_decoded(prepare, size):
+    content = bytearray(saved(NOISE))
+    content[16:24] = struct.pack(">LL", *size)
+    content[29:33] = zlib.crc32(content[12:29]).to_bytes(4)
+    with refused("too_large", "'photo'", "pixels"):
+        prepare(bytes(content))

@@ -39,7 +39,7 @@ def test_json_as_people_save_it_gives_the_same_values(load, form):
         ('{"x": [1, 2], "x": [3, 4]}', "invalid_json", "twice"),
         ('{"x": [1 2]}', "invalid_json", "'2]}'"),
         ("[1, 2]", "invalid_json", "must be an object"),
-        ('{"x": ' + "[" * 5000 + "}", "too_large", "32 deep"),
+        ('{"x":' + " " * 70_000 + "[" * 5000 + "}", "too_large", "32 deep"),
         ('{"x": [1, null]}', "type_mismatch", "null"),
         ('{"x": [1, "2"]}', "type_mismatch", "quotes"),
         ('{"x": [[1, 2], [3]]}', "shape_mismatch", "different lengths"),
@@ -88,3 +88,9 @@ def test_where_a_chunk_ends_makes_no_difference(tmp_path_factory, rows, note, ch
     with mock.patch.object(json_files, "_CHUNK_CHARACTERS", chunk):
         samples = Opener(tmp_path_factory.getbasetemp())(MODEL, content)
     assert_same(np.concatenate([sample.feed["x"] for sample in samples]), np.float32(rows))
+
+
+def test_one_long_string_does_not_multiply_by_the_numbers_beside_it(load):
+    sample = {"x": ["a" * 100_000, *[0] * 100_000]}
+    with refused("too_large", "text"):
+        load(MODEL, json.dumps(sample).encode())

@@ -11,8 +11,8 @@ from onnx import helper, numpy_helper
 
 from quantry.engine.context import Context
 from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.float_model import open_float_model
 from quantry.engine.graph.load import load_model
-from quantry.engine.verify.goldens import open_float_model
 from tests.formats.files import (
     HOLDERS,
     WEIGHT,
