@@ -14,7 +14,8 @@ from quantry.schemas.profile import ProfileFile
 
 # Parsing takes some tens of times a file's size, and a few hundred times if it is full of faults.
 _PARSED_AT_UPLOAD_BYTES = 128 << 10
-_START = re.compile(rf'\{{\s*"({"|".join(ProfileFile.model_fields)})"')
+_OBJECT = re.compile(r"\{")
+_OBJECT_WITH_A_KNOWN_KEY = re.compile(rf'\{{\s*"({"|".join(ProfileFile.model_fields)})"')
 
 
 def inspect_profile(path: Path) -> None:
@@ -23,9 +24,7 @@ def inspect_profile(path: Path) -> None:
         read_profile(path)
         return
     start, end = json_ends(path)
-    check_nesting(start, "The profile")
-    if not _START.match(start):
-        raise _invalid(f"it starts with {start[:16]!r}")
+    _check_start(start, _OBJECT_WITH_A_KNOWN_KEY)
     if not end.endswith("}"):
         raise _invalid("it is cut short")
 
@@ -35,8 +34,7 @@ def read_profile(path: Path) -> ProfileFile:
     try:
         content = path.read_bytes()
         text = content.decode(json.detect_encoding(content))
-        if text.lstrip().startswith(("{", "[")):
-            check_nesting(text, "The profile")
+        _check_start(text.lstrip(), _OBJECT)
         return ProfileFile.model_validate(json.loads(text, object_pairs_hook=without_repeats))
     except ValidationError as error:
         first = error.errors()[0]
@@ -46,6 +44,12 @@ def read_profile(path: Path) -> ProfileFile:
         raise _invalid("it is not UTF-8 text") from error
     except (ValueError, OSError) as error:
         raise _invalid(str(error)) from error
+
+
+def _check_start(text: str, expected: re.Pattern[str]) -> None:
+    if not expected.match(text):
+        raise _invalid(f"it starts with {text[:16]!r}" if text else "it is empty")
+    check_nesting(text, "The profile")
 
 
 def _checked_size(path: Path) -> int:

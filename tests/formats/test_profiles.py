@@ -29,6 +29,8 @@ def test_a_large_profile_is_not_parsed_at_upload(tmp_path):
 REFUSALS = {
     "cut": (LARGE[:-5], "cut short"),
     "dataset": (f"[{LARGE}]", "starts with"),
+    "empty": ("", "is empty"),
+    "fenced": (f"```json\n{profile()}\n```", "starts with '```json"),
     "repeat": (profile().replace('"max"', '"min": 0, "max"'), "'min' appears twice"),
     "text": (profile().replace("2", '"high"'), "tensors.t0.max"),
 }

@@ -82,19 +82,19 @@ def check(read, folder, content):
 
 def main(program, reader, *options):
     read, make_seeds, mutator = READERS[reader]
-    with tempfile.TemporaryDirectory(prefix="fuzz-") as top:
-        corpus, folder = Path(top, "corpus"), Path(top, "job")
-        corpus.mkdir()
-        folder.mkdir()
-        for index, seed in enumerate(make_seeds()):
-            assert (refusal := check(read, folder, seed)) is None, refusal
-            (corpus / str(index)).write_bytes(seed)
-        atheris.Setup(
-            [program, *_OPTIONS, *options, str(corpus)],
-            lambda content: check(read, folder, content),
-            **({"custom_mutator": mutator} if mutator else {}),
-        )
-        atheris.Fuzz()
+    top = tempfile.mkdtemp(prefix="fuzz-")  # it stays: libFuzzer ends the process itself
+    corpus, folder = Path(top, "corpus"), Path(top, "job")
+    corpus.mkdir()
+    folder.mkdir()
+    for index, seed in enumerate(make_seeds()):
+        assert (refusal := check(read, folder, seed)) is None, refusal
+        (corpus / str(index)).write_bytes(seed)
+    atheris.Setup(
+        [program, *_OPTIONS, *options, str(corpus)],
+        lambda content: check(read, folder, content),
+        **({"custom_mutator": mutator} if mutator else {}),
+    )
+    atheris.Fuzz()
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import json
 import zipfile
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from tests.formats.files import HOLDERS, matmul, npy
@@ -58,7 +58,16 @@ def models():
         sparse.SerializeToString(),
         calls(levels=3, times=2),
         branches(2),
+        convolution(),
     ]
+
+
+def convolution():
+    """Its input leaves the channels free, so they are read from its weight."""
+    weight = helper.make_node("Constant", [], ["w"], value=numpy_helper.from_array(X))
+    nodes = [weight, helper.make_node("Conv", ["x", "w"], ["y"], group=1)]
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, list("nchw")) for name in "xy")
+    return helper.make_model(helper.make_graph(nodes, "conv", [x], [y])).SerializeToString()
 
 
 def archives():

@@ -7,7 +7,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-RUNS = {"archive": 1500, "model": 1000, "dataset": 1500, "profile": 500}
+RUNS = {"archive": 3000, "model": 3000, "dataset": 3000, "profile": 1000}
 # Guidance by comparisons and by time spent depends on addresses and on the clock.
 REPEATABLE = ["-seed=1", "-use_cmp=0", "-use_memmem=0", "-entropic_scale_per_exec_time=0"]
 

@@ -1,6 +1,7 @@
 """What a model asks to be fed, and what the recipe says about each input."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -98,9 +99,10 @@ def _convolved_channels(value: ir.Value) -> int | None:
     for node, position in value.uses():
         if node.op_type == "Conv" and not node.domain and position == 0 and len(node.inputs) > 1:
             weight = node.inputs[1]
-            tensor = ir.convenience.get_const_tensor(weight) if weight else None
-            if tensor is not None and len(tensor.shape) > 2:
-                return tensor.shape.numpy()[1] * node.attributes.get_int("group", 1)
+            with suppress(ValueError, TypeError):  # the runtime will say what is wrong with it
+                tensor = ir.convenience.get_const_tensor(weight) if weight else None
+                if tensor is not None and len(tensor.shape) > 2:
+                    return tensor.shape.numpy()[1] * node.attributes.get_int("group", 1)
     return None
 
 

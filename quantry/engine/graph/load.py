@@ -3,7 +3,7 @@
 import hashlib
 import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from quantry.engine.graph.maps import hide_map_types
 from quantry.errors import InputError
 from quantry.formats import limits
 from quantry.formats.archives import Member
+from quantry.formats.inlining import graph_passed_to_function
 from quantry.formats.models import ModelFiles, damaged_model, open_model, short_data_file
 from quantry.formats.npy import is_possible
 from quantry.formats.outline import is_count
@@ -54,7 +55,7 @@ def load_model(path: Path, context: Context) -> LoadedModel:
         fingerprint = _fingerprint(members)
         proto = _parse(files.model)
         parts = list(_parts(proto))
-        _check_locales(parts)
+        _check_attributes(proto, parts)
         external = [(part, field) for part, field in parts if _is_external(part)]
         for tensor, _ in external:
             _check_extent(tensor, files)
@@ -106,14 +107,22 @@ def _parts(message: Message) -> Iterator[_Part]:
                 yield from _parts(item)
 
 
-def _check_locales(parts: list[_Part]) -> None:
-    """The C library takes a locale with a slash in it for a path, and loads what is there."""
-    for part, _ in parts:
-        if isinstance(part, onnx.AttributeProto) and part.name == "locale" and b"/" in part.s:
+def _check_attributes(proto: onnx.ModelProto, parts: list[_Part]) -> None:
+    for attribute in _attributes(parts):
+        # The C library takes a locale with a slash in it for a path, and loads what is there.
+        if attribute.name == "locale" and b"/" in attribute.s:
             raise InputError(
                 "unsupported_model",
                 "The model gives a path as a `locale`. Name the locale instead, as in `en_US`.",
             )
+        if attribute.ref_attr_name and attribute.type in (attribute.GRAPH, attribute.GRAPHS):
+            raise graph_passed_to_function()
+    if any(attribute.ref_attr_name for attribute in _attributes(_parts(proto.graph))):
+        raise damaged_model("a node outside any function refers to a function's attribute")
+
+
+def _attributes(parts: Iterable[_Part]) -> Iterator[onnx.AttributeProto]:
+    return (part for part, _ in parts if isinstance(part, onnx.AttributeProto))
 
 
 def _check_unpacked_size(inlined: list[onnx.TensorProto], parts: list[_Part]) -> None:

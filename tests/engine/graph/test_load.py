@@ -195,3 +195,14 @@ def test_an_operator_from_a_custom_library_does_not_run(tmp_path, context):
     loaded = load_model(upload(tmp_path, model.SerializeToString()), context)
     with refused("model_refused", "not a registered"):
         open_float_model(loaded.path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "code"),
+    [(onnx.AttributeProto.GRAPHS, "unsupported_model"), (onnx.AttributeProto.INT, "damaged_file")],
+)
+def test_an_attribute_that_refers_to_nothing_is_refused(tmp_path, context, kind, code):
+    model = matmul()
+    model.graph.node[0].attribute.add(name="a", ref_attr_name="b", type=kind)
+    with refused(code, "function"):
+        load_model(upload(tmp_path, model.SerializeToString()), context)
