@@ -80,14 +80,17 @@ def _allowance(key: str, was: float, tolerance: float) -> tuple[float, str]:
         return max(was * tolerance, _NEGLIGIBLE_KL), f"tolerance {tolerance * 100:g}%"
     if key == "sqnr_db":
         return tolerance, f"tolerance {tolerance:g} dB"
-    return tolerance, f"tolerance {tolerance * 100:g} in 100"
+    return tolerance, f"tolerance {tolerance * 100:g} point{'s' * (tolerance != 0.01)}"
 
 
 def _size(baseline: Report, report: Report, tolerance: float) -> Change:
     was, now = baseline.size.bytes, report.size.bytes
-    change = Change("size", "Size", before=file_size(was))
+    before, after = file_size(was), file_size(now)
+    if before == after and was != now:
+        before, after = f"{was:,} bytes", f"{now:,} bytes"
+    change = Change("size", "Size", before=before)
     note = f"tolerance {tolerance * 100:g}%"
-    return _judged(change, file_size(now), now > was * (1 + tolerance), True, note)
+    return _judged(change, after, now > was * (1 + tolerance), True, note)
 
 
 def _speed(baseline: Report, report: Report, tolerance: float) -> Change:
@@ -126,5 +129,5 @@ def _below(low: float, low_span: Interval | None, high: float, high_span: Interv
 
 def _judged(change: Change, after: str, worse: bool, clear: bool, note: str) -> Change:
     if worse and not clear:
-        note = "within the 95% intervals"
+        note = "worse, but the 95% intervals overlap"
     return replace(change, after=after, state="regressed" if worse and clear else "held", note=note)

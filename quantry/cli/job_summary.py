@@ -1,7 +1,7 @@
 """Jobs as a terminal shows them."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from rich.table import Column, Table
 from rich.text import Text
@@ -20,11 +20,11 @@ def print_jobs(jobs: Sequence[Job]) -> None:
         say("No jobs.")
         return
     ids = Column("Job", no_wrap=True, min_width=max(len(job.id) for job in jobs))
-    table = Table(ids, "Kind", "Status", "Verdict", "Created", "Name", box=None, pad_edge=False)
+    table = Table(ids, "Kind", "Status", "Verdict", "Age", "Name", box=None, pad_edge=False)
     for job in jobs:
         name = "" if title_of(job) == job.id else one_line(title_of(job), _LONGEST_NAME)
         verdict = Text(job.verdict, style_of(job.verdict)) if job.verdict else "-"
-        table.add_row(job.id, job.kind, _status(job), verdict, _when(job.created_at), name)
+        table.add_row(job.id, job.kind, _status(job), verdict, _age(job), name)
     plain_console().print(table)
 
 
@@ -49,7 +49,7 @@ def _facts(job: Job) -> Iterator[tuple[str, str | None]]:
         yield "Input", f"{field} {job.upload_names.get(field, '')} ({id})"
     tags = job.tags
     yield "Tags", ", ".join(map("=".join, tags.items()) if isinstance(tags, dict) else tags)
-    yield "Created", _when(job.created_at)
+    yield "Created", f"{job.created_at.astimezone():%Y-%m-%d %H:%M}"
     if job.started_at and job.finished_at:
         seconds = (job.finished_at - job.started_at).total_seconds()
         yield "Took", f"{seconds:.1f} s" + (f" on {job.worker}" if job.worker else "")
@@ -60,5 +60,9 @@ def _status(job: Job) -> str:
     return f"running {job.progress:.0%}" if job.status == "running" else job.status
 
 
-def _when(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+def _age(job: Job) -> str:
+    seconds = max(0, int((datetime.now(UTC) - job.created_at).total_seconds()))
+    units = (("d", 86_400), ("h", 3600), ("m", 60))
+    return next(
+        (f"{seconds // size}{unit}" for unit, size in units if seconds >= size), f"{seconds}s"
+    )

@@ -123,6 +123,7 @@ class Steps:
 
     def download(self, job: Job, artifact: str, output: PathLike) -> None:
         """`output` appears only once its SHA-256 is the one on record."""
+        job = self._current(job)
         if not (found := job.artifact(artifact)):
             made = listed(each.name for each in job.artifacts)
             message = f"Job {job.id} is {job.status}, with no file {artifact!r}. It has {made}."
@@ -134,6 +135,7 @@ class Steps:
         """Write the quantized model, with any external data beside it as `OUTPUT.data`."""
         from quantry.bundles import unpack_model
 
+        job = self._current(job)
         if not job.artifact(MODEL_ZIP):
             self.download(job, MODEL_FILE, output)
             return
@@ -143,6 +145,10 @@ class Steps:
             self.download(job, MODEL_ZIP, archive)
             unpack_model(archive, draft)
             archive.unlink()
+
+    def _current(self, job: Job) -> Job:
+        """The record that `submit` gave does not list the artifacts yet."""
+        return job if job.status in ENDED else self.job(job.id)
 
     def _list(self, pages: type[Page[Model]], path: str, query: dict[str, str]) -> Iterator[Model]:
         while True:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from quantry.render.words import BREAKAGES, FLOORS, METRICS, figure, limit, span
+from quantry.render.words import BREAKAGES, FLOORS, METRICS, exact_figure, figure, span
 from quantry.schemas.measurements import ChannelGroup, OutputMetrics
 
 
@@ -51,5 +51,9 @@ def _rows(output: OutputMetrics) -> Iterator[Held]:
 
 
 def _row(name: str, of: OutputMetrics | ChannelGroup, key: str, bound: float, missed: bool) -> Held:
-    measured, interval = figure(key, getattr(of, key, None)), span(key, of.intervals.get(key))
-    return Held(name, key, measured, interval, limit(key, bound), missed)
+    value = getattr(of, key, None)
+    measured = figure(key, value)
+    if value is not None and measured == figure(key, bound):
+        measured = exact_figure(key, value)
+    budget = f"{'at least' if key in FLOORS else 'at most'} {exact_figure(key, bound)}"
+    return Held(name, key, measured, span(key, of.intervals.get(key)), budget, missed)

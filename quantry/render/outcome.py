@@ -53,8 +53,11 @@ class Result:
     def summary(self) -> str:
         if not (found := self.regressions):
             return self.report.summary
-        aspects = " and ".join(dict.fromkeys(change.aspect for change in found))
-        return f"{self.report.summary} Worse than the baseline in {aspects}: {found[0].sentence}"
+        first_of: dict[str, str] = {}
+        for change in found:
+            first_of.setdefault(change.aspect, change.sentence)
+        aspects, sentences = " and ".join(first_of), " ".join(first_of.values())
+        return f"{self.report.summary} Worse than the baseline in {aspects}: {sentences}"
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,11 @@ def span(key: str, interval: tuple[float, float] | None) -> str:
     return " to ".join(figure(key, end) for end in interval) if interval else "-"
 
 
-def limit(key: str, value: float) -> str:
-    return f"{'at least' if key in FLOORS else 'at most'} {figure(key, value)}"
+def exact_figure(key: str, value: float) -> str:
+    """For a limit, and for what misses one by less than `figure` shows."""
+    if key in ("agreement", "accuracy_drop"):
+        return f"{value * 100:g}%"
+    return f"{value:g} dB" if key == "sqnr_db" else f"{value:.8g}"
 
 
 def file_size(count: int) -> str:

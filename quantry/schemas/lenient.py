@@ -13,8 +13,8 @@ def read_leniently(model: type[Model], data: Any) -> Model:
     try:
         return model.model_validate(data, extra="allow")
     except ValidationError as error:
-        # A recipe in a report is only a record, and what recipes may say grows with each release.
-        if any(f["type"] != "literal_error" and "recipe" not in f["loc"] for f in error.errors()):
+        # A recipe's own checks, such as that a rule sets something, know only today's fields.
+        if any(fault["type"] not in ("literal_error", "value_error") for fault in error.errors()):
             raise
     return _constructed(model, data)
 

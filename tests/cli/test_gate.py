@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from quantry.cli.gate import Files, Gate
 from tests.cli.conftest import BY_URL_IS_SLOW, names
 from tests.reports import report
 
@@ -57,6 +58,7 @@ def test_an_error_replaces_an_earlier_pass(run, either_way, small, tmp_path):
         ("--baseline lost.json", "Cannot read lost.json"),
         ("--baseline m.onnx", "is not JSON"),
         ("--baseline recipe.json", "not the report of a quantize or compare job"),
+        ("--baseline cut.json", "`recipe`"),
         ("--baseline b.json --tolerance size=-1", "`size`"),
         ("--baseline b.json --tolerance bytes=1", "The keys are sqnr_db"),
         ("--tolerance size=1", "needs a --baseline"),
@@ -66,8 +68,21 @@ def test_bad_usage_exits_2_before_any_work(run, small, tmp_path, options, words)
     shutil.copy(small.external, "m.onnx")
     shutil.copy(small.external.with_name("weights.bin"), ".")
     (tmp_path / "b.json").write_text(report().model_dump_json())
+    (tmp_path / "cut.json").write_text(report().model_dump_json(exclude={"recipe"}))
     (tmp_path / "recipe.json").write_text(json.dumps({"scheme": "w8"}))
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     status, printed = run("quantize", "m.onnx", "--scheme", "w8", "-o", "q.onnx", *options.split())
     assert status == 2 and printed.startswith("Error: ") and words in printed, printed
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("error", "code"), [(KeyboardInterrupt(), "interrupted"), (KeyError("x"), "internal_error")]
+)
+def test_any_other_ending_is_written_too(tmp_path, error, code):
+    def work():
+        raise error
+
+    with pytest.raises(type(error)):
+        Gate(markdown=tmp_path / "s.md").run("m", Files([], [], []), work)
+    assert f"`{code}`" in (tmp_path / "s.md").read_text()

@@ -62,3 +62,8 @@ def test_the_url_may_stand_on_either_side_of_the_command(run, service, monkeypat
         status, printed = run("jobs", *arguments)
         assert status == 2 and "[not_found]" in printed
     assert run("jobs", "--status", "failed", "list")[0] == 2
+
+
+def test_a_webhook_is_passed_on_for_the_service_to_judge(run, service, small):
+    status, printed = run("partition", small.model, "--ops", "Relu", "--webhook", service.url)
+    assert status == 2 and "webhook" in printed.splitlines()[-1], printed

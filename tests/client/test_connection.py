@@ -151,6 +151,8 @@ def test_a_damaged_download_is_fetched_again_or_refused(tmp_path):
     job, path = Job(**JOB, artifacts=[artifact]), tmp_path / "a"
     bad, good = (httpx.Response(200, content=body) for body in (b"badly", b"good"))
     answering(bad, httpx.ReadError("cut"), good).download(job, "a", path)
+    just_submitted = Job(**JOB | {"status": "queued"})
+    answering(ok(JOB | {"artifacts": [artifact]}), good).download(just_submitted, "a", path)
     with pytest.raises(QuantryError, match="damaged 3 times"):
         answering(bad).download(job, "a", path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"good"]

@@ -176,3 +176,9 @@ def test_a_histogram_is_placed_within_its_range():
     drawn = bars(Histogram(low=0, high=1, counts=[0, 5]), (0, 2))
     assert drawn.kept == (1, 199) and drawn.path.startswith("M50.5 ")
     assert bars(Histogram(low=0, high=0, counts=[0]), None).path == ""
+
+
+def test_a_near_miss_is_not_rounded_into_its_limit():
+    near = output(agreement=0.99925, budget={"agreement": 0.9993}, missed=["agreement"])
+    text = junit(Result("m", report(outputs=[near])))
+    assert "Agreement is 99.925%, and the budget is at least 99.93%." in text
