@@ -9,7 +9,8 @@ const fixed = (value, digits) =>
 export const count = optional((value) => value.toLocaleString("en-US"));
 export const decibels = optional((value) => `${fixed(value, 1)} dB`);
 export const times = optional((value) => `${fixed(value, 2)}×`);
-export const percent = (value, digits = 1) => (value == null ? NONE : `${fixed(value * 100, digits)}%`);
+export const percent = (value, digits = 1) =>
+  value == null ? NONE : `${fixed(value * 100, digits)}%`;
 export const points = optional((value) => `${fixed(value * 100, 1)} pt`);
 export const similarity = optional((value) => fixed(value, 4));
 
@@ -28,6 +29,9 @@ export const bytes = optional((value) => {
   const power = Math.min(Math.floor(Math.log10(Math.max(rounded, 1)) / 3), units.length - 1);
   return `${number(rounded / 1000 ** power)} ${units[power]}`;
 });
+
+/** Without the stray digits that binary arithmetic leaves. */
+export const tidy = (value) => Number(value.toPrecision(12));
 
 export const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);

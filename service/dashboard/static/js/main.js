@@ -53,8 +53,9 @@ async function show() {
   drawSidebar(address.section);
   fill(main, content);
   scrollTo(0, 0);
-  // On arrival the focus stays at the top, where the skip link is.
-  (main.querySelector("[autofocus]") ?? (isFirst ? null : main))?.focus({ preventScroll: true });
+  // The focus stays where it is on arrival, before the skip link, and on a control that was kept.
+  const fallback = isFirst || main.contains(document.activeElement) ? null : main;
+  (main.querySelector("[autofocus]") ?? fallback)?.focus({ preventScroll: true });
 }
 
 async function load({ section, id, query }, signal) {
@@ -74,7 +75,10 @@ function failure({ status, message }) {
     status === 404
       ? linkButton("See all jobs", href("jobs"), { style: "primary" })
       : button("Try again", show, { style: "primary" });
-  return { title, content: h("div.card", { role: "alert" }, empty("alert", title, message, wayOut)) };
+  return {
+    title,
+    content: h("div.card", { role: "alert" }, empty("alert", title, message, wayOut)),
+  };
 }
 
 addEventListener("hashchange", show);
@@ -86,7 +90,10 @@ addEventListener("unauthorized", () => {
 });
 // A file that misses its drop zone would make the browser leave the page.
 for (const type of ["dragover", "drop"]) {
-  addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+  addEventListener(
+    type,
+    (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
+  );
 }
 document.getElementById("skip").addEventListener("click", (event) => {
   event.preventDefault();

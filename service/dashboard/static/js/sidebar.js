@@ -25,7 +25,12 @@ export function drawSidebar(current) {
   const { access } = session;
   fill(
     document.getElementById("sidebar"),
-    h("a.brand", { href: href("jobs") }, h("img", { src: "dashboard/logo.svg", alt: "" }), "Quantry"),
+    h(
+      "a.brand",
+      { href: href("jobs") },
+      h("img", { src: "dashboard/logo.svg", alt: "" }),
+      "Quantry",
+    ),
     canWrite() && h("a.button.primary.new-job", { href: href("new") }, icon("plus"), "New job"),
     h(
       "nav",
@@ -35,12 +40,21 @@ export function drawSidebar(current) {
     h(
       "div.side-foot",
       h("a.side-link", { href: "docs" }, icon("code"), h("span.label", "API reference")),
-      h("button.side-link", { onclick: switchTheme }, icon("contrast"), h("span.label", "Switch theme")),
+      h(
+        "button.side-link",
+        { onclick: switchTheme },
+        icon("contrast"),
+        h("span.label", "Switch theme"),
+      ),
       access &&
         link(
           "key",
           icon("key"),
-          h("span.label.project", h("small", access.read_only ? "Project, read-only" : "Project"), access.project),
+          h(
+            "span.label.project",
+            h("small", access.read_only ? "Project, read-only" : "Project"),
+            access.project,
+          ),
         ),
     ),
   );

@@ -53,7 +53,10 @@ export async function getPage(path, { size, query = {}, signal }) {
   const items = [];
   let { cursor } = query;
   do {
-    const page = await get(path, { query: { ...query, cursor, limit: size - items.length }, signal });
+    const page = await get(path, {
+      query: { ...query, cursor, limit: size - items.length },
+      signal,
+    });
     items.push(...page.items);
     cursor = page.next_cursor;
   } while (cursor && items.length < size);

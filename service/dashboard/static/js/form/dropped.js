@@ -1,4 +1,4 @@
-// What the user dropped or picked, as `{ path, file }` members with a name for the whole.
+// What the user dropped or picked, as a list of `{ path, file }`.
 
 const isHidden = (name) => name.startsWith(".");
 
@@ -17,12 +17,15 @@ export async function droppedFiles(transfer) {
 }
 
 async function filesUnder(entry) {
-  if (entry.isFile) return [{ path: entry.fullPath.slice(1), file: await new Promise(entry.file.bind(entry)) }];
+  if (entry.isFile)
+    return [{ path: entry.fullPath.slice(1), file: await new Promise(entry.file.bind(entry)) }];
   const reader = entry.createReader();
   const batches = [];
   // A folder comes a hundred entries at a time.
-  for (let batch; (batch = await new Promise(reader.readEntries.bind(reader))).length; ) {
-    batches.push(...(await Promise.all(batch.filter(({ name }) => !isHidden(name)).map(filesUnder))));
+  for (let batch; (batch = await new Promise(reader.readEntries.bind(reader))).length;) {
+    batches.push(
+      ...(await Promise.all(batch.filter(({ name }) => !isHidden(name)).map(filesUnder))),
+    );
   }
   return batches.flat();
 }

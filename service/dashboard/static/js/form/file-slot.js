@@ -28,21 +28,43 @@ export function fileSlot({ kind, label, hint, earlier, chosen, signal }) {
   }
 
   function showInvitation() {
-    const input = h("input.unseen", { type: "file", multiple: true, "data-key": "slot", onchange: () => take(pickedFiles(input)) });
-    const choices = earlier.map(({ id, name, size, created_at }) => [id, `${name} · ${bytes(size)} · ${ago(created_at)}`]);
+    const input = h("input.unseen", {
+      type: "file",
+      multiple: true,
+      "data-key": "slot",
+      onchange: () => take(pickedFiles(input)),
+    });
+    const choices = earlier.map(({ id, name, size, created_at }) => [
+      id,
+      `${name} · ${bytes(size)} · ${ago(created_at)}`,
+    ]);
     const reuse = select([["", "Use an earlier upload"], ...choices], "", {
       "aria-label": `${label}: an earlier upload`,
       onchange: () => hold(earlier.find(({ id }) => id === reuse.value)),
     });
     const invitation = h("span", "Drop here, or ", h("span.link", "browse"));
     zone.classList.remove("filled");
-    fill(zone, h("label", input, icon("upload"), invitation, h("span.hint", hint)), earlier.length > 0 && reuse);
+    fill(
+      zone,
+      h("label", input, icon("upload"), invitation, h("span.hint", hint)),
+      earlier.length > 0 && reuse,
+    );
   }
 
   function showFile(symbol, name, status) {
-    const remove = button(null, () => hold(null), { symbol: "cross", name: `Remove ${name}`, style: "quiet", key: "slot" });
+    const remove = button(null, () => hold(null), {
+      symbol: "cross",
+      name: `Remove ${name}`,
+      style: "quiet",
+      key: "slot",
+    });
     zone.classList.add("filled");
-    fill(zone, h("span.empty-icon", icon(symbol)), h("div.file", h("strong", name), status), remove);
+    fill(
+      zone,
+      h("span.empty-icon", icon(symbol)),
+      h("div.file", h("strong", name), status),
+      remove,
+    );
   }
 
   function take(members) {
@@ -60,7 +82,8 @@ export function fileSlot({ kind, label, hint, earlier, chosen, signal }) {
     if (!members.length) throw new Error("That holds no file. Drop a file, or a folder of them.");
     const total = members.reduce((sum, { file }) => sum + file.size, 0);
     const limit = session.capabilities.limits.upload_bytes;
-    if (total > limit) throw new Error(`That is ${bytes(total)}, and this service takes at most ${bytes(limit)}.`);
+    if (total > limit)
+      throw new Error(`That is ${bytes(total)}, and this service takes at most ${bytes(limit)}.`);
 
     const isOne = members.length === 1;
     const name = isOne ? members[0].file.name : bundleName(members);
@@ -68,10 +91,13 @@ export function fileSlot({ kind, label, hint, earlier, chosen, signal }) {
     const words = h("span.sub", "Starting");
     const telling = (verb) => (done) => {
       bar.value = done / (total || 1);
-      words.textContent = done < total ? `${verb} ${bytes(done)} of ${bytes(total)}` : "Checking the file";
+      words.textContent =
+        done < total ? `${verb} ${bytes(done)} of ${bytes(total)}` : "Checking the file";
     };
     showFile("spinner", name, [bar, words]);
-    const blob = isOne ? members[0].file : await zip(members, { onProgress: telling("Packing"), signal });
+    const blob = isOne
+      ? members[0].file
+      : await zip(members, { onProgress: telling("Packing"), signal });
     return upload(kind, name, blob, { onProgress: telling("Uploading"), signal });
   }
 
@@ -79,7 +105,7 @@ export function fileSlot({ kind, label, hint, earlier, chosen, signal }) {
   zone.addEventListener("dragleave", () => zone.classList.remove("over"));
   zone.addEventListener("drop", async (event) => {
     zone.classList.remove("over");
-    take(await droppedFiles(event.dataTransfer));
+    if (event.dataTransfer.types.includes("Files")) take(await droppedFiles(event.dataTransfer));
   });
   addEventListener("beforeunload", (event) => transfer && event.preventDefault(), { signal });
   signal.addEventListener("abort", () => transfer?.controller.abort());
@@ -96,8 +122,10 @@ export function fileSlot({ kind, label, hint, earlier, chosen, signal }) {
     async read(need) {
       const wasSending = Boolean(transfer);
       while (transfer) await transfer.done;
-      if (!record && wasSending) throw new Error(`${label}: the file did not arrive. Give it again.`);
-      if (!record && need === "required") throw new Error(`${label}: drop a file, or choose an earlier upload.`);
+      if (!record && wasSending)
+        throw new Error(`${label}: the file did not arrive. Give it again.`);
+      if (!record && need === "required")
+        throw new Error(`${label}: drop a file, or choose an earlier upload.`);
       return record?.id;
     },
   };

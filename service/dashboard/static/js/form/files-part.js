@@ -8,11 +8,31 @@ import { fileSlot } from "./file-slot.js";
 const RECENT_UPLOADS = 200;
 
 const SLOTS = {
-  model: { kind: "model", label: "Model", hint: "A float .onnx, with its external data files if it has any, or a zip" },
-  candidate: { kind: "model", label: "Model to judge", hint: "The same model, quantized by any tool" },
-  dataset: { kind: "dataset", label: "Samples", hint: "An .npz with an array for each input; or .npy, JSON, or images" },
-  evaluation: { kind: "dataset", label: "Evaluation set", hint: "Without one, part of the samples is held out" },
-  profile: { kind: "profile", label: "Profile", hint: "A saved calibration, used instead of a new one" },
+  model: {
+    kind: "model",
+    label: "Model",
+    hint: "A float .onnx, with its external data files if it has any, or a zip",
+  },
+  candidate: {
+    kind: "model",
+    label: "Model to judge",
+    hint: "The same model, quantized by any tool",
+  },
+  dataset: {
+    kind: "dataset",
+    label: "Samples",
+    hint: "An .npz with an array for each input; or .npy, JSON, or images",
+  },
+  evaluation: {
+    kind: "dataset",
+    label: "Evaluation set",
+    hint: "Without one, part of the samples is held out",
+  },
+  profile: {
+    kind: "profile",
+    label: "Profile",
+    hint: "A saved calibration, used instead of a new one",
+  },
 };
 const NEEDS = {
   // Some schemes need no samples, and the service says so when one does.
@@ -24,16 +44,26 @@ const NEEDS = {
 };
 
 export async function filesPart(draft, signal) {
-  const list = async (kind) => [kind, (await get(`${kind}s`, { query: { limit: RECENT_UPLOADS }, signal })).items];
+  const list = async (kind) => [
+    kind,
+    (await get(`${kind}s`, { query: { limit: RECENT_UPLOADS }, signal })).items,
+  ];
   const earlier = Object.fromEntries(await Promise.all(["model", "dataset", "profile"].map(list)));
 
   async function slotFor([field, slot]) {
-    const chosen = draft[field] && (await find(slot.kind, draft[field], earlier[slot.kind], signal));
+    const chosen =
+      draft[field] && (await find(slot.kind, draft[field], earlier[slot.kind], signal));
     return [field, fileSlot({ ...slot, earlier: earlier[slot.kind], chosen, signal })];
   }
 
   const slots = await Promise.all(Object.entries(SLOTS).map(slotFor));
-  const element = card({ title: "Files" }, h("div.slots", slots.map(([, slot]) => slot.element)));
+  const element = card(
+    { title: "Files" },
+    h(
+      "div.slots",
+      slots.map(([, slot]) => slot.element),
+    ),
+  );
   return {
     element,
     show(kind) {
@@ -52,4 +82,5 @@ export async function filesPart(draft, signal) {
 
 /** An upload that has since been deleted leaves its slot empty. */
 const find = (kind, id, recent, signal) =>
-  recent.find((upload) => upload.id === id) ?? get(`${kind}s/${encodeURIComponent(id)}`, { signal }).catch(() => null);
+  recent.find((upload) => upload.id === id) ??
+  get(`${kind}s/${encodeURIComponent(id)}`, { signal }).catch(() => null);

@@ -6,8 +6,13 @@ import { session } from "../session.js";
 import { card } from "../ui/blocks.js";
 import { checkbox, field } from "../ui/fields.js";
 
-const listIn = (input) => input.value.split(",").map((item) => item.trim()).filter(Boolean);
-const listInput = (items = [], attributes = {}) => h("input", { value: items.join(", "), ...attributes });
+const listIn = (input) =>
+  input.value
+    .split(",")
+    .map((item) => item.trim())
+    .filter(Boolean);
+const listInput = (items = [], attributes = {}) =>
+  h("input", { value: items.join(", "), ...attributes });
 
 /** A part that only one kind of job has. While it is disabled, the browser does not validate it. */
 function partFor(own, title, content, read) {
@@ -34,7 +39,13 @@ export function partitionPart(draft) {
 
 export function conformancePart(draft) {
   const max = session.capabilities.limits.seeds;
-  const seeds = h("input", { type: "number", required: true, min: 1, max, value: draft.seeds ?? 50 });
+  const seeds = h("input", {
+    type: "number",
+    required: true,
+    min: 1,
+    max,
+    value: draft.seeds ?? 50,
+  });
   const dumpAll = checkbox("Keep a bundle of every graph", { checked: draft.dump_all });
   const content = [field("Seeds", seeds, "How many random graphs to make"), dumpAll];
   const read = () => ({ seeds: seeds.valueAsNumber, dump_all: dumpAll.control.checked });
@@ -44,7 +55,10 @@ export function conformancePart(draft) {
 export function extrasPart(draft) {
   const name = h("input", { value: draft.name, maxlength: 255 });
   const tags = listInput(draft.tags && tagsOf(draft), { placeholder: "nightly, or branch=main" });
-  const devices = listInput(draft.devices, { placeholder: "The target's own" });
+  // A job names `cpu` even if nobody asked for it, which must not pin another target to it.
+  const devices = listInput(draft.devices?.join() === "cpu" ? [] : draft.devices, {
+    placeholder: "The target's own",
+  });
   const content = h(
     "div.fields",
     field("Name", name, "By default, the model's"),
@@ -54,7 +68,11 @@ export function extrasPart(draft) {
   return {
     element: card({ title: "Options" }, content),
     show() {},
-    read: () => ({ name: name.value.trim() || undefined, tags: parseTags(listIn(tags)), devices: listIn(devices) }),
+    read: () => ({
+      name: name.value.trim() || undefined,
+      tags: parseTags(listIn(tags)),
+      devices: listIn(devices),
+    }),
   };
 }
 

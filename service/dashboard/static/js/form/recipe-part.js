@@ -1,6 +1,7 @@
 // The recipe: a control for each common field, and JSON for the rest.
 
 import { fill, h } from "../dom.js";
+import { tidy } from "../format.js";
 import { session } from "../session.js";
 import { card, disclosure } from "../ui/blocks.js";
 import { field, options, select } from "../ui/fields.js";
@@ -13,8 +14,6 @@ const LIMITS = {
 };
 const EXAMPLE = '{"rules": [{"name": "/head/*", "scheme": "float"}], "budget": {"kl": 0.02}}';
 
-const tidy = (value) => Number(value.toPrecision(12));
-
 export function recipePart({ recipe = {} }) {
   const { target = "cpu", scheme = "auto", goal = "latency", budget, ...rest } = recipe;
   const given = Object.entries(budget ?? {}).filter(([, limit]) => limit != null);
@@ -26,7 +25,11 @@ export function recipePart({ recipe = {} }) {
   const json = h("textarea", { rows: 7, spellcheck: "false", placeholder: EXAMPLE });
   if (Object.keys(rest).length) json.value = JSON.stringify(rest, null, 2);
   const advanced = disclosure("Advanced recipe", () =>
-    field("Recipe as JSON", json, "Rules, outputs, image preparation and any other field. It overrides the choices above."),
+    field(
+      "Recipe as JSON",
+      json,
+      "Rules, outputs, image preparation and any other field. It overrides the choices above.",
+    ),
   );
   advanced.open = Boolean(json.value);
   const element = card({ title: "Recipe" }, method.element, limits.element, advanced);
@@ -59,21 +62,37 @@ function parseRecipe(text) {
   } catch (error) {
     throw new Error(`The advanced recipe is not valid JSON: ${error.message}`);
   }
-  if (recipe?.constructor !== Object) throw new Error(`The advanced recipe must be an object, such as \`${EXAMPLE}\`.`);
+  if (recipe?.constructor !== Object)
+    throw new Error(`The advanced recipe must be an object, such as \`${EXAMPLE}\`.`);
   return recipe;
 }
 
 function methodFields(chosen, onScheme) {
   const { targets, schemes } = session.capabilities;
   const named = (items, name) => items.find((item) => item.name === name);
-  const target = select(targets.map(({ name }) => [name, name]), chosen.target);
+  const target = select(
+    targets.map(({ name }) => [name, name]),
+    chosen.target,
+  );
   const scheme = select([[chosen.scheme, chosen.scheme]]);
-  const goal = select([["latency", "Fastest"], ["size", "Smallest"]], chosen.goal);
+  const goal = select(
+    [
+      ["latency", "Fastest"],
+      ["size", "Smallest"],
+    ],
+    chosen.goal,
+  );
   const [aboutTarget, aboutScheme] = [h("span"), h("span")];
 
   function update() {
     const { description, simulated, schemes: possible } = named(targets, target.value);
-    fill(scheme, options(possible.map((name) => [name, name]), scheme.value));
+    fill(
+      scheme,
+      options(
+        possible.map((name) => [name, name]),
+        scheme.value,
+      ),
+    );
     fill(aboutTarget, description, simulated && ". Simulated, so with no latency.");
     const about = named(schemes, scheme.value);
     fill(aboutScheme, about.description, !about.needs_data && ". Needs no samples.");
@@ -89,7 +108,11 @@ function methodFields(chosen, onScheme) {
     field("Scheme", scheme, aboutScheme),
     field("Goal", goal, "What auto looks for, within the budget"),
   );
-  const read = () => ({ target: target.value, scheme: scheme.value, ...(!goal.disabled && { goal: goal.value }) });
+  const read = () => ({
+    target: target.value,
+    scheme: scheme.value,
+    ...(!goal.disabled && { goal: goal.value }),
+  });
   return { element, read };
 }
 
@@ -99,7 +122,8 @@ function budgetFields(budget) {
     return [metric, h("input", { type: "number", step: "any", min, max, value })];
   };
   const inputs = Object.fromEntries(Object.entries(LIMITS).map(input));
-  const labelled = (metric, hint) => field(`${LIMITS[metric].label} (${LIMITS[metric].unit})`, inputs[metric], hint);
+  const labelled = (metric, hint) =>
+    field(`${LIMITS[metric].label} (${LIMITS[metric].unit})`, inputs[metric], hint);
   const element = h(
     "fieldset.budget",
     h("legend", "Accuracy budget"),
@@ -117,7 +141,9 @@ function budgetFields(budget) {
     },
     read() {
       const filled = Object.entries(inputs).filter(([, { value }]) => value !== "");
-      return Object.fromEntries(filled.map(([metric, input]) => [metric, tidy(input.valueAsNumber / LIMITS[metric].per)]));
+      return Object.fromEntries(
+        filled.map(([metric, input]) => [metric, tidy(input.valueAsNumber / LIMITS[metric].per)]),
+      );
     },
   };
 }

@@ -11,9 +11,10 @@ export const KINDS = {
 };
 
 export const hasEnded = (job) => !["queued", "running"].includes(job.status);
-export const hasModelReport = (job) => job.status === "succeeded" && ["quantize", "compare"].includes(job.kind);
+export const hasModelReport = (job) =>
+  job.status === "succeeded" && ["quantize", "compare"].includes(job.kind);
 
-export const titleOf = (job) => job.name || job.upload_names.model || `${KINDS[job.kind]} job`;
+export const titleOf = (job) => job.name || job.upload_names.model || "Test of devices";
 
 export const tagsOf = ({ tags }) =>
   Array.isArray(tags) ? tags : Object.entries(tags).map(([key, value]) => `${key}=${value}`);
@@ -30,7 +31,8 @@ export function requestOf(job) {
   return [job.name && job.upload_names.model, KINDS[job.kind], detail].filter(Boolean).join(" · ");
 }
 
-export const timeTaken = (job) => job.started_at && job.finished_at && duration(job.started_at, job.finished_at);
+export const timeTaken = (job) =>
+  job.started_at && job.finished_at && duration(job.started_at, job.finished_at);
 
 /** The fields of a request that would run this job again. */
 export function requestFor(job) {

@@ -18,14 +18,20 @@ export function filesCard(job) {
     { label: "SHA-256", style: "wide", cell: ({ sha256 }) => h("code.sub", sha256) },
     { label: "Size", style: "number", cell: ({ size }) => bytes(size) },
   ];
-  return job.artifacts.length > 0 && card({ title: "Files" }, table(columns, job.artifacts, { first: 8 }));
+  return (
+    job.artifacts.length > 0 &&
+    card({ title: "Files" }, table(columns, job.artifacts, { first: 8 }))
+  );
 }
 
 export function detailsCard(job, report) {
   const upload = (field) => job[field] && (job.upload_names[field] ?? job[field]);
-  const model = (field) => job[field] && h("a", { href: href(`models/${job[field]}`) }, upload(field));
+  const model = (field) =>
+    job[field] && h("a", { href: href(`models/${job[field]}`) }, upload(field));
   const json = (label, value) =>
-    value && Object.keys(value).length > 0 && disclosure(label, () => h("pre", { tabindex: 0 }, JSON.stringify(value, null, 2)));
+    value &&
+    Object.keys(value).length > 0 &&
+    disclosure(label, () => h("pre", { tabindex: 0 }, JSON.stringify(value, null, 2)));
   return card(
     { title: "Job" },
     facts([
@@ -40,6 +46,7 @@ export function detailsCard(job, report) {
       ["Took", timeTaken(job)],
       ["Worker", job.worker],
       ["Attempts", job.attempt > 1 && job.attempt],
+      ["Webhook", job.delivery && [job.delivery.status, h("div.sub", job.delivery.error)]],
       ["Id", h("code", job.id)],
     ]),
     json("Recipe as submitted", job.recipe),

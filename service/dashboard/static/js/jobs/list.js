@@ -28,7 +28,11 @@ export async function jobList({ path, query, filter, whenEmpty, signal }) {
 }
 
 const columns = (picks) => [
-  { label: hiddenLabel("Pick"), style: "pick", cell: (job) => hasModelReport(job) && picks.box(job) },
+  {
+    label: hiddenLabel("Pick"),
+    style: "pick",
+    cell: (job) => hasModelReport(job) && picks.box(job),
+  },
   { label: "Job", style: "subject", cell: subject },
   { label: "Status", style: "state", cell: (job) => badge(stateOf(job)) },
   { label: "Result", style: "result", cell: result },
@@ -61,8 +65,14 @@ function picker() {
   function toggle(id) {
     if (!picked.delete(id)) picked.add(id);
     const [a, b] = picked;
-    const both = linkButton("See side by side", href("side-by-side", { a, b }), { style: "primary", symbol: "columns" });
-    const advice = h("span", picked.size > 2 ? "Tick only two jobs" : "Tick one more job to see both side by side");
+    const both = linkButton("See side by side", href("side-by-side", { a, b }), {
+      style: "primary",
+      symbol: "columns",
+    });
+    const advice = h(
+      "span",
+      picked.size > 2 ? "Tick only two jobs" : "Tick one more job to see both side by side",
+    );
     fill(bar, picked.size > 0 && (picked.size === 2 ? both : advice));
   }
 

@@ -21,7 +21,8 @@ export function liveProgress(job, signal) {
     job = { ...job, ...news };
     if (signal.aborted) return;
     if (hasEnded(job)) return refresh();
-    if (job.status === "running") document.title = `${percent(job.progress, 0)} ${titleOf(job)} · Quantry`;
+    if (job.status === "running")
+      document.title = `${percent(job.progress, 0)} ${titleOf(job)} · Quantry`;
     draw({ job, stages });
   }
 
@@ -43,14 +44,27 @@ export function liveProgress(job, signal) {
 
 function panel({ job, stages }) {
   const state = stateOf(job);
-  const again = job.attempt > (state === "running" ? 1 : 0) && h("p.about", "It was interrupted, and starts over by itself.");
-  if (state === "waiting") return banner(state, h("p.lead", prose(`It needs ${job.waiting_for}.`)), again);
-  if (state === "queued") return banner(state, h("p.lead", "It starts as soon as a worker is free."), again);
+  const again =
+    job.attempt > (state === "running" ? 1 : 0) &&
+    h("p.about", "It was interrupted, and starts over by itself.");
+  if (state === "waiting")
+    return banner(state, h("p.lead", prose(`It needs ${job.waiting_for}.`)), again);
+  if (state === "queued")
+    return banner(state, h("p.lead", "It starts as soon as a worker is free."), again);
   const stage = (name) =>
-    h("li", { "aria-current": name === job.stage && "step" }, icon(name === job.stage ? "spinner" : "check"), capital(name));
+    h(
+      "li",
+      { "aria-current": name === job.stage && "step" },
+      icon(name === job.stage ? "spinner" : "check"),
+      capital(name),
+    );
   return banner(
     state,
-    h("p.lead.spread", h("span", capital(job.stage ?? "start")), h("span", percent(job.progress, 0))),
+    h(
+      "p.lead.spread",
+      h("span", capital(job.stage ?? "start")),
+      h("span", percent(job.progress, 0)),
+    ),
     progressBar(job.progress, "Progress"),
     h("ol.stages", { "aria-label": "Stages" }, stages.map(stage)),
     again,

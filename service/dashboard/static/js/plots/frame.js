@@ -13,7 +13,10 @@ export function scale([low, high], [start, end]) {
     const unit = 10 ** Math.floor(Math.log10(rough));
     const step = unit * [1, 2, 5, 10].find((multiple) => multiple * unit >= rough);
     const first = Math.ceil(low / step);
-    return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step);
+    return Array.from(
+      { length: Math.floor(high / step) - first + 1 },
+      (_, at) => (first + at) * step,
+    );
   };
   return position;
 }
@@ -32,7 +35,11 @@ export function plot({ height, draw, margin = MARGIN, attributes }) {
   const element = h("div.plot", attributes, canvas);
   function redraw() {
     const right = element.clientWidth - margin.right;
-    if (right > margin.left) fill(canvas, draw({ left: margin.left, right, top: margin.top, bottom: height - margin.bottom }));
+    if (right > margin.left)
+      fill(
+        canvas,
+        draw({ left: margin.left, right, top: margin.top, bottom: height - margin.bottom }),
+      );
   }
   new ResizeObserver(redraw).observe(element);
   return { element, redraw };
@@ -40,25 +47,39 @@ export function plot({ height, draw, margin = MARGIN, attributes }) {
 
 export const line = (style, x1, y1, x2, y2) => svg("line", { class: style, x1, y1, x2, y2 });
 export const text = (style, x, y, words) => svg("text", { class: style, x, y }, words);
-export const polyline = (style, points) => svg("path", { class: style, d: points.length > 0 && `M${points.join("L")}` });
+export const polyline = (style, points) =>
+  svg("path", { class: style, d: points.length > 0 && `M${points.join("L")}` });
 
 export const xAxis = (area, x, { title, format, leastStep }) => [
   line("axis", area.left, area.bottom, area.right, area.bottom),
-  x.ticks(64, leastStep).map((value) => [
-    line("axis", x(value), area.bottom, x(value), area.bottom + 4),
-    text("middle", x(value), area.bottom + 18, format(value)),
-  ]),
+  x
+    .ticks(64, leastStep)
+    .map((value) => [
+      line("axis", x(value), area.bottom, x(value), area.bottom + 4),
+      text("middle", x(value), area.bottom + 18, format(value)),
+    ]),
   title && text("middle title", (area.left + area.right) / 2, area.bottom + 37, title),
 ];
 
-export const decibelAxis = (area, y) => [
-  y.ticks(34, 0.1).map((value) => [
-    line("grid", area.left, y(value), area.right, y(value)),
-    text("end", area.left - 8, y(value) + 4, String(Number(value.toFixed(1)))),
+/** `ceiling` is where greater values are drawn, if there are any. */
+export const decibelAxis = (area, y, ceiling) => [
+  y
+    .ticks(24, 0.1)
+    .map((value) => [
+      line("grid", area.left, y(value), area.right, y(value)),
+      text("end", area.left - 8, y(value) + 4, String(Number(value.toFixed(1)))),
+    ]),
+  text("title", area.left - 24, area.top - 12, [
+    "SQNR in dB, higher is better",
+    ceiling !== false && `, cut at ${ceiling}`,
   ]),
-  text("title", area.left - 24, area.top - 12, "SQNR in dB, higher is better"),
 ];
 
 /** `entries` are `[style, label]`. */
 export const legend = (entries) =>
-  h("ul.legend", entries.filter(Boolean).map(([style, label]) => h("li", h("span", { class: `swatch ${style}` }), label)));
+  h(
+    "ul.legend",
+    entries
+      .filter(Boolean)
+      .map(([style, label]) => h("li", h("span", { class: `swatch ${style}` }), label)),
+  );

@@ -5,7 +5,7 @@ import { bytes, decibels, number } from "../format.js";
 import { step } from "../ui/stepping.js";
 import { decibelAxis, extent, line, plot, polyline, scale, text, xAxis } from "./frame.js";
 
-// `gain` grows as a candidate gets better. The float model has the value `reference`.
+// `gain` grows as a candidate gets better. The float model is at `reference`.
 const AXES = {
   speed: {
     title: "Speed-up over float, higher is better",
@@ -14,7 +14,12 @@ const AXES = {
     format: (value) => `${number(value)}×`,
     reference: 1,
   },
-  size: { title: "Size, lower is better", value: (one) => one.bytes, gain: (one) => -one.bytes, format: bytes },
+  size: {
+    title: "Size, lower is better",
+    value: (one) => one.bytes,
+    gain: (one) => -one.bytes,
+    format: bytes,
+  },
 };
 // An unquantized candidate has 200 dB, which would squeeze the others into a line.
 const CEILING_DB = 80;
@@ -26,7 +31,9 @@ export function frontierPlot({ candidates, budget, onChoose }) {
   let axis;
   let chosen;
   const plotted = () =>
-    candidates.filter((one) => one.sqnr_db != null && axis.value(one) != null).sort((a, b) => axis.value(a) - axis.value(b));
+    candidates
+      .filter((one) => one.sqnr_db != null && axis.value(one) != null)
+      .sort((a, b) => axis.value(a) - axis.value(b));
 
   function draw(area) {
     const shown = plotted();
@@ -34,13 +41,22 @@ export function frontierPlot({ candidates, budget, onChoose }) {
     const values = [...shown.map(axis.value), axis.reference].filter((value) => value != null);
     const [low, high] = extent(values, values[0] * 0.03);
     const x = scale([Math.max(low, 0), high], [area.left, area.right]);
-    const y = scale(extent([...shown.map(quality), budget].filter((value) => value != null), 1), [area.bottom, area.top]);
+    const y = scale(
+      extent(
+        [...shown.map(quality), budget].filter((value) => value != null),
+        1,
+      ),
+      [area.bottom, area.top],
+    );
     const at = (one) => [x(axis.value(one)), y(quality(one))];
-    const unbeaten = shown.filter((one) => !shown.some((other) => axis.gain(other) > axis.gain(one) && quality(other) >= quality(one)));
+    const unbeaten = shown.filter(
+      (one) =>
+        !shown.some((other) => axis.gain(other) > axis.gain(one) && quality(other) >= quality(one)),
+    );
     const rank = (one) => 2 * (one === chosen) + one.chosen;
     return [
       budget != null && budgetBand(area, y(budget), budget),
-      decibelAxis(area, y),
+      decibelAxis(area, y, shown.some((one) => one.sqnr_db > CEILING_DB) && CEILING_DB),
       xAxis(area, x, axis),
       axis.reference && [
         line("reference", x(axis.reference), area.top, x(axis.reference), area.bottom),
@@ -88,7 +104,12 @@ export function frontierPlot({ candidates, budget, onChoose }) {
 }
 
 const budgetBand = (area, top, budget) => [
-  svg("rect.forbidden", { x: area.left, y: top, width: area.right - area.left, height: area.bottom - top }),
+  svg("rect.forbidden", {
+    x: area.left,
+    y: top,
+    width: area.right - area.left,
+    height: area.bottom - top,
+  }),
   line("limit", area.left, top, area.right, top),
-  text("end limit-label", area.right - 4, top + 15, `budget ${decibels(budget)}`),
+  text("end limit-label", area.right - 4, top + 15, `budget ${budget} dB`),
 ];

@@ -25,7 +25,12 @@ export function histogramPlot({ low, high, counts }, range) {
       );
     };
     return [
-      svg("rect.kept", { x: x(from), y: area.top, width: x(to) - x(from), height: area.bottom - area.top }),
+      svg("rect.kept", {
+        x: x(from),
+        y: area.top,
+        width: x(to) - x(from),
+        height: area.bottom - area.top,
+      }),
       counts.map(bar),
       [from, to].map((value) => line("range", x(value), area.top, x(value), area.bottom)),
       xAxis(area, x, { format: number }),
@@ -33,5 +38,10 @@ export function histogramPlot({ low, high, counts }, range) {
   }
 
   const label = `Histogram of inputs from ${number(low)} to ${number(high)}, kept from ${number(from)} to ${number(to)}`;
-  return plot({ height: 132, margin: MARGIN, draw, attributes: { role: "img", "aria-label": label } }).element;
+  return plot({
+    height: 132,
+    margin: MARGIN,
+    draw,
+    attributes: { role: "img", "aria-label": label },
+  }).element;
 }

@@ -5,11 +5,14 @@ import { count, decibels } from "../format.js";
 import { step } from "../ui/stepping.js";
 import { decibelAxis, extent, line, plot, polyline, scale, xAxis } from "./frame.js";
 
-// A layer in float has next to no error, and is drawn at the top.
-const CEILING_DB = 80;
 const MANY_LAYERS = 300;
+const HEADROOM_DB = 20;
 
-const capped = (value) => Math.min(value, CEILING_DB);
+/** Layers with next to no error would flatten the others, so they are drawn at a ceiling. */
+function ceilingOf(values) {
+  const lossy = values.filter((value) => value < 100).sort((a, b) => a - b);
+  return Math.round(lossy[lossy.length >> 1] ?? Infinity) + HEADROOM_DB;
+}
 
 /** A series is `{ field, style, dots }` with its own `layers`. `onChoose` makes the first one interactive. */
 export function layerErrorPlot(series, onChoose) {
@@ -18,7 +21,11 @@ export function layerErrorPlot(series, onChoose) {
   const measured = series.map(({ layers, field }) =>
     layers.map((layer, index) => [index + 1, layer[field]]).filter(([, value]) => value != null),
   );
-  const range = extent(measured.flat().map(([, value]) => capped(value)), 1);
+  const values = measured.flat().map(([, value]) => value);
+  const ceiling = ceilingOf(values);
+  const capped = (value) => Math.min(value, ceiling);
+  const range = extent(values.map(capped), 1);
+  const isCut = values.some((value) => value > ceiling);
   const cursor = svg("g");
   let x;
   let y;
@@ -28,15 +35,26 @@ export function layerErrorPlot(series, onChoose) {
     x = scale([0.5, length + 0.5], [area.left, area.right]);
     y = scale(range, [area.bottom, area.top]);
     const paths = series.map(({ style, dots }, index) => {
-      const points = measured[index].map(([place, value]) => [x(place).toFixed(1), y(capped(value)).toFixed(1)]);
+      const points = measured[index].map(([place, value]) => [
+        x(place).toFixed(1),
+        y(capped(value)).toFixed(1),
+      ]);
       const classes = `series ${style} ${length > MANY_LAYERS ? "dense" : ""}`;
       // A stroke of no length, with round caps, is a dot.
-      const marks = svg("path", { class: `${classes} dots`, d: points.map((point) => `M${point}h0`).join("") });
+      const marks = svg("path", {
+        class: `${classes} dots`,
+        d: points.map((point) => `M${point}h0`).join(""),
+      });
       return dots || points.length === 1 ? marks : polyline(classes, points);
     });
     drawCursor();
     const title = "Layers with weights, in the graph's order";
-    return [decibelAxis(area, y), xAxis(area, x, { title, format: count, leastStep: 1 }), paths, cursor];
+    return [
+      decibelAxis(area, y, isCut && ceiling),
+      xAxis(area, x, { title, format: count, leastStep: 1 }),
+      paths,
+      cursor,
+    ];
   }
 
   function drawCursor() {
@@ -44,7 +62,9 @@ export function layerErrorPlot(series, onChoose) {
     if (!x || !place) return cursor.replaceChildren();
     const rings = series
       .filter(({ field }) => chosen[field] != null)
-      .map(({ field, style }) => svg(`circle.ring.${style}`, { cx: x(place), cy: y(capped(chosen[field])), r: 5 }));
+      .map(({ field, style }) =>
+        svg(`circle.ring.${style}`, { cx: x(place), cy: y(capped(chosen[field])), r: 5 }),
+      );
     cursor.replaceChildren(line("cursor", x(place), y(range[0]), x(place), y(range[1])), ...rings);
   }
 
@@ -64,7 +84,10 @@ export function layerErrorPlot(series, onChoose) {
     onpointermove: point,
     onkeydown: (event) => step(event, layers, chosen, onChoose),
   };
-  const attributes = { "aria-label": "Plot of the error by layer", ...(onChoose ? interactive : { role: "img" }) };
+  const attributes = {
+    "aria-label": "Plot of the error by layer",
+    ...(onChoose ? interactive : { role: "img" }),
+  };
   const { element } = plot({ height: 250, draw, attributes });
   return {
     element,

@@ -37,7 +37,17 @@ export function candidatesCard(job, { search, outputs, samples, recipe }) {
     `The search built ${plural(candidates.length, "model")} and measured them on ${plural(samples.search, "sample")}.`,
     search.timed_out && " It stopped at its time limit.",
   ];
-  const actions = timed && segments("Plot against", [["speed", "Speed"], ["size", "Size"]], axis, plot.setAxis);
+  const actions =
+    timed &&
+    segments(
+      "Plot against",
+      [
+        ["speed", "Speed"],
+        ["size", "Size"],
+      ],
+      axis,
+      plot.setAxis,
+    );
   return card(
     { title: "Candidates", about, actions },
     h("div.explorer", h("div.chart", plot.element, keys), detail),
@@ -59,7 +69,9 @@ const describe = (job, candidate) => [
     ["Latency", milliseconds(candidate.ms)],
   ]),
   facts([["Layers by form", formChips(candidate.forms)]]),
-  writeButton("Build this candidate", () => buildCandidate(job, candidate), { style: candidate.chosen ? "" : "primary" }),
+  writeButton("Build this candidate", () => buildCandidate(job, candidate), {
+    style: candidate.chosen ? "" : "primary",
+  }),
 ];
 
 const columns = (job) => [
@@ -72,6 +84,10 @@ const columns = (job) => [
   {
     label: hiddenLabel("Actions"),
     style: "number",
-    cell: (one) => writeButton("Build", () => buildCandidate(job, one), { style: "small", name: `Build ${one.name}` }),
+    cell: (one) =>
+      writeButton("Build", () => buildCandidate(job, one), {
+        style: "small",
+        name: `Build ${one.name}`,
+      }),
   },
 ];

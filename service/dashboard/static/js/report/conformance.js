@@ -17,22 +17,40 @@ const OUTCOMES = [
 export function conformanceReport(job, { devices, splits }) {
   const results = [...devices, ...splits];
   const share = (result) =>
-    h("div.track.shares", OUTCOMES.map(([outcome, , tone]) => h(`div.${tone}`, { style: { flexGrow: result[outcome] } })));
-  const subject = ({ name, device }) => [h("strong", name), h("div.sub", device ? runtimeOf(device) : "Divided among devices")];
+    h(
+      "div.track.shares",
+      OUTCOMES.map(([outcome, , tone]) =>
+        h(`div.${tone}`, { style: { flexGrow: result[outcome] } }),
+      ),
+    );
+  const subject = ({ name, device }) => [
+    h("strong", name),
+    h("div.sub", device ? runtimeOf(device) : "Divided among devices"),
+  ];
   const columns = [
     { label: "Device", style: "name", cell: subject },
     { label: "Graphs", style: "wide half", cell: share },
-    ...OUTCOMES.map(([outcome, label]) => ({ label, style: "number", cell: (result) => count(result[outcome]) })),
+    ...OUTCOMES.map(([outcome, label]) => ({
+      label,
+      style: "number",
+      cell: (result) => count(result[outcome]),
+    })),
   ];
   return [
     card({ title: "Devices", about: "Each graph counts once for each." }, table(columns, results)),
-    results.filter(({ failed, known, skipped }) => failed + known + skipped).map((result) => findings(job, result)),
+    results
+      .filter(({ failed, known, skipped }) => failed + known + skipped)
+      .map((result) => findings(job, result)),
   ];
 }
 
 function findings(job, { name, failures, known_faults, skip_reasons }) {
   const failureColumns = [
-    { label: "Graph", style: "name", cell: (failure) => (failure.bundle ? artifactLink(job, failure.bundle) : failure.case) },
+    {
+      label: "Graph",
+      style: "name",
+      cell: (failure) => (failure.bundle ? artifactLink(job, failure.bundle) : failure.case),
+    },
     { label: "Operators", style: "wide", cell: ({ operators }) => chips(operators) },
     { label: "What went wrong", style: "name", cell: ({ message }) => prose(message) },
   ];
@@ -41,7 +59,9 @@ function findings(job, { name, failures, known_faults, skip_reasons }) {
     { label: "Graphs", style: "number", cell: ([, amount]) => count(amount) },
   ];
   const known = (fault) =>
-    disclosure(`Known fault: ${fault.name}`, () => h("div", h("p.about", fault.description), table(failureColumns, fault.failures)));
+    disclosure(`Known fault: ${fault.name}`, () =>
+      h("div", h("p.about", fault.description), table(failureColumns, fault.failures)),
+    );
   const skips = Object.entries(skip_reasons);
   return card(
     { title: `Findings on ${name}` },

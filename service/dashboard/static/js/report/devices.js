@@ -31,19 +31,31 @@ export function kernelsCard({ kernels, device, target, regions }) {
       ["Processor", device.processor],
       ["Instruction sets", chips(device.flags)],
       ["8-bit sums", device.saturates && "Can saturate"],
-      ["Integer regions", regions && `${count(regions.regions.length)}, with ${plural(regions.conversions.length, "conversion")}`],
+      [
+        "Integer regions",
+        regions &&
+          `${count(regions.regions.length)}, with ${plural(regions.conversions.length, "conversion")}`,
+      ],
     ]),
-    inFloat.length > 0 && disclosure(`${plural(inFloat.length, "quantized layer")} with a float kernel`, names),
+    inFloat.length > 0 &&
+      disclosure(`${plural(inFloat.length, "quantized layer")} with a float kernel`, names),
   );
 }
 
 export const devicesCard = ({ verifications }) =>
-  card({ title: "Further devices", about: "The same file, verified again on each." }, verifications.map(verification));
+  card(
+    { title: "Further devices", about: "The same file, verified again on each." },
+    verifications.map(verification),
+  );
 
 const verification = ({ device, verdict, faults, outputs, latency, kernels }) =>
   h(
     "div.verification",
-    h("div.card-head", h("div", h("h3", device.name), h("p.about", finding(kernels))), badge(verdict)),
+    h(
+      "div.card-head",
+      h("div", h("h3", device.name), h("p.about", finding(kernels))),
+      badge(verdict),
+    ),
     faults.map((fault) => note("bad", prose(fault))),
     facts([
       ["Runtime", runtimeOf(device)],

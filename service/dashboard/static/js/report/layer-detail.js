@@ -13,13 +13,21 @@ const parameter = ([name, value]) => [
 
 export const layerDetail = (layer, isBlamed) => [
   h("h3", layer.name),
-  h("span.chips", h("span.chip", layer.op), formChip(layer.form), isBlamed && h("span.badge.warn", "Among the costliest")),
+  h(
+    "span.chips",
+    h("span.chip", layer.op),
+    formChip(layer.form),
+    isBlamed && h("span.badge.warn", "Among the costliest"),
+  ),
   layer.reason && note("info", layer.reason),
   layer.histogram &&
     h(
       "figure",
       histogramPlot(layer.histogram, layer.range),
-      h("figcaption.sub", "Its input, with counts on a log scale. The band is the range that is kept."),
+      h(
+        "figcaption.sub",
+        "Its input, with counts on a log scale. The band is the range that is kept.",
+      ),
     ),
   facts([
     ["Own SQNR", layer.sqnr_db != null && decibels(layer.sqnr_db)],

@@ -15,10 +15,14 @@ import { layerDetail } from "./layer-detail.js";
 const ORDERS = {
   graph: { label: "Graph order", compare: () => 0 },
   error: { label: "Most error first", compare: (a, b) => (a.sqnr_db ?? 1e9) - (b.sqnr_db ?? 1e9) },
-  clipped: { label: "Most clipped first", compare: (a, b) => (b.clipped ?? -1) - (a.clipped ?? -1) },
+  clipped: {
+    label: "Most clipped first",
+    compare: (a, b) => (b.clipped ?? -1) - (a.clipped ?? -1),
+  },
 };
 
-export const measuredLayers = (layers) => layers.filter((layer) => (layer.sqnr_db ?? layer.accumulated_sqnr_db) != null);
+export const measuredLayers = (layers) =>
+  layers.filter((layer) => (layer.sqnr_db ?? layer.accumulated_sqnr_db) != null);
 
 export function layerCards({ layers, search }) {
   const measured = measuredLayers(layers);
@@ -45,10 +49,25 @@ export function layerCards({ layers, search }) {
   }
 
   choose(measured.toSorted(ORDERS.error.compare)[0] ?? layers[0]);
-  const keys = legend([["a line", "Accumulated up to the layer"], ["b", "The layer's own"]]);
-  const heads = h("div.layer-heads", { "aria-hidden": "true" }, ["Layer", "Form", "Own", "Accum."].map((label) => h("span", label)));
+  const keys = legend([
+    ["a line", "Accumulated up to the layer"],
+    ["b", "The layer's own"],
+  ]);
+  const heads = h(
+    "div.layer-heads",
+    { "aria-hidden": "true" },
+    ["Layer", "Form", "Own", "Accum."].map((label) => h("span", label)),
+  );
+  const about = [
+    plot && "Where the line drops, a layer costs accuracy. ",
+    blamed.size > 0 && [
+      "Names ",
+      h("span.blamed", "in amber"),
+      " are those that the search found costliest.",
+    ],
+  ];
   const element = card(
-    { title: "Layers", about: plot && "Where the line drops, a layer costs accuracy." },
+    { title: "Layers", about },
     plot && h("div.chart", plot.element, keys),
     filter.element,
     h("div.explorer.divided", h("div.layer-list", heads, list.element), detail),
@@ -58,26 +77,47 @@ export function layerCards({ layers, search }) {
 
 const row = (layer, blamed) => [
   // Names differ at their ends, so a long one is cut at its start.
-  h("span.layer-name", { title: layer.name, class: blamed.has(layer.name) && "blamed" }, h("bdi", layer.name)),
+  h(
+    "span.layer-name",
+    { title: layer.name, class: blamed.has(layer.name) && "blamed" },
+    h("bdi", layer.name),
+  ),
   h("span", formChip(layer.form)),
   h("span", decibels(layer.sqnr_db)),
   h("span", decibels(layer.accumulated_sqnr_db)),
 ];
 
 function layerFilter(layers, onChange) {
-  const text = h("input", { type: "search", placeholder: "Find by name, operator or reason", "aria-label": "Find a layer" });
-  const forms = Object.entries(countForms(layers)).map(([form, amount]) => [form, `${form} (${count(amount)})`]);
+  const text = h("input", {
+    type: "search",
+    placeholder: "Find by name, operator or reason",
+    "aria-label": "Find a layer",
+  });
+  const forms = Object.entries(countForms(layers)).map(([form, amount]) => [
+    form,
+    `${form} (${count(amount)})`,
+  ]);
   const form = select([["", "Any form"], ...forms], "", { "aria-label": "Form" });
-  const order = select(Object.entries(ORDERS).map(([name, { label }]) => [name, label]), "graph", { "aria-label": "Order" });
+  const order = select(
+    Object.entries(ORDERS).map(([name, { label }]) => [name, label]),
+    "graph",
+    { "aria-label": "Order" },
+  );
   const tally = h("span.sub", { role: "status" });
 
   function apply() {
     const wanted = text.value.trim().toLowerCase();
     const found = layers
       .filter((layer) => !form.value || layer.form === form.value)
-      .filter(({ name, op, reason }) => [name, op, reason].some((words) => words?.toLowerCase().includes(wanted)))
+      .filter(({ name, op, reason }) =>
+        [name, op, reason].some((words) => words?.toLowerCase().includes(wanted)),
+      )
       .sort(ORDERS[order.value].compare);
-    fill(tally, found.length < layers.length && `${count(found.length)} of `, plural(layers.length, "layer"));
+    fill(
+      tally,
+      found.length < layers.length && `${count(found.length)} of `,
+      plural(layers.length, "layer"),
+    );
     onChange(found);
     return found;
   }
@@ -93,17 +133,31 @@ function layerFilter(layers, onChange) {
 }
 
 function reasonsCard(layers, onShow) {
-  const groups = [...Map.groupBy(layers.filter(({ reason }) => reason), ({ reason }) => reason)];
+  const groups = [
+    ...Map.groupBy(
+      layers.filter(({ reason }) => reason),
+      ({ reason }) => reason,
+    ),
+  ];
   groups.sort(([, a], [, b]) => b.length - a.length);
   const columns = [
     { label: "Reason", style: "name", cell: ([reason]) => reason },
-    { label: "Operators", style: "wide", cell: ([, group]) => chips([...new Set(group.map(({ op }) => op))]) },
+    {
+      label: "Operators",
+      style: "wide",
+      cell: ([, group]) => chips([...new Set(group.map(({ op }) => op))]),
+    },
     {
       label: "Layers",
       style: "number",
-      cell: ([reason, group]) => button(`Show ${count(group.length)}`, () => onShow(reason), { style: "small" }),
+      cell: ([reason, group]) =>
+        button(`Show ${count(group.length)}`, () => onShow(reason), { style: "small" }),
     },
   ];
-  const about = "These layers compute in floating point, though their weights may be stored in fewer bits.";
-  return groups.length > 0 && card({ title: "Why layers stayed in float", about }, table(columns, groups, { first: 8 }));
+  const about =
+    "These layers compute in floating point, though their weights may be stored in fewer bits.";
+  return (
+    groups.length > 0 &&
+    card({ title: "Why layers stayed in float", about }, table(columns, groups, { first: 8 }))
+  );
 }

@@ -9,9 +9,9 @@ import { warningsCard } from "./warnings.js";
 
 export const modelReport = (job, report) => [
   headline(report),
+  warningsCard(report.warnings),
   report.search?.candidates.length > 0 && candidatesCard(job, report),
   report.outputs.length > 0 && accuracyCard(report),
-  warningsCard(report.warnings),
   report.layers.length > 0 && layerCards(report),
   kernelsCard(report),
   report.verifications.length > 0 && devicesCard(report),

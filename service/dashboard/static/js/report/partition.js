@@ -27,13 +27,21 @@ export function partitionReport(job, { partitions, parts }) {
   ];
   const partColumns = [
     { label: "File", style: "whole", cell: ({ file }) => artifactLink(job, file) },
-    { label: "Holds", style: "whole", cell: ({ partition }) => (partition == null ? "Nodes in between" : `Partition ${partition}`) },
+    {
+      label: "Holds",
+      style: "whole",
+      cell: ({ partition }) => (partition == null ? "Nodes in between" : `Partition ${partition}`),
+    },
     ...ends,
   ];
   const order = "Run in this order, they compute what the whole model does.";
   return [
     partitions.length > 0 &&
-      card({ title: "Partitions", about: `Connected groups of ${job.ops.join(", ")}.` }, table(partitionColumns, partitions, { first: 20 })),
-    parts.length > 0 && card({ title: "Parts", about: order }, table(partColumns, parts, { first: 8 })),
+      card(
+        { title: "Partitions", about: `Connected groups of ${job.ops.join(", ")}.` },
+        table(partitionColumns, partitions, { first: 20 }),
+      ),
+    parts.length > 0 &&
+      card({ title: "Parts", about: order }, table(partColumns, parts, { first: 8 })),
   ];
 }

@@ -9,12 +9,18 @@ import { linkButton } from "../ui/buttons.js";
 import { warningsCard } from "./warnings.js";
 
 export function profileReport({ model, dataset, profile }, report) {
-  const use = canWrite() && linkButton("Quantize with it", href("new", { model, dataset, profile }), { style: "primary" });
+  const use =
+    canWrite() &&
+    linkButton("Quantize with it", href("new", { model, dataset, profile }), { style: "primary" });
   return [
     h(
       "div.tiles",
       tile("Tensors", count(report.tensors), h("p.sub", "Each with its range and histogram")),
-      tile("Samples", count(report.samples.calibration), h("p.sub", "A later verdict never uses these")),
+      tile(
+        "Samples",
+        count(report.samples.calibration),
+        h("p.sub", "A later verdict never uses these"),
+      ),
       tile("Next", use, h("p.sub", "A job with this profile does not calibrate again")),
     ),
     warningsCard(report.warnings),

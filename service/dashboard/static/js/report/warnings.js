@@ -1,8 +1,10 @@
 import { h } from "../dom.js";
-import { card, prose } from "../ui/blocks.js";
+import { prose } from "../ui/blocks.js";
 import { icon } from "../ui/icons.js";
 
-const warning = ({ code, message }) => h("li", icon("alert"), h("p", prose(message), " ", h("code.sub", code)));
+const warning = ({ code, message }) =>
+  h("li", icon("alert"), h("p", prose(message), " ", h("code.sub", code)));
 
 export const warningsCard = (warnings) =>
-  warnings.length > 0 && card({ title: "Warnings" }, h("ul.warnings", warnings.map(warning)));
+  warnings.length > 0 &&
+  h("section.card", { "aria-label": "Warnings" }, h("ul.warnings", warnings.map(warning)));

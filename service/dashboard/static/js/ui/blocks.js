@@ -55,7 +55,11 @@ export const facts = (pairs) =>
   );
 
 export const chips = (labels) =>
-  labels.length > 0 && h("span.chips", labels.map((label) => h("span.chip", label)));
+  labels.length > 0 &&
+  h(
+    "span.chips",
+    labels.map((label) => h("span.chip", label)),
+  );
 
 export const tile = (label, value, ...content) =>
   h("section.card.tile", { "aria-label": label }, h("h2", label), h("div.figure", value), content);

@@ -19,7 +19,14 @@ export async function whileBusy(control, action) {
 /** With `name` and no label, the icon stands alone. */
 export function button(label, action, { style, symbol, name, key } = {}) {
   const onclick = (event) => whileBusy(event.currentTarget, action);
-  const attributes = { type: "button", class: style, "aria-label": name, title: name, "data-key": key, onclick };
+  const attributes = {
+    type: "button",
+    class: style,
+    "aria-label": name,
+    title: name,
+    "data-key": key,
+    onclick,
+  };
   return h("button.button", attributes, symbol && icon(symbol), label);
 }
 

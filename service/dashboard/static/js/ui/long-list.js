@@ -43,7 +43,10 @@ export function longList({ label, row, onChoose }) {
   function draw() {
     const first = Math.max(0, Math.floor(element.scrollTop / ROW_PX) - SPARE_ROWS);
     const shown = items.slice(first, first + VISIBLE_ROWS + 2 * SPARE_ROWS);
-    fill(content, shown.map((item, at) => option(item, first + at)));
+    fill(
+      content,
+      shown.map((item, at) => option(item, first + at)),
+    );
     if (shown.includes(chosen)) element.setAttribute("aria-activedescendant", chosenId);
     else element.removeAttribute("aria-activedescendant");
   }

@@ -10,6 +10,6 @@ export const pager = (path, query, next) =>
   h(
     "nav.pager",
     { "aria-label": "Pages" },
-    query.cursor ? linkButton("Newest", href(path, { ...query, cursor: null })) : null,
+    query.cursor && linkButton("Newest", href(path, { ...query, cursor: null })),
     next && linkButton("Older", href(path, { ...query, cursor: next })),
   );

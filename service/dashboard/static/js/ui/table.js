@@ -11,7 +11,11 @@ const MORE_ROWS = 200;
 export function table(columns, items, { first = 50, rowAttributes = () => ({}) } = {}) {
   columns = columns.filter(Boolean);
   const row = (item, index) =>
-    h("tr", rowAttributes(item), columns.map(({ cell, style }) => h("td", { class: style }, cell(item, index))));
+    h(
+      "tr",
+      rowAttributes(item),
+      columns.map(({ cell, style }) => h("td", { class: style }, cell(item, index))),
+    );
   const body = h("tbody");
   const more = button("", () => draw(MORE_ROWS), { style: "quiet more" });
 

@@ -19,6 +19,7 @@ import { downloadLink } from "../ui/download.js";
 import { icon } from "../ui/icons.js";
 import { timeAgo } from "../ui/times.js";
 
+const LONGEST_HEADLINE = 70;
 const REPORTS = {
   quantize: modelReport,
   compare: modelReport,
@@ -55,11 +56,16 @@ function actions(job) {
   const model = job.artifacts.find(({ name }) => ["model.onnx", "model.zip"].includes(name));
   const label = [icon("download"), "Download model"];
   return [
-    writeButton(null, () => deleteJob(job), { symbol: "trash", name: "Delete job", style: "quiet" }),
+    writeButton(null, () => deleteJob(job), {
+      symbol: "trash",
+      name: "Delete job",
+      style: "quiet",
+    }),
     canWrite() && linkButton("Edit and run", href("new", { from: job.id })),
     hasModelReport(job) && linkButton("Side by side", href("side-by-side", { a: job.id })),
     job.status === "succeeded" && menu("Export", exportLinks(job)),
-    model && downloadLink(apiUrl(`jobs/${job.id}/model`), model.name, label, { class: "button primary" }),
+    model &&
+      downloadLink(apiUrl(`jobs/${job.id}/model`), model.name, label, { class: "button primary" }),
   ];
 }
 
@@ -70,18 +76,32 @@ const exportLinks = (job) =>
 
 function outcome(job) {
   const state = stateOf(job);
-  const again = h("div.actions", writeButton("Run again", () => runAgain(job), { symbol: "repeat" }));
-  if (state === "canceled") return banner(state, h("p.lead", "It was stopped before it made anything."), again);
+  const again = h(
+    "div.actions",
+    writeButton("Run again", () => runAgain(job), { symbol: "repeat" }),
+  );
+  if (state === "canceled")
+    return banner(state, h("p.lead", "It was stopped before it made anything."), again);
   if (state === "error") {
     const { code, message, fault } = job.error;
     const advice =
       fault === "input"
         ? "The same request would fail again, so change its files or its recipe."
         : "The fault lies with the service, so another run may succeed.";
-    return banner(state, h("p.message", prose(message)), h("p.about", advice, " ", h("code", code)), fault !== "input" && again);
+    return banner(
+      state,
+      h("p.message", prose(message)),
+      h("p.about", advice, " ", h("code", code)),
+      fault !== "input" && again,
+    );
   }
-  const [first, ...rest] = job.summary.split(/(?<=\.) (?=[A-Z])/);
-  return banner(state, h("p.lead", prose(first)), rest.length > 0 && h("p.about", prose(rest.join(" "))));
+  const isShort = job.summary.length <= LONGEST_HEADLINE;
+  const [first, ...rest] = isShort ? [job.summary] : job.summary.split(/(?<=\.) (?=[A-Z])/);
+  return banner(
+    state,
+    h("p.lead", prose(first)),
+    rest.length > 0 && h("p.about", prose(rest.join(" "))),
+  );
 }
 
 const reuseNote = (job) =>

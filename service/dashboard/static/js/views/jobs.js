@@ -12,7 +12,13 @@ import { select } from "../ui/fields.js";
 
 const TYPING_PAUSE_MS = 250;
 const CHOICES = {
-  status: { queued: "Queued", running: "Running", succeeded: "Done", failed: "Error", canceled: "Canceled" },
+  status: {
+    queued: "Queued",
+    running: "Running",
+    succeeded: "Done",
+    failed: "Error",
+    canceled: "Canceled",
+  },
   verdict: { passed: "Passed", failed: "Failed", unverified: "Unverified" },
   kind: KINDS,
 };
@@ -32,9 +38,13 @@ export async function jobsView({ query, signal }) {
 
   function apply() {
     if (signal.aborted) return;
-    const query = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()]));
+    const query = Object.fromEntries(
+      [...new FormData(form)].map(([name, value]) => [name, value.trim()]),
+    );
     remember(href("jobs", query));
-    show(query).catch((error) => error.name === "AbortError" || fill(results, note("bad", prose(error.message))));
+    show(query).catch(
+      (error) => error.name === "AbortError" || fill(results, note("bad", prose(error.message))),
+    );
   }
 
   function clear() {
@@ -48,14 +58,27 @@ export async function jobsView({ query, signal }) {
   });
   signal.addEventListener("abort", () => search.abort());
   await show(query);
-  return { title: "Jobs", content: h("div.job-search.stack", pageHead({ title: "Jobs" }), form, results) };
+  return {
+    title: "Jobs",
+    content: h("div.job-search.stack", pageHead({ title: "Jobs" }), form, results),
+  };
 }
 
 function filters(query) {
   const text = (name, label) =>
-    h("input", { type: "search", name, value: query[name], placeholder: label, "aria-label": label, maxlength: 255 });
+    h("input", {
+      type: "search",
+      name,
+      value: query[name],
+      placeholder: label,
+      "aria-label": label,
+      maxlength: 255,
+    });
   const choice = ([name, choices]) =>
-    select([["", `Any ${name}`], ...Object.entries(choices)], query[name], { name, "aria-label": `Filter by ${name}` });
+    select([["", `Any ${name}`], ...Object.entries(choices)], query[name], {
+      name,
+      "aria-label": `Filter by ${name}`,
+    });
   return h(
     "form.filters",
     { role: "search" },
@@ -66,7 +89,15 @@ function filters(query) {
 }
 
 const noMatch = (clear) =>
-  h("div.card", empty("search", "No job matches", "Loosen a filter, or clear them all.", button("Clear filters", clear)));
+  h(
+    "div.card",
+    empty(
+      "search",
+      "No job matches",
+      "Loosen a filter, or clear them all.",
+      button("Clear filters", clear),
+    ),
+  );
 
 const welcome = () =>
   h(
@@ -81,8 +112,20 @@ const welcome = () =>
     ),
     h(
       "ol.steps",
-      h("li", h("strong", "Upload"), "An ONNX model, and a few hundred samples like those it will meet."),
-      h("li", h("strong", "Set a budget"), "Say where it will run, and how much accuracy you can spare."),
-      h("li", h("strong", "Read the verdict"), "Speed, size and error, measured on samples that it never saw."),
+      h(
+        "li",
+        h("strong", "Upload"),
+        "An ONNX model, and a few hundred samples like those it will meet.",
+      ),
+      h(
+        "li",
+        h("strong", "Set a budget"),
+        "Say where it will run, and how much accuracy you can spare.",
+      ),
+      h(
+        "li",
+        h("strong", "Read the verdict"),
+        "Speed, size and error, measured on samples that it never saw.",
+      ),
     ),
   );

@@ -11,7 +11,12 @@ import { checkbox, field } from "../ui/fields.js";
 import { icon } from "../ui/icons.js";
 
 export function keyView() {
-  const input = h("input", { type: "password", required: true, autofocus: true, autocomplete: "off" });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    autofocus: true,
+    autocomplete: "off",
+  });
   const lasting = checkbox("Remember it on this device");
   const submit = h("button.button.primary", "Use this key");
   const problem = h("div.problem");
@@ -19,7 +24,8 @@ export function keyView() {
   async function tryKey() {
     const key = input.value.trim();
     try {
-      if (!/^[ -~]+$/.test(key)) throw new Error("A key has only ASCII letters, digits and signs. Copy it again.");
+      if (!/^[ -~]+$/.test(key))
+        throw new Error("A key has only ASCII letters, digits and signs. Copy it again.");
       await get("access", { key });
     } catch (error) {
       fill(problem, note("bad", prose(error.message)));
@@ -44,7 +50,11 @@ export function keyView() {
     h("span.empty-icon", icon("key")),
     h("h1", title),
     h("p.about", standing()),
-    field("API key", input, prose("Whoever runs the service makes one with `quantry keys create`.")),
+    field(
+      "API key",
+      input,
+      prose("Whoever runs the service makes one with `quantry keys create`."),
+    ),
     lasting,
     problem,
     h("div.actions", submit, storedKey() && button("Forget my key", forget)),
@@ -54,9 +64,16 @@ export function keyView() {
 
 function standing() {
   const { access } = session;
-  if (!access) return storedKey() ? "The key that you gave is no longer accepted." : "A key opens one project.";
+  if (!access)
+    return storedKey()
+      ? "The key that you gave is no longer accepted."
+      : "A key opens one project.";
   const rights = access.read_only ? "a key that can only read" : "a key that can read and write";
-  return ["You are in project ", h("strong", access.project), `, with ${storedKey() ? rights : "no key"}.`];
+  return [
+    "You are in project ",
+    h("strong", access.project),
+    `, with ${storedKey() ? rights : "no key"}.`,
+  ];
 }
 
 /** Someone who was asked for a key on the way to a page goes on to that page. */

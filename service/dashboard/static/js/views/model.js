@@ -12,7 +12,8 @@ import { uploadActions } from "./uploads.js";
 export async function modelView({ id, query, signal }) {
   const path = `models/${id}`;
   const model = await get(path, { signal });
-  const whenEmpty = () => h("div.card", empty("list", "No jobs yet", "Every job on this model will be listed here."));
+  const whenEmpty = () =>
+    h("div.card", empty("list", "No jobs yet", "Every job on this model will be listed here."));
   const history = await jobList({ path, query, filter: { model: id }, whenEmpty, signal });
   const about = facts([
     ["Size", bytes(model.size)],
@@ -22,7 +23,11 @@ export async function modelView({ id, query, signal }) {
   ]);
   const content = h(
     "div.stack",
-    pageHead({ title: model.name, back: { label: "Models", href: href("models") }, actions: uploadActions(model) }),
+    pageHead({
+      title: model.name,
+      back: { label: "Models", href: href("models") },
+      actions: uploadActions(model),
+    }),
     h("div.card", about),
     h("h2", "History"),
     history,

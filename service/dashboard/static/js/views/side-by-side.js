@@ -25,7 +25,14 @@ export async function sideBySideView({ query, signal }) {
     h("div.pair", side("a", a, offered, query), side("b", b, offered, query)),
     a && b
       ? differences(a.report, b.report)
-      : h("div.card", empty("columns", "Choose two jobs", "Any quantize or compare job that has a report will do.")),
+      : h(
+          "div.card",
+          empty(
+            "columns",
+            "Choose two jobs",
+            "Any quantize or compare job that has a report will do.",
+          ),
+        ),
   );
   return { title: "Side by side", content };
 }
@@ -40,7 +47,10 @@ async function load(id, signal) {
 function side(letter, chosen, offered, query) {
   const job = chosen?.job;
   const jobs = !job || offered.some(({ id }) => id === job.id) ? offered : [job, ...offered];
-  const choices = jobs.map((one) => [one.id, `${titleOf(one)} · ${requestOf(one)} · ${ago(one.created_at)}`]);
+  const choices = jobs.map((one) => [
+    one.id,
+    `${titleOf(one)} · ${requestOf(one)} · ${ago(one.created_at)}`,
+  ]);
   const picker = select([["", "Choose a job"], ...choices], job?.id, {
     "aria-label": `Job ${letter.toUpperCase()}`,
     "data-key": `job-${letter}`,
@@ -51,7 +61,11 @@ function side(letter, chosen, offered, query) {
     h("div.side-choice", h(`span.letter.${letter}`, letter.toUpperCase()), picker),
     job && [
       h("p", prose(job.summary)),
-      h("div.spread", badge(job.verdict), h("a", { href: href(`jobs/${job.id}`) }, "Open the report")),
+      h(
+        "div.spread",
+        badge(job.verdict),
+        h("a", { href: href(`jobs/${job.id}`) }, "Open the report"),
+      ),
     ],
   );
 }

@@ -16,8 +16,16 @@ import { timeAgo } from "../ui/times.js";
 import { toast } from "../ui/toasts.js";
 
 const KINDS = {
-  model: { symbol: "box", about: "Open one to see its history of jobs.", origin: "Each model that you give a job is kept here." },
-  dataset: { symbol: "database", about: "Samples to calibrate and to judge on.", origin: "The samples that you give a job are kept here." },
+  model: {
+    symbol: "box",
+    about: "Open one to see its history of jobs.",
+    origin: "Each model that you give a job is kept here.",
+  },
+  dataset: {
+    symbol: "database",
+    about: "Samples to calibrate and to judge on.",
+    origin: "The samples that you give a job are kept here.",
+  },
   profile: {
     symbol: "bars",
     about: "Saved calibrations, which a job can use instead of calibrating again.",
@@ -26,35 +34,60 @@ const KINDS = {
   },
 };
 
-export const uploadsView = (kind) => async ({ query, signal }) => {
-  const path = `${kind}s`;
-  const title = capital(path);
-  const { symbol, about, origin, query: newJob } = KINDS[kind];
-  const { items, next } = await getPage(path, { size: PAGE_SIZE, query, signal });
-  const start = canWrite() && linkButton("Start a job", href("new", newJob), { style: "primary" });
-  const list = items.length ? table(COLUMNS, items) : empty(symbol, `No ${path} yet`, origin, start);
-  return { title, content: [pageHead({ title, about }), h("div.card", list), pager(path, query, next)] };
-};
+export const uploadsView =
+  (kind) =>
+  async ({ query, signal }) => {
+    const path = `${kind}s`;
+    const title = capital(path);
+    const { symbol, about, origin, query: newJob } = KINDS[kind];
+    const { items, next } = await getPage(path, { size: PAGE_SIZE, query, signal });
+    const start =
+      canWrite() && linkButton("Start a job", href("new", newJob), { style: "primary" });
+    const list = items.length
+      ? table(COLUMNS, items)
+      : empty(symbol, `No ${path} yet`, origin, start);
+    return {
+      title,
+      content: [pageHead({ title, about }), h("div.card", list), pager(path, query, next)],
+    };
+  };
 
 const nameOf = ({ kind, id, name }) =>
   kind === "model" ? h("a.row-link", { href: href(`models/${id}`) }, name) : h("strong", name);
 
 const COLUMNS = [
   { label: "Name", style: "name", cell: nameOf },
-  { label: "SHA-256", style: "wide", cell: ({ sha256 }) => h("code.sub", { title: sha256 }, sha256.slice(0, 12)) },
+  {
+    label: "SHA-256",
+    style: "wide",
+    cell: ({ sha256 }) => h("code.sub", { title: sha256 }, sha256.slice(0, 12)),
+  },
   { label: "Size", style: "number", cell: ({ size }) => bytes(size) },
   { label: "Uploaded", style: "number wide", cell: ({ created_at }) => timeAgo(created_at) },
-  { label: hiddenLabel("Actions"), style: "number", cell: (upload) => h("div.actions", uploadActions(upload, "small")) },
+  {
+    label: hiddenLabel("Actions"),
+    style: "number",
+    cell: (upload) => h("div.actions", uploadActions(upload, "small")),
+  },
 ];
 
 export function uploadActions(upload, size = "") {
   const { kind, id, name } = upload;
   const style = `quiet ${size}`;
-  const download = { class: `button ${style}`, "aria-label": `Download ${name}`, title: `Download ${name}` };
+  const download = {
+    class: `button ${style}`,
+    "aria-label": `Download ${name}`,
+    title: `Download ${name}`,
+  };
   return [
-    writeButton(null, () => deleteUpload(upload), { symbol: "trash", name: `Delete ${name}`, style }),
+    writeButton(null, () => deleteUpload(upload), {
+      symbol: "trash",
+      name: `Delete ${name}`,
+      style,
+    }),
     downloadLink(apiUrl(`${kind}s/${id}/content`), name, icon("download"), download),
-    canWrite() && linkButton("Use in a job", href("new", { [kind]: id }), { style: size || "primary" }),
+    canWrite() &&
+      linkButton("Use in a job", href("new", { [kind]: id }), { style: size || "primary" }),
   ];
 }
 

@@ -18,30 +18,57 @@ export async function workersView({ signal }) {
   ]);
   draw(await load());
   poll(async () => draw(await load()), signal);
-  const head = pageHead({ title: "Workers", about: "A job waits for a worker that has all of its devices." });
+  const head = pageHead({
+    title: "Workers",
+    about: "A job waits for a worker that has all of its devices.",
+  });
   return { title: "Workers", content: [head, live] };
 }
 
 const noWorkers = () =>
-  h("div.card", empty("chip", "No worker is running", "Jobs wait until there is one. Start it with `quantry worker`."));
+  h(
+    "div.card",
+    empty(
+      "chip",
+      "No worker is running",
+      "Jobs wait until there is one. Start it with `quantry worker`.",
+    ),
+  );
 
 function queuesCard(queues) {
   const unserved = ({ devices }) => [
     h("span.badge.warn", icon("alert"), "No worker"),
-    h("span.sub.wide", " Start one with ", h("code", `quantry worker --device ${devices.join(",")}`)),
+    h(
+      "span.sub.wide",
+      " Start one with ",
+      h("code", `quantry worker --device ${devices.join(",")}`),
+    ),
   ];
   const columns = [
     { label: "Devices", cell: ({ devices }) => chips(devices) },
-    { label: "Served by", cell: (queue) => (queue.workers ? plural(queue.workers, "worker") : unserved(queue)) },
+    {
+      label: "Served by",
+      cell: (queue) => (queue.workers ? plural(queue.workers, "worker") : unserved(queue)),
+    },
     { label: "Queued", style: "number", cell: ({ queued }) => count(queued) },
     { label: "Running", style: "number", cell: ({ running }) => count(running) },
   ];
-  return card({ title: "Queues", about: "This project's jobs, by the devices that they need." }, table(columns, queues));
+  return card(
+    { title: "Queues", about: "This project's jobs, by the devices that they need." },
+    table(columns, queues),
+  );
 }
 
 function workerCard(worker) {
-  const sizes = [plural(worker.cores, "core"), bytes(worker.memory_bytes), `${plural(worker.concurrency, "job")} at once`];
-  const about = [`${sizes.join(" · ")} · Quantry ${worker.release} · started `, timeAgo(worker.started_at)];
+  const sizes = [
+    plural(worker.cores, "core"),
+    bytes(worker.memory_bytes),
+    `${plural(worker.concurrency, "job")} at once`,
+  ];
+  const about = [
+    `${sizes.join(" · ")} · Quantry ${worker.release} · started `,
+    timeAgo(worker.started_at),
+  ];
   const columns = [
     { label: "Device", cell: ({ name }) => h("strong", name) },
     { label: "Runtime", cell: ({ runtime, version }) => [runtime, h("div.sub", version)] },
