@@ -31,12 +31,20 @@ def main():
     ):
         small, output = write_all(Path(name)), Path(name, "out.onnx")
 
+        def forget_uploads():
+            """Or the client would find that it need not send them."""
+            for kind in ("model", "dataset"):
+                for upload in list(client.uploads(kind)):
+                    client.delete_upload(kind, upload.id)
+
         def call(quantize, **options):
+            forget_uploads()
             start = time.perf_counter()
             quantize(small.model, output, data=small.data, recipe={"scheme": "int8"}, **options)
             return time.perf_counter() - start
 
         def command(*options):
+            forget_uploads()
             run, _ = commands.quantize(small.model, small.data, output, "--scheme=int8", *options)
             return run.seconds
 

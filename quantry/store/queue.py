@@ -49,8 +49,12 @@ def celery_app(redis_url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
+        # For a Redis whose machine has vanished without closing its connections.
+        broker_transport_options={"socket_timeout": 5, "health_check_interval": 10},
         task_ignore_result=True,
         task_publish_retry=False,
+        # Spares a warning. It cancels only tasks that are acknowledged late, which ours is not.
+        worker_cancel_long_running_tasks_on_connection_loss=True,
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=True,
         worker_enable_remote_control=False,

@@ -26,6 +26,7 @@ class Seaweed(Role):
         names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
         ports = {name: free_port() for name in names}
         words += [f"-{name}={port}" for name, port in ports.items()]
+        words += ["-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=0"]
         super().__init__(folder, ["weed", *words], _KEYS)
         endpoint = f"http://127.0.0.1:{ports['s3.port']}"
         self.access = _KEYS | {

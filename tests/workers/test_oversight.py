@@ -12,6 +12,7 @@ import pytest
 from quantry.schemas.task import Task
 from quantry.settings import Settings
 from tests.harness import engines, gone, until
+from workers.cores import CoreShare
 from workers.engine_process import Template
 from workers.failures import Failure, Interruption
 from workers.oversight import oversee
@@ -38,19 +39,21 @@ def own_engines():
 
 @pytest.fixture
 def run(template, small, tmp_path):
-    """Profiles a model. `meddle` is given the engine's process once it is at work."""
+    """By default profiles a model. `meddle` is given the engine's process once it is at work."""
     numbers = count()
 
-    def run(model, meddle=None, **limits):
+    def run(model, meddle=None, kind="profile", **limits):
         folder = tmp_path / str(next(numbers))
         folder.mkdir()
-        task = Task(kind="profile", model=model, dataset=small.data, output=folder / "out.json")
+        task = Task(kind=kind, model=model, dataset=small.data, output=folder / "out")
         stores = {"redis_url": "unix://unused", "storage_url": "unused"}
         settings = Settings(**stores, cache_dir=tmp_path, **limits)
 
+        pending = [meddle] if meddle else []
+
         def progress(stage, share):
-            if meddle and stage == "read":
-                meddle(*own_engines())
+            if pending:
+                pending.pop()(*own_engines())
 
         template.await_ready()
         try:
@@ -74,6 +77,13 @@ def test_each_bad_model_gets_its_own_reason_and_the_next_job_runs(run, small):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="Arm does not trap this division")
 def test_a_crash_is_told_from_a_kill(run, small):
     assert run(small.crashing) == (Interruption, "engine_crashed")
+
+
+def test_the_engine_asks_for_a_core_for_each_timing_and_gives_it_back(run, small, monkeypatch):
+    asked, ask = [], CoreShare.ask
+    monkeypatch.setattr(CoreShare, "ask", lambda *call: (asked.append(call[1]), ask(*call)))
+    assert run(small.model, kind="quantize").latency
+    assert asked and asked == [1, 0] * (len(asked) // 2)
 
 
 def test_the_engine_has_no_credentials_and_no_connections(run, small):
