@@ -42,4 +42,4 @@ def restore_map_types(model: ir.Model, path: Path) -> None:
 
 
 def holds_maps(kind: onnx.TypeProto) -> bool:
-    return kind.HasField("map_type") or kind.sequence_type.elem_type.HasField("map_type")
+    return any(each.HasField("map_type") for each in (kind, kind.sequence_type.elem_type))
