@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import onnx_ir as ir
 
 from quantry.catalog.schemes import FLOAT_FORMS
@@ -12,11 +13,13 @@ from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.equalise import rescale_channels
 from quantry.engine.graph.inspect import rank, source
-from quantry.engine.graph.layers import Layer, find_layers, operator_of
+from quantry.engine.graph.layers import Layer, Weight, find_layers, operator_of
+from quantry.engine.graph.levelling import column_sizes, level_columns
 from quantry.engine.graph.scale_groups import ScaleGroup, scale_groups
 from quantry.engine.graph.sharing import sharing_layers
 from quantry.engine.plan.choices import Choice, Choices
 from quantry.engine.plan.equalisation import equalising_gains
+from quantry.engine.plan.grid import is_symmetric
 from quantry.engine.plan.options import (
     Options,
     calibrated_bits,
@@ -28,12 +31,13 @@ from quantry.engine.plan.placement import Placer
 from quantry.engine.plan.planner import Planner, widest_placement
 from quantry.engine.profile.moments import Moments, gather_moments
 from quantry.engine.profile.observe import Profile, finished, observe, quantizable_tensors
-from quantry.engine.profile.statistics import TensorObserver
+from quantry.engine.profile.statistics import TensorObserver, TensorProfile
 from quantry.engine.profile.taps import visible_values
 from quantry.engine.profile.workload import workloads
 from quantry.schemas.recipe import Form
 
 _SLIGHT_SHARE = 0.01
+_ANY_RANGE = TensorProfile(-1, 1)
 
 
 class Calibrator:
@@ -59,8 +63,17 @@ class Calibrator:
         gains = self._equalise(groups, profile)
         # A rescaled tensor is watched again. Until then, its old entry says that it has a range.
         stand_ins = {name: profile[old] for name, (old, _) in gains.items() if old in profile}
+        profile = {**profile, **stand_ins}
+        factors = {name: gain for name, (_, gain) in gains.items()}
+        sizes = self._column_sizes(profile) if samples else {}
+        for weight, levelled in level_columns(model, sizes).items():
+            for name in filter(None, (levelled, weight.product)):
+                stand_ins[name] = _ANY_RANGE
+                factors[name] = factors.get(name, 1) / sizes[weight]
         observers = {name: TensorObserver(None) for name in stand_ins}
         profile = {**profile, **stand_ins}
+        for node in model.graph.all_nodes():
+            self._choices.setdefault(str(node.name), self._default)
         options = self._options(profile)
         if samples:
             layers = [one for one, forms in options.items() if set(forms) - set(FLOAT_FORMS)]
@@ -71,7 +84,6 @@ class Calibrator:
         for layer in options.keys() - moments.keys():  # with no statistics, no outlier is known
             options[layer] = [f for f in options[layer] if "outliers" not in f] or options[layer]
         work = workloads(model, list(options), feed, context)
-        factors = {name: gain for name, (_, gain) in gains.items()}
         return Planner(
             model,
             self._target,
@@ -82,6 +94,7 @@ class Calibrator:
             moments,
             factors,
             work,
+            frozenset(weight.node for weight in sizes),
         )
 
     def _options(
@@ -121,21 +134,21 @@ class Calibrator:
         usable = {*quantizable_tensors(self._model), *widest.read}
         return [str(v.name) for v in visible_values(self._model.graph) if v.name in needed & usable]
 
-    def _equalisable(self, layers: list[Layer]) -> list[ScaleGroup]:
+    def _is_calibrated(self, layer: Layer) -> bool:
         """Forms that rules pin are not looked at, so a search's recipe gives the same gains."""
+        choice = self._choices[layer.name]
+        possible = possible_forms(layer, choice, self._target, self._model.opset_imports[""])
+        forms = open_forms(replace(choice, form=None), possible)
+        return bool(calibrated_bits(forms)) and "dynamic" not in forms
+
+    def _equalisable(self, layers: list[Layer]) -> list[ScaleGroup]:
         nodes = {node.name: node for node in self._model.graph.all_nodes()}
         shared = {name for layer in sharing_layers(layers) for name in layer.nodes}
-
-        def is_calibrated(layer: Layer) -> bool:
-            choice = self._choices[layer.name]
-            possible = possible_forms(layer, choice, self._target, self._model.opset_imports[""])
-            forms = open_forms(replace(choice, form=None), possible)
-            return bool(calibrated_bits(forms)) and "dynamic" not in forms
 
         def can_take_a_mul(layer: Layer) -> bool:
             """Not between integer kernels, nor before a Conv that a search may leave in float."""
             choice, before = self._choices[layer.name], source(nodes[layer.name]).producer()
-            if self._target.placement == "everywhere" or not is_calibrated(layer):
+            if self._target.placement == "everywhere" or not self._is_calibrated(layer):
                 return False
             settled = choice.scheme != "auto" and not choice.form
             return not layer.window or (settled and not (before and operator_of(before)))
@@ -145,7 +158,7 @@ class Calibrator:
             if any(name in shared or self._choices[name].scheme == "float" for name in touched):
                 return False
             if group.is_free:
-                return any(map(is_calibrated, group.readers))
+                return any(map(self._is_calibrated, group.readers))
             return all(map(can_take_a_mul, group.readers))
 
         return list(filter(is_wanted, scale_groups(self._model, layers)))
@@ -156,8 +169,6 @@ class Calibrator:
         """For each tensor that is now scaled: the one that it was made from, and the gains."""
         gains = equalising_gains(groups, profile)
         added = rescale_channels(self._model, gains)
-        for node in self._model.graph.all_nodes():
-            self._choices.setdefault(str(node.name), self._default)
         ranks = {value.name: rank(value) or 2 for value in visible_values(self._model.graph)}
         scaled = {}
         for group, change in gains.items():
@@ -166,7 +177,32 @@ class Calibrator:
                 if old in group.tensors:
                     spatial = ranks.get(name, 2) - 2 if group.axis == 1 else 0
                     scaled[name] = old, change.gains.reshape(-1, *[1] * spatial)
+            # A product before its bias moves with the columns, and with a shift of its input.
+            scaled |= {w.product: (w.product, change.gains) for w in group.writers if w.product}
+            if change.shift is not None:
+                for weight in (w for layer in group.readers for w in layer.weights):
+                    if weight.product:
+                        scaled.setdefault(weight.product, (weight.product, np.ones(1)))
         return scaled
+
+    def _column_sizes(self, profile: Profile) -> dict[Weight, Array]:
+        """For the products that are worth levelling."""
+        if self._target.per_channel.issuperset(("Gemm", "MatMul")):
+            return {}
+        layers = find_layers(self._model, self._choices.__getitem__)
+        steps = 127 if is_symmetric(self._default.symmetry, 0) else 255
+        shared, sizes = sharing_layers(layers), {}
+        for layer in layers:
+            alone = layer.is_product and not layer.table and layer not in shared
+            if not (alone and layer.input in profile and self._is_calibrated(layer)):
+                continue
+            coarse = self._choices[layer.name].scheme != "int16"
+            for weight in layer.weights:
+                results = filter(None, map(profile.get, (weight.output, str(weight.product))))
+                movable = all(one.histogram and not one.unbounded for one in results)
+                if movable and (found := column_sizes(weight, steps, coarse)) is not None:
+                    sizes[weight] = found
+        return sizes
 
     def _moments_in(self, profile: Profile, options: Options) -> dict[Layer, Moments]:
         found = {}

@@ -77,7 +77,8 @@ def _weighted(
 ) -> report.Layer:
     name, solution = str(node.name), plan.layers[layer]
     row = report.Layer(name=name, op=node.op_type, form=solution.form, kernel=kernel)
-    row.steps = ["equalisation"] * (layer.input in planner.gains) + list(solution.steps)
+    row.steps = ["equalisation"] * (layer.input in planner.gains)
+    row.steps += ["levelling"] * (name in planner.levelled) + list(solution.steps)
     if solution.codes:
         row.parameters["weight_bits"] = solution.codes[0].bits
     if solution.form in BLOCK_BITS:

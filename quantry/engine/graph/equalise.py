@@ -12,6 +12,8 @@ from quantry.engine.graph.inspect import constant, operand, source
 from quantry.engine.graph.layers import Layer, Weight
 from quantry.engine.graph.scale_groups import ScaleGroup
 
+Nodes = Mapping[str | None, ir.Node]
+
 
 @dataclass(frozen=True)
 class Rescaling:
@@ -27,46 +29,54 @@ def rescale_channels(model: ir.Model, changes: Mapping[ScaleGroup, Rescaling]) -
     nodes = {node.name: node for node in model.graph.all_nodes()}
     added = {}
 
-    def update(
-        name: str | None, index: int, factors: Array | float, more: Array | float = 0
-    ) -> None:
-        if (array := constant(operand(nodes[name], index))) is not None:
-            changed = np.ascontiguousarray(array * factors + more, np.float32)
-            editor.set_input(nodes[name], index, changed)
-
-    def scale_matrix(weight: Weight, factors: Array) -> None:
-        update(
-            weight.node, weight.index, weight.from_matrix(np.broadcast_to(factors, weight.shape))
-        )
-
-    def update_bias(weight: Weight, factors: Array | float, more: Array | float = 0) -> None:
-        for index in (0, 1) if weight.bias_node else (2,):
-            update(weight.bias_node or weight.node, index, factors, more)
-
     # Before any scaling, since these are in the units of the weights as they came.
     for group, change in changes.items():
         for weight in (weight for layer in group.readers for weight in layer.weights):
             if change.shift is not None:
-                update_bias(weight, 1, change.shift @ weight.matrix())
+                _update_bias(editor, nodes, weight, 1, change.shift @ weight.matrix())
 
     for group, change in changes.items():
         for weight in group.writers:
-            scale_matrix(weight, change.gains)
-            update_bias(weight, change.gains)
+            scale_columns(editor, nodes, weight, change.gains)
         for name in group.norms:
-            update(name, 1, change.gains)
-            update(name, 2, change.gains)
+            _update(editor, nodes[name], 1, change.gains)
+            _update(editor, nodes[name], 2, change.gains)
         rescaled: dict[int, ir.Value] = {}
         for layer in group.readers:
             for weight in layer.weights:
-                scale_matrix(weight, 1 / _over_the_matrix(layer, change.gains, weight.shape[1]))
                 node = nodes[weight.node]
+                gains = _over_the_matrix(layer, change.gains, weight.shape[1])
+                _scale_matrix(editor, node, weight, 1 / gains)
                 if not group.is_free:
                     if id(node.graph) not in rescaled:
                         rescaled[id(node.graph)] = _rescaled(editor, node, layer, change)
                         added[str(rescaled[id(node.graph)].name)] = group.tensors[0]
                     editor.set_input(node, 0, rescaled[id(node.graph)])
     return added
+
+
+def scale_columns(editor: Editor, nodes: Nodes, weight: Weight, factors: Array) -> None:
+    """Multiplies each channel of what the weight computes, bias included."""
+    _scale_matrix(editor, nodes[weight.node], weight, factors)
+    _update_bias(editor, nodes, weight, factors)
+
+
+def _scale_matrix(editor: Editor, node: ir.Node, weight: Weight, factors: Array) -> None:
+    _update(editor, node, weight.index, weight.from_matrix(np.broadcast_to(factors, weight.shape)))
+
+
+def _update_bias(
+    editor: Editor, nodes: Nodes, weight: Weight, factors: Array | float, more: Array | float = 0
+) -> None:
+    for index in (0, 1) if weight.bias_node else (2,):
+        _update(editor, nodes[weight.bias_node or weight.node], index, factors, more)
+
+
+def _update(
+    editor: Editor, node: ir.Node, index: int, factors: Array | float, more: Array | float = 0
+) -> None:
+    if (array := constant(operand(node, index))) is not None:
+        editor.set_input(node, index, np.ascontiguousarray(array * factors + more, np.float32))
 
 
 def _over_the_matrix(layer: Layer, by_channel: Array, columns: int) -> Array:

@@ -34,6 +34,8 @@ class Weight:
     bias: Array | None = None
     bias_node: str | None = None
     """The Add that holds a MatMul's bias."""
+    product: str | None = None
+    """What such a MatMul computes before its bias."""
 
     @property
     def ordered_shape(self) -> tuple[int, ...]:
@@ -188,7 +190,8 @@ def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | None:
     if is_product and (add := only_reader(result, "Add")):
         bias = constant(add.inputs[1 - add.inputs.index(result)])
         if bias is not None and bias.shape == columns and np.abs(bias).max() < FILLER:
-            return replace(weight, bias=bias, bias_node=add.name, output=str(add.outputs[0].name))
+            total = str(add.outputs[0].name)
+            return replace(weight, bias=bias, bias_node=add.name, output=total, product=result.name)
     return weight
 
 

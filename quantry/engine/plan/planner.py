@@ -41,8 +41,10 @@ class Planner:
     profile: Profile
     moments: Mapping[Layer, Moments]
     gains: Mapping[str, Array]
-    """What equalisation multiplied each tensor by, shaped to broadcast against it."""
+    """What equalisation and levelling multiplied each tensor by, shaped to broadcast against it."""
     work: Mapping[Layer, Workload]
+    levelled: frozenset[str]
+    """The products whose columns a Mul restores."""
 
     def plan(
         self, mix: Mix, advance: Callable[[float], None] = lambda _: None, sketch: bool = False
