@@ -11,6 +11,7 @@ from quantry.catalog.targets import Target
 from quantry.engine.devices.cpu import CpuSession, saturates
 from quantry.engine.devices.interface import Device, Runner, RuntimeRefusal
 from quantry.engine.devices.registry import get_device
+from quantry.engine.graph.inspect import all_nodes, attribute, is_op
 from quantry.engine.intake import Intake
 from quantry.engine.verify.latency import race
 from quantry.errors import InputError
@@ -54,6 +55,8 @@ class Testbed:
         options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
         if self._needs_exact_kernels:
             options.add_session_config_entry("session.x64quantprecision", "1")
+        if self._may_miscompute_a_pool:
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
         return CpuSession(path, threads, options)
 
     def race(
@@ -81,6 +84,14 @@ class Testbed:
                 f"{refusal.message}",
             )
             return None
+
+    @cached_property
+    def _may_miscompute_a_pool(self) -> bool:
+        """Only models for ONNX Runtime itself avoid its fault, and only its integers have it."""
+        return "pool-counts-overhang" not in self.intake.target.faults and any(
+            is_op(node, "AveragePool") and attribute(node, "ceil_mode")
+            for node in all_nodes(self.intake.upload.model)
+        )
 
     @cached_property
     def _needs_exact_kernels(self) -> bool:

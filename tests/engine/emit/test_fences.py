@@ -67,6 +67,15 @@ def test_a_pool_leaves_the_integers_only_where_they_are_wrong(
     assert bool(result.nodes("Max")) == fenced
 
 
+@pytest.mark.parametrize("target", ["qnn", "nnapi"])
+def test_a_simulation_avoids_the_pool_that_its_runtime_miscomputes(tmp_path, target):
+    result = pooled(tmp_path, target, (1, 8, 6, 6), f"p = {ROUNDED_UP} (a)")
+    report = result.report
+    assert not result.nodes("Max")
+    assert (report.verdict, report.target.violations) == ("passed", [])
+    assert report.outputs[0].sqnr_db > 28
+
+
 @pytest.mark.parametrize("form", ["fp16", "fp16-folded", "float"])
 @pytest.mark.parametrize(("columns", "copies"), [(64, 2), (32, 1)])
 def test_a_weight_that_is_read_both_ways_is_right_on_openvino(tmp_path, form, columns, copies):
