@@ -121,7 +121,8 @@ def _warn(intake: Intake, report: Report, model: ir.Model) -> None:
         warn(
             "not_comparable",
             "The model has random operators, so two runs of even the float model differ and its "
-            "accuracy cannot be compared. To verify it, export it with the noise as an input.",
+            "accuracy cannot be compared. To verify it, give samples that set its noise to 0, if "
+            "an input scales that, or export it with the noise as an input.",
         )
     if latency and latency.interval and latency.interval[1] * NOTICEABLE < 1:
         warn("slower_than_float", "The model runs slower than the float one on this device.")

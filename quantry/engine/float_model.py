@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from quantry.engine.arrays import Array
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.devices.cpu import CpuSession
@@ -31,6 +33,11 @@ def run_float_model(session: CpuSession, sample: Sample, names: Sequence[str]) -
             f"The float model fails on a sample ({shapes}). Check that the data is what the model "
             f"expects. ONNX Runtime says: {refusal.message}",
         ) from refusal
+
+
+def repeats_itself(session: CpuSession, sample: Sample) -> bool:
+    first, second = (run_float_model(session, sample, session.output_names) for _ in range(2))
+    return all(np.array_equal(first[name], second[name]) for name in first)
 
 
 @contextmanager

@@ -13,13 +13,15 @@ from quantry.engine.data.split import Splits
 from quantry.engine.data.synthetic import synthetic_feed
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.devices.interface import RuntimeRefusal
-from quantry.engine.float_model import open_float_model, run_float_model
+from quantry.engine.float_model import open_float_model, repeats_itself, run_float_model
 from quantry.engine.graph.inspect import is_random
 from quantry.engine.graph.load import LoadedModel
 from quantry.engine.verify.judge import Judge
 from quantry.errors import InputError
 from quantry.schemas.outputs import Budget
 from quantry.schemas.recipe import Recipe
+
+_REPEATED = 8
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,11 @@ class Intake:
 
     @cached_property
     def comparable(self) -> bool:
-        return not is_random(self.upload.model)
+        """Samples may silence random operators, as a voice's noise scale of 0 does."""
+        if not is_random(self.upload.model):
+            return True
+        samples = self.splits.verdict.first(_REPEATED)
+        return bool(samples) and all(repeats_itself(self.reference, one) for one in samples)
 
     def judge(self, samples: Samples) -> Judge | None:
         """None where there is nothing to compare."""

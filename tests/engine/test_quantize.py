@@ -277,6 +277,20 @@ def test_a_random_model_is_not_comparable_rather_than_inaccurate(tmp_path):
     assert result.report.size.ratio > 2
 
 
+@pytest.mark.parametrize(("level", "verdict"), [(0, "passed"), (0.01, "unverified")])
+def test_a_random_model_is_verified_on_samples_that_silence_it(tmp_path, level, verdict):
+    text = """(float[n, 64] x, float[1] level) => (float[n, 64] y) {
+        r = RandomNormalLike (x)
+        s = Mul (r, level)
+        a = Add (x, s)
+        y = MatMul (a, w)
+    }"""
+    feeds = [feed | {"level": np.float32([level])} for feed in draws(2, 64)]
+    result = quantize(tmp_path, build(text, w=weight(64, 64)), feeds, scheme="int8")
+    assert result.report.verdict == verdict
+    assert ("not_comparable" in result.codes) == bool(level)
+
+
 def test_external_data_comes_back_beside_the_model(tmp_path):
     source = save(tmp_path, perceptron(64, 128, 64))
     onnx.save(onnx.load(source), source, save_as_external_data=True, location="weights.bin")
