@@ -140,7 +140,8 @@ class Search:
         model = emit(self._planner.model, self._planner.plan(prediction.mix)).model
         size = save_model(model, path, intake.upload.external)
         session = self._bed.open(path)
-        trial = Trial(prediction, path, size, self._judge.assess(session))
+        assessment = self._judge.assess(session, fresh=len(intake.splits.verdict))
+        trial = Trial(prediction, path, size, assessment)
         if not self._bed.simulated:
             trial.latency = next(iter(self._bed.race([path], 0.6, session)), None)
         trial.gains = self._gains(trial)

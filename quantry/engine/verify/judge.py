@@ -53,7 +53,7 @@ class Assessment:
     slack_db: float
     """By how much the noise power could grow before a limit is missed. Negative: must shrink."""
     safe_slack_db: float
-    """The same, with room for the sampling error of these samples and of as many fresh ones."""
+    """The same, with room for the sampling error of these samples and of fresh ones."""
 
     @property
     def passed(self) -> bool:
@@ -82,8 +82,11 @@ class Judge:
         self._readings = read_outputs(model, first, outputs, budget, rules)
         self._state: CpuSession | Goldens = session
 
-    def assess(self, session: Runner) -> Assessment:
-        """Raises `RuntimeRefusal` if the candidate does not run."""
+    def assess(self, session: Runner, fresh: int = 0) -> Assessment:
+        """Raises `RuntimeRefusal` if the candidate does not run.
+
+        `fresh` is how many other samples it will have to pass on; by default as many as these.
+        """
         names = needed_outputs(self._readings)
         if missing := [name for name in names if name not in session.output_names]:
             raise InputError(
@@ -91,7 +94,8 @@ class Judge:
                 f"The candidate lacks the float model's outputs {missing}; it has "
                 f"{session.output_names}. Give them the same names, or `ignore` them in `outputs`.",
             )
-        findings = Findings(len(self._samples), warnings=_recognitions(self._readings))
+        count = len(self._samples)
+        findings = Findings(count, (fresh or count) / count, warnings=_recognitions(self._readings))
         outputs = [scorer.score(findings) for scorer in self._tally(session, names)]
         if not findings.slacks:
             findings.warn(

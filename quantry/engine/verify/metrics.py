@@ -1,13 +1,13 @@
 """Each metric from the tallies of all samples: its estimate, its interval, and its slack.
 
 Slack is by how many dB the noise power could grow before a limit is missed. The safe slack leaves
-room for the sampling error of these samples and of as many fresh ones, so that about nine sets of
-fresh samples in ten will pass too.
+room for the sampling error of these samples and of fresh ones, so that about nine sets of fresh
+samples in ten will pass too.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import floor, log10, sqrt
+from math import exp, floor, hypot, log10, sqrt
 
 import numpy as np
 from scipy.special import betaincinv
@@ -23,7 +23,8 @@ MAX_DB = 200.0
 MAX_SLACK_DB = 100.0
 FLOORS = ("sqnr_db", "cosine", "agreement")
 
-_SAFE_ERRORS = 1.28 * sqrt(2)  # the 90% point of the difference between two estimates
+_NINE_IN_TEN = 1.28
+_SAFE_ERRORS = _NINE_IN_TEN * sqrt(2)  # of the difference between two estimates
 _LONE_SAMPLE_MARGIN_DB = 3.0
 _TINY = 1e-300
 
@@ -97,8 +98,14 @@ def _of_power(
     return Estimate(float(value), interval, slack)
 
 
-def decision_metrics(decisions: Sequence[Decisions], scores: bool) -> dict[str, Estimate]:
-    """`agreement`, and for `scores` also `kl` and `accuracy_drop`, where there is any to count."""
+def decision_metrics(
+    decisions: Sequence[Decisions], scores: bool, fresh: float = 1.0
+) -> dict[str, Estimate]:
+    """`agreement`, and for `scores` also `kl` and `accuracy_drop`, where there is any to count.
+
+    `fresh` is how many times as many samples the safe slack of `agreement` must hold on. One change
+    fails a small set, so that needs far more room than a large one.
+    """
     table = np.array(
         [(d.count, d.changed, d.divergence, d.labelled, d.lost, d.gained) for d in decisions], float
     )
@@ -110,7 +117,7 @@ def decision_metrics(decisions: Sequence[Decisions], scores: bool) -> dict[str, 
     close_calls = sorted((call for d in decisions for call in d.close_calls), reverse=True)
     rate = _change_rate(changed, count, close_calls) if scores else None
     shares = changes[counts > 0] / counts[counts > 0]
-    found = {"agreement": _agreement(changed, count, shares, samples, rate)}
+    found = {"agreement": _agreement(changed, count, shares, samples, rate, fresh)}
     if rate is None:
         return found
     found["kl"] = _of_power(
@@ -141,22 +148,24 @@ def _amplitude_db(allowed: float, rate: float) -> float:
 
 
 def _agreement(
-    changed: float, count: float, resampled: Array, samples: int, rate: float | None
+    changed: float, count: float, resampled: Array, samples: int, rate: float | None, fresh: float
 ) -> Estimate:
     share = changed / count
     independent = intervals.independent_count(share * (1 - share), resampled, samples, int(count))
     unseen = rate is None and not changed
     expected = max(changed, 0.5) / count if rate is None else rate
     # With no change to go by, a fresh set's count of them is taken to be Poisson.
-    trials = independent if changed else count
+    trials = fresh * (independent if changed else count)
 
     def slack(limit: float) -> tuple[float, float]:
-        allowed = floor((1 - limit) * count + 1e-9) / count
+        allowed = floor((1 - limit) * count * fresh + 1e-9) / (count * fresh)
         if allowed >= 1:
             return MAX_SLACK_DB, MAX_SLACK_DB
         # The highest true rate at which nine fresh sets in ten stay within the limit.
         safe = float(betaincinv(allowed * trials + 1, (1 - allowed) * trials, 0.1))
-        safe /= 1 + 0.5 / sqrt(max(share * independent, CLOSE_CALLS))
+        # That allows for the fresh set's error. These samples' own adds to it as a square does.
+        theirs, ours = (allowed * trials + 1) ** -0.5, max(share * independent, CLOSE_CALLS) ** -0.5
+        safe /= exp(_NINE_IN_TEN * (hypot(theirs, ours) - theirs))
         safe_db = _amplitude_db(safe, expected)
         room = _amplitude_db(max(1 - limit, 0.5 / count), expected)
         return room, max(safe_db, 0.0) if unseen else safe_db

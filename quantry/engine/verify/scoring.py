@@ -27,6 +27,7 @@ _DEAD_CHANNEL = 1e-6  # of the median channel's power
 _RUINED_CHANNEL_DB = 3.0
 _FAR_BELOW_DB = 20.0
 _LEAST_SHORTFALL_DB = 0.1
+_POOR_AGREEMENT = 0.9
 _FAULTS = {
     "finite": "has NaN or infinite values that differ from the float model's",
     "shape": "has another shape or type than the float model's",
@@ -38,6 +39,8 @@ class Findings:
     """What holding the outputs to their limits has shown so far."""
 
     samples: int
+    fresh: float = 1.0
+    """How many times as many samples a safe slack must hold on."""
     misses: list[str] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     slacks: list[tuple[float, float]] = field(default_factory=list)
@@ -97,7 +100,7 @@ class Scorer:
             return self._broken(metrics, list(faults), findings)
 
         decisions = [tally.decisions for tally in tallies]
-        estimates = decision_metrics(decisions, scores=reading.class_axis is not None)
+        estimates = decision_metrics(decisions, reading.class_axis is not None, findings.fresh)
         powers = np.stack([tally.powers for tally in tallies])
         if any(tally.counted for tally in tallies):
             estimates |= power_metrics(powers[:, 0])
@@ -114,6 +117,7 @@ class Scorer:
         metrics.missed = list(dict.fromkeys(missed))
         self._score_channels(metrics, findings)
         self._note_oddities(metrics, findings)
+        _note_changed_decisions(metrics, findings)
         return metrics
 
     def _broken(
@@ -211,6 +215,20 @@ class Scorer:
                 "silent_output",
                 f"{subject} is zero or not finite on every sample, so they show little about it.",
             )
+
+
+def _note_changed_decisions(metrics: OutputMetrics, findings: Findings) -> None:
+    """What all classes share counts as signal, and in GPT-2's logits that is nearly everything."""
+    by_power = metrics.budget and metrics.budget.keys() <= {"sqnr_db", "cosine"}
+    if not by_power or metrics.missed or metrics.class_axis is None or metrics.agreement is None:
+        return
+    if metrics.agreement < _POOR_AGREEMENT:
+        findings.warn(
+            "decisions_changed",
+            f"Output {metrics.name!r} meets its budget, but {1 - metrics.agreement:.0%} of its top "
+            "classes differ from the float model's. To limit that, add `agreement` or `kl` to the "
+            "budget.",
+        )
 
 
 def _intervals(estimates: Mapping[str, Estimate]) -> dict[str, tuple[float, float]]:

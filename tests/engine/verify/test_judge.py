@@ -12,6 +12,16 @@ X = normal(40, 1, 10)
 HEADER = '<ir_version: 8, opset_import: ["" : 18, "ai.onnx.ml" : 2]>'
 
 
+@pytest.mark.parametrize(
+    ("noise", "budget", "warned"),
+    [(1, {"sqnr_db": 25}, True), (0.001, {"sqnr_db": 25}, False), (1, {"agreement": 0.1}, False)],
+)
+def test_an_offset_in_the_logits_does_not_hide_changed_decisions(bench, noise, budget, warned):
+    found = bench.assess({"logits": X - 100}, {"logits": noisy(X, noise) - 100}, budget)
+    assert found.passed
+    assert ("decisions_changed" in {notice.code for notice in found.warnings}) == warned
+
+
 def test_value_metrics_match_their_definitions(bench):
     got = noisy(X, 0.1)
     found = bench.assess({"y": X}, {"y": got})

@@ -11,7 +11,7 @@ from quantry.engine.verify.metrics import decision_metrics, meets, power_metrics
 from tests.engine.verify.signals import codes, noisy, normal
 
 
-def measure(key, level, seed, samples=100):
+def measure(key, level, seed, samples=100, fresh=1):
     """A classifier whose samples differ in how much noise they get."""
     random = np.random.default_rng(seed)
     x, error = random.standard_normal((2, samples, 1, 10))
@@ -20,9 +20,8 @@ def measure(key, level, seed, samples=100):
         return power_metrics(np.stack([x * x, error * error, x * error], -1).sum((1, 2)))[key]
     labels = (x + random.normal(0, 0.4, x.shape)).argmax(-1)
     rows = zip(x, x + error, labels, strict=True)
-    return decision_metrics([compare_classes(a, b, 1, False, None, c) for a, b, c in rows], True)[
-        key
-    ]
+    decisions = [compare_classes(a, b, 1, False, None, c) for a, b, c in rows]
+    return decision_metrics(decisions, True, fresh)[key]
 
 
 LIMITS = {"sqnr_db": 25, "cosine": 0.999, "kl": 0.002, "agreement": 0.95, "accuracy_drop": 0.02}
@@ -37,6 +36,17 @@ def test_spending_the_safe_slack_mostly_passes_on_fresh_samples(key, limit):
         margins.append(slack - safe)
     assert np.mean(passes) >= 0.8
     assert np.mean(margins) < {"agreement": 8, "accuracy_drop": 20}.get(key, 2)
+
+
+def test_a_large_verdict_set_needs_less_room_for_agreement_and_still_passes():
+    passes, gains = [], []
+    for seed in range(20):
+        small, large = (measure("agreement", 0.01, seed, 64, n).slack(0.99)[1] for n in (1, 10))
+        fresh = measure("agreement", 0.01 * 10 ** (large / 20), 99 + seed, 640)
+        passes.append(meets("agreement", fresh.value, 0.99))
+        gains.append(large - small)
+    assert np.mean(passes) >= 0.8
+    assert min(gains) > 9
 
 
 @pytest.mark.parametrize("key", ["sqnr_db", "cosine", "kl"])
