@@ -13,6 +13,8 @@ from quantry.schemas.report import Report
 Measured = OutputMetrics | ChannelGroup
 Interval = tuple[float, float]
 
+_SMOOTH = ("sqnr_db", "kl")
+"""The others count answers, of which any change to a model flips a few."""
 _EXACT_DB = 60.0
 """Past this the error is float rounding, whose size means nothing."""
 _NEGLIGIBLE_KL = 1e-4
@@ -45,6 +47,9 @@ def changes_since(baseline: Report, report: Report, tolerances: Tolerances) -> l
 
 def _accuracy(baseline: Report, report: Report, tolerances: Tolerances) -> Iterator[Change]:
     earlier, later = _parts(baseline), _parts(report)
+    same_samples = bool(report.verdict_fingerprint) and (
+        report.verdict_fingerprint == baseline.verdict_fingerprint
+    )
     if not earlier:
         yield Change("accuracy", "Accuracy", note="the baseline has no measurement of it")
     for name, before in earlier.items():
@@ -57,6 +62,8 @@ def _accuracy(baseline: Report, report: Report, tolerances: Tolerances) -> Itera
                 continue
             allowed, note = _allowance(key, was, getattr(tolerances, key))
             old, new = before.intervals.get(key), later[name].intervals.get(key)
+            if same_samples and key in _SMOOTH:
+                old = new = None  # the luck of the draw, which they stand for, is the same in both
             if key in FLOORS:
                 level = min(was, _EXACT_DB) if key == "sqnr_db" else was
                 worse, clear = level - now > allowed, _below(now, new, was, old)

@@ -52,6 +52,14 @@ def test_noise_is_no_regression(now):
     assert states(**now) == {}
 
 
+def test_on_the_same_samples_wide_intervals_hide_no_loss():
+    before = report(outputs=measuring("sqnr_db", 34, 4), verdict_fingerprint="a")
+    worse = measuring("sqnr_db", 32, 4)
+    assert states(before, outputs=worse, verdict_fingerprint="a") == {"SQNR": "regressed"}
+    assert states(before, outputs=worse, verdict_fingerprint="b") == {}
+    assert states(before, outputs=measuring("sqnr_db", 33.5, 4), verdict_fingerprint="a") == {}
+
+
 def test_float_rounding_is_no_regression():
     exact = report(outputs=measuring("sqnr_db", 200))
     assert states(exact, outputs=measuring("sqnr_db", 75)) == {}

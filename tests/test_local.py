@@ -16,6 +16,18 @@ def test_quantize_takes_strings_and_a_plain_recipe(small, tmp_path):
     assert shares and shares == sorted(shares)
 
 
+def test_a_report_tells_which_samples_judged_it(small):
+    first, again, other = (
+        quantry.compare(small.model, candidate, data=data).verdict_fingerprint
+        for candidate, data in (
+            (small.model, small.data),
+            (small.external, small.data),
+            (small.model, small.other_data),
+        )
+    )
+    assert first == again != other
+
+
 def test_a_bad_recipe_is_an_input_error(small, tmp_path):
     with pytest.raises(quantry.InputError, match="`schem`: no such field"):
         quantry.quantize(small.model, tmp_path / "q.onnx", recipe={"schem": "w8"})

@@ -114,6 +114,9 @@ class Report(Reported):
     verifications: list[Verification] = Field(default=[])
     target: TargetCheck
     samples: SampleCounts
+    verdict_fingerprint: str | None = Field(
+        default=None, description="Equal in two reports that were judged on the same samples."
+    )
     layers: list[Layer] = Field(default=[])
     regions: Regions | None = None
     search: Search | None = None

@@ -1,5 +1,6 @@
 """Samples as the rest of the engine sees them: read one at a time, ready for the model."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -37,6 +38,10 @@ class Samples:
         return Samples(
             self.read, [self.positions[i] for i in chosen], [self.digests[i] for i in chosen]
         )
+
+    def fingerprint(self) -> str:
+        """The same for the same samples, in any order."""
+        return hashlib.sha256(" ".join(sorted(self.digests)).encode()).hexdigest()
 
     def first(self, count: int) -> "Samples":
         return self.take(range(min(count, len(self))))
