@@ -1,5 +1,6 @@
 """Every error as `application/problem+json` (RFC 9457), with a stable code."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -10,9 +11,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from redis import RedisError
 from starlette.exceptions import HTTPException
-from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from quantry.errors import InputError, QuantryError
 from quantry.schemas.problem import Problem, explain
@@ -42,19 +42,34 @@ class Refusal(QuantryError):
         self.headers = headers
 
 
+_STOPPING = Refusal(503, "stopping", "This API is stopping. Try again.", {"Retry-After": "1"})
+
+
 class Failures:
     """Answers what no handler expected, from inside the middleware that adds ids and CORS."""
 
     def __init__(self, app: ASGIApp) -> None:
-        self._app = ServerErrorMiddleware(app, handler=answer)
+        self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        begun = False
+
+        async def watch(message: Message) -> None:
+            nonlocal begun
+            begun = True
+            await send(message)
+
         try:
-            await self._app(scope, receive, send)
-        except Exception:
+            await self._app(scope, receive, watch)
+        except (Exception, asyncio.CancelledError) as error:
             if scope["type"] != "http":
                 raise
-            _log.exception("The request failed.")
+            # The server cancels the requests that are still open when it stops.
+            fault = error if isinstance(error, Exception) else _STOPPING
+            if fault is error:
+                _log.exception("The request failed.")
+            if not begun:
+                await (await answer(Request(scope), fault))(scope, receive, send)
 
 
 def install(app: FastAPI) -> None:

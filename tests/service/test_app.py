@@ -1,9 +1,10 @@
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
-from tests.harness import ROOT
+from tests.harness import QUANTRY, ROOT, free_port, running, until
 from tests.service.conftest import problem
 from tests.store.conftest import worker
 
@@ -19,6 +20,21 @@ def test_a_bug_is_a_problem_too_with_the_requests_id(api, monkeypatch, caplog):
     response = api.get("/v1/workers")
     problem(response, 500, "internal_error")
     assert response.headers["x-request-id"] and "ZeroDivisionError" in caplog.text
+
+
+def test_a_request_that_is_open_when_the_api_stops_is_told_to_try_again(store, store_settings):
+    port = free_port()
+    stores = {"REDIS_URL": store_settings.redis_url, "STORAGE_URL": store_settings.storage_url}
+    variables = {f"QUANTRY_{name}": value for name, value in stores.items()}
+    with running([*QUANTRY, "api", "--port", str(port)], variables) as process:
+        until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+        with socket.create_connection(("127.0.0.1", port)) as upload:
+            head = "POST /v1/models HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n"
+            upload.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
+            assert b" 100 " in upload.recv(4096)
+            process.terminate()
+            said = upload.makefile("rb").read()
+    assert b" 503 " in said and b'"code":"stopping"' in said
 
 
 def test_capabilities_state_every_limit(make_api, store):
