@@ -104,7 +104,7 @@ def test_a_model_has_a_history_and_cannot_be_deleted_while_in_use(page, site, sm
     site.http.post(f"jobs/{job['id']}/cancel")
     press(page, "Delete storied.onnx")
     press(page, "Delete")
-    expect(page.locator("#toasts")).to_contain_text("The model is deleted")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Models")
     assert site.http.get(f"models/{model}").status_code == 404
 
 

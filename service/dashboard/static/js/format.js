@@ -3,10 +3,16 @@
 export const NONE = "–";
 
 const optional = (format) => (value) => (value == null ? NONE : format(value));
-const fixed = (value, digits) =>
-  value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 
-export const count = optional((value) => value.toLocaleString("en-US"));
+// Making a formatter takes far longer than using one.
+const formatter = (options) => new Intl.NumberFormat("en-US", options).format;
+const significant = formatter({ maximumSignificantDigits: 3 });
+const withDigits = [0, 1, 2, 3, 4].map((digits) =>
+  formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits }),
+);
+const fixed = (value, digits) => withDigits[digits](value);
+
+export const count = optional((value) => fixed(value, 0));
 export const decibels = optional((value) => `${fixed(value, 1)} dB`);
 export const times = optional((value) => `${fixed(value, 2)}×`);
 export const percent = (value, digits = 1) =>
@@ -18,7 +24,7 @@ export const similarity = optional((value) => fixed(value, 4));
 export const number = optional((value) =>
   value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e7)
     ? value.toExponential(1)
-    : value.toLocaleString("en-US", { maximumSignificantDigits: 3 }),
+    : significant(value),
 );
 
 export const milliseconds = optional((value) => `${number(value)} ms`);
