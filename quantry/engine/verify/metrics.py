@@ -7,7 +7,7 @@ samples in ten will pass too.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import exp, floor, hypot, log10, sqrt
+from math import floor, log10, sqrt
 
 import numpy as np
 from scipy.special import betaincinv
@@ -23,8 +23,7 @@ MAX_DB = 200.0
 MAX_SLACK_DB = 100.0
 FLOORS = ("sqnr_db", "cosine", "agreement")
 
-_NINE_IN_TEN = 1.28
-_SAFE_ERRORS = _NINE_IN_TEN * sqrt(2)  # of the difference between two estimates
+_SAFE_ERRORS = 1.28 * sqrt(2)  # the 90% point of the difference between two estimates
 _LONE_SAMPLE_MARGIN_DB = 3.0
 _TINY = 1e-300
 
@@ -155,17 +154,21 @@ def _agreement(
     unseen = rate is None and not changed
     expected = max(changed, 0.5) / count if rate is None else rate
     # With no change to go by, a fresh set's count of them is taken to be Poisson.
-    trials = fresh * (independent if changed else count)
+    trials = independent if changed else count
+
+    def safe_rate(limit: float, times: float) -> float:
+        """The highest true rate at which nine fresh sets in ten stay within the limit."""
+        allowed = floor((1 - limit) * count * times + 1e-9) / (count * times)
+        return float(betaincinv(allowed * trials * times + 1, (1 - allowed) * trials * times, 0.1))
 
     def slack(limit: float) -> tuple[float, float]:
-        allowed = floor((1 - limit) * count * fresh + 1e-9) / (count * fresh)
-        if allowed >= 1:
+        if limit <= 1e-9:
             return MAX_SLACK_DB, MAX_SLACK_DB
-        # The highest true rate at which nine fresh sets in ten stay within the limit.
-        safe = float(betaincinv(allowed * trials + 1, (1 - allowed) * trials, 0.1))
-        # That allows for the fresh set's error. These samples' own adds to it as a square does.
-        theirs, ours = (allowed * trials + 1) ** -0.5, max(share * independent, CLOSE_CALLS) ** -0.5
-        safe /= exp(_NINE_IN_TEN * (hypot(theirs, ours) - theirs))
+        # A large fresh set also shows where these samples misjudge the rate, which for a confident
+        # classifier is by far. So only half of the room that it gives is taken, in dB.
+        theirs, ours = safe_rate(limit, fresh), safe_rate(limit, 1)
+        safe = min(theirs, sqrt(theirs * ours))
+        safe /= 1 + 0.5 / sqrt(max(share * independent, CLOSE_CALLS))
         safe_db = _amplitude_db(safe, expected)
         room = _amplitude_db(max(1 - limit, 0.5 / count), expected)
         return room, max(safe_db, 0.0) if unseen else safe_db
