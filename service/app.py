@@ -11,7 +11,18 @@ from fastapi.middleware.cors import CORSMiddleware
 from quantry.settings import Settings
 from quantry.store import Store
 from quantry.store.live import Live
-from service import capabilities, health, jobs, metrics, problems, results, uploads, workers
+from service import (
+    capabilities,
+    dashboard,
+    example,
+    health,
+    jobs,
+    metrics,
+    problems,
+    results,
+    uploads,
+    workers,
+)
 from service.chores import keep_order
 from service.context import Backend
 from service.gate import Gate
@@ -46,11 +57,13 @@ def create_app(settings: Settings) -> FastAPI:
         results.router,
         workers.router,
         capabilities.router,
+        example.router,
     ):
         v1.include_router(router)
     app.include_router(v1)
     app.include_router(health.router, responses=problems.RESPONSES)
     app.include_router(metrics.router, responses=problems.RESPONSES)
+    app.include_router(dashboard.router)
     app.state.metrics = metrics.Metrics()
     # A request passes these from the last to the first.
     app.add_middleware(Gate, settings)

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from fastapi import APIRouter
-from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from service.context import Shared
@@ -13,11 +12,6 @@ router = APIRouter(tags=["service"])
 
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
-
-
-@router.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("docs")
 
 
 @router.get("/healthz")

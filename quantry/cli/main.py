@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from quantry.cli import commands, demo, inspection, jobs, roles
+from quantry.cli import commands, demo, inspection, jobs, keys, roles
 from quantry.cli.failures import exit_statuses
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

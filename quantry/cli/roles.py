@@ -10,12 +10,14 @@ from typer import Option
 from quantry.cli.terminal import say
 from quantry.schemas.devices import DEVICES, parse_devices
 
+DATA_FOLDER = Path("quantry-data")
+
 
 def serve(
     port: Annotated[
         int, Option(envvar="QUANTRY_PORT", min=0, max=65535, help="0 takes any free port.")
     ] = 8000,
-    data: Annotated[Path, Option(help="The folder that keeps the state.")] = Path("quantry-data"),
+    data: Annotated[Path, Option(help="The folder that keeps the state.")] = DATA_FOLDER,
 ) -> None:
     """Run Redis, the API and a worker on loopback, until Ctrl-C."""
     from quantry.cli.launcher import launch
@@ -35,7 +37,7 @@ def serve(
 
 def api(
     host: Annotated[
-        str, Option(envvar="QUANTRY_HOST", help="Beyond loopback it needs QUANTRY_API_KEY.")
+        str, Option(envvar="QUANTRY_HOST", help="Beyond loopback it needs an API key.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(envvar="QUANTRY_PORT", min=1, max=65535)] = 8000,
 ) -> None:
@@ -63,8 +65,6 @@ def _become(role: str, **variables: str) -> NoReturn:
     from quantry.settings import load_settings
 
     os.environ.update(variables)
-    settings = load_settings()
-    if role == "api":
-        settings.check_exposure()
+    load_settings()
     command = ROLES[role]
     os.execv(command[0], command)
