@@ -67,7 +67,8 @@ class Testbed:
         if feed is None or self._reference is None:
             return []
         sessions = [opened] if opened and threads == 1 else [self.open(p, threads) for p in paths]
-        return race([self._reference, *sessions], feed, seconds, threads)[1:]
+        inline = self.device.name == "cpu" and threads == 1
+        return race([self._reference, *sessions], feed, seconds, threads, inline)[1:]
 
     @cached_property
     def _reference(self) -> Runner | None:

@@ -15,7 +15,8 @@ def _no_real_clock(monkeypatch):
     So a search takes the same steps on any machine, however busy.
     """
     ticks = count()
-    monkeypatch.setattr(latency, "perf_counter", lambda: next(ticks) / 8)
+    for clock in ("perf_counter", "thread_time"):
+        monkeypatch.setattr(latency, clock, lambda: next(ticks) / 8)
     monkeypatch.setattr(search, "measure_times", _estimated_times)
 
 

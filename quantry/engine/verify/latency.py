@@ -1,7 +1,7 @@
 """Timing models in turns, so that whatever else the machine is doing slows them all alike."""
 
-from collections.abc import Sequence
-from time import perf_counter
+from collections.abc import Callable, Sequence
+from time import perf_counter, thread_time
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from quantry.engine.devices.interface import Runner
 from quantry.engine.quiet import keep_quiet
 from quantry.engine.verify.intervals import percentile_interval
 from quantry.schemas.measurements import Latency
+
+Clock = Callable[[], float]
 
 _TURN_SECONDS = 0.002
 _MOST_RUNS_A_TURN = 50
@@ -24,13 +26,16 @@ _QUANTILE = 0.25
 _SESSION_ERROR = 0.01
 
 
-def race(sessions: Sequence[Runner], feed: Feed, seconds: float, threads: int = 1) -> list[Latency]:
+def race(
+    sessions: Sequence[Runner], feed: Feed, seconds: float, threads: int = 1, inline: bool = False
+) -> list[Latency]:
     """One result a session, the first included, each against the first.
 
-    `threads` is what the sessions were opened with.
+    `threads` is what the sessions were opened with. `inline` says that they compute on the calling
+    thread alone, whose own clock leaves out the time that it waits for a core.
     """
     with keep_quiet.get()(threads):
-        rounds = _rounds(sessions, feed, seconds)
+        rounds = _rounds(sessions, feed, seconds, thread_time if inline else perf_counter)
     typical = np.quantile(rounds, _QUANTILE, axis=0)
     return [
         Latency(
@@ -44,10 +49,10 @@ def race(sessions: Sequence[Runner], feed: Feed, seconds: float, threads: int = 
     ]
 
 
-def _rounds(sessions: Sequence[Runner], feed: Feed, seconds: float) -> Array:
+def _rounds(sessions: Sequence[Runner], feed: Feed, seconds: float, clock: Clock) -> Array:
     """The seconds of one run, as [round, session]."""
     # The first run allocates memory and packs weights.
-    first = [_turn(session, feed, 1) for session in sessions]
+    first = [_turn(session, feed, 1, clock) for session in sessions]
     start = perf_counter()
     runs = [_runs_a_turn(taken) for taken in first]
     random = np.random.default_rng(0)
@@ -57,7 +62,7 @@ def _rounds(sessions: Sequence[Runner], feed: Feed, seconds: float) -> Array:
         times = np.empty(len(sessions))
         # In a new order each round, so that none always follows the one that empties the caches.
         for index in random.permutation(len(sessions)):
-            times[index] = _turn(sessions[index], feed, runs[index])
+            times[index] = _turn(sessions[index], feed, runs[index], clock)
             runs[index] = _runs_a_turn(times[index])
         rounds.append(times)
         if len(rounds) == next_check:
@@ -75,12 +80,12 @@ def _runs_a_turn(seconds_a_run: float) -> int:
     return int(np.clip(_TURN_SECONDS / seconds_a_run, 2, _MOST_RUNS_A_TURN))
 
 
-def _turn(session: Runner, feed: Feed, runs: int) -> float:
+def _turn(session: Runner, feed: Feed, runs: int, clock: Clock) -> float:
     quickest = np.inf
     for _ in range(runs):
-        start = perf_counter()
+        start = clock()
         session.run(feed)
-        quickest = min(quickest, perf_counter() - start)
+        quickest = min(quickest, clock() - start)
     return max(quickest, 1e-9)
 
 

@@ -14,12 +14,14 @@ class Machine:
 
     def __init__(self, busy):
         self.now, self.busy, self.random = 0.0, busy, np.random.default_rng(0)
+        self.worked = 0.0
 
     def session(machine, seconds):
         class Session:
             def run(self, feed):
                 interrupted = machine.random.random() < machine.busy
                 machine.now += seconds * (1 + interrupted * machine.random.exponential(2))
+                machine.worked += seconds
 
         return Session()
 
@@ -28,6 +30,7 @@ class Machine:
 def machine(monkeypatch):
     machine = Machine(busy=0)
     monkeypatch.setattr(latency, "perf_counter", lambda: machine.now)
+    monkeypatch.setattr(latency, "thread_time", lambda: machine.worked)
     return machine
 
 
@@ -37,6 +40,13 @@ def test_a_busy_machine_does_not_move_the_ratio(machine):
     assert own.speedup == 1
     assert same.interval[0] < 1 < same.interval[1]
     assert (twice.speedup, twice.ms) == pytest.approx((2, 5), rel=0.02)
+
+
+def test_a_slow_model_that_always_waits_for_a_core_is_timed_by_its_thread(machine):
+    machine.busy = 1
+    _, found = race([machine.session(0.8), machine.session(0.5)], {}, 1.2, inline=True)
+    assert (found.float_ms, found.ms) == pytest.approx((800, 500))
+    assert found.interval == pytest.approx((1.6, 1.6), rel=0.02)
 
 
 @pytest.mark.parametrize(("seconds", "most"), [(1e-5, 0.1), (5, 30)])
