@@ -4,9 +4,10 @@ from quantry.catalog.schemes import BLOCK_BITS, INTEGER_FORMS, LOW_BIT_FORMS
 from quantry.engine.context import Context
 from quantry.engine.search.search import Outcome
 from quantry.schemas.recipe import Recipe
-from quantry.schemas.report import Report
+from quantry.schemas.report import Report, Search
 
 _NAMED = 3
+_IN_INTEGERS = frozenset((*INTEGER_FORMS, *LOW_BIT_FORMS, *BLOCK_BITS))
 
 
 def objection(recipe: Recipe, outcome: Outcome | None, anything: bool) -> str:
@@ -35,10 +36,21 @@ def remark_on(report: Report, recipe: Recipe, context: Context) -> None:
     if report.verdict == "failed" and search.blame:
         blamed = ", ".join(search.blame[:_NAMED])
         report.summary += f" This is the closest model found. Most error comes from {blamed}."
-    in_integers = forms.intersection((*INTEGER_FORMS, *LOW_BIT_FORMS, *BLOCK_BITS))
-    if recipe.goal == "latency" and report.latency and not in_integers:
+    if recipe.goal == "latency" and report.latency and not forms & _IN_INTEGERS:
         context.warn(
             "no_integer_gain",
-            "Within this budget, integer arithmetic makes this model no faster on this device. "
-            "Its weights are stored small instead, and it computes in float.",
+            f"{_why_no_integers(search)} Its weights are stored small instead, and it computes in "
+            "float.",
         )
+
+
+def _why_no_integers(search: Search) -> str:
+    chosen = next(one for one in search.candidates if one.chosen)
+    for one in search.candidates:
+        faster = (one.speedup or 0) > (chosen.speedup or 1)
+        if one.within_budget and faster and _IN_INTEGERS.intersection(one.forms):
+            return (
+                f"In integers ({one.name}) the model met the budget, but too narrowly for so few "
+                "samples, or was not clearly faster. More samples narrow the margin."
+            )
+    return "Within this budget, integer arithmetic makes this model no faster on this device."

@@ -3,12 +3,14 @@
 import onnx_ir as ir
 import pytest
 
+from quantry.catalog.schemes import BLOCK_BITS, INTEGER_FORMS
 from quantry.engine import testbed
-from quantry.engine.search import costs, search
+from quantry.engine.search import costs, search, trials
 from quantry.schemas.measurements import Latency
 from tests.engine.jobs import images, language_model, quantize, residual_network, sentences
 
 NETWORKS = [(residual_network, images), (language_model, sentences)]
+QUICK_FORMS = (*INTEGER_FORMS, *BLOCK_BITS)
 INTEGER_OPERATORS = {"QuantizeLinear", "DynamicQuantizeLinear", "MatMulNBits"}
 
 
@@ -39,6 +41,15 @@ def test_where_integers_are_slower_the_weights_are_only_stored_small(
     assert (result.report.verdict, result.report.latency.speedup) == ("passed", 1.0)
     assert result.report.size.ratio > 1.8
     assert "no_integer_gain" in result.codes
+
+
+def test_integers_that_meet_the_budget_without_a_margin_are_not_called_slow(tmp_path, monkeypatch):
+    script(monkeypatch, lambda used, _: 2.0 if used & INTEGER_OPERATORS else 1.0)
+    in_float = property(lambda one: set(one.prediction.mix.values()).isdisjoint(QUICK_FORMS))
+    monkeypatch.setattr(trials.Trial, "passes", in_float)
+    report = quantize(tmp_path, language_model(), sentences()).report
+    (warning,) = (one for one in report.warnings if one.code == "no_integer_gain")
+    assert "too narrowly" in warning.message
 
 
 def test_a_gain_that_the_second_timing_takes_back_does_not_fail_the_job(tmp_path, monkeypatch):
