@@ -5,6 +5,7 @@ import sysconfig
 import tomllib
 from pathlib import Path
 
+import httpx
 import pytest
 from packaging.requirements import Requirement
 
@@ -43,4 +44,7 @@ def test_an_installed_wheel_serves_and_quantizes(tmp_path, small):
     subprocess.run([*quantize, "local.onnx"], cwd=tmp_path, check=True)
     with serving(tmp_path / "state", quantry, tmp_path) as served:
         subprocess.run([*quantize, "remote.onnx", "--url", served.url], cwd=tmp_path, check=True)
+        (job,) = httpx.get(f"{served.url}/v1/jobs").json()["items"]
+        for route in ("", "dashboard/js/main.js", f"v1/jobs/{job['id']}/report?format=html"):
+            assert httpx.get(f"{served.url}/{route}").status_code == 200
     assert (tmp_path / "remote.onnx").stat().st_size < small.model.stat().st_size
