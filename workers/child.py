@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from quantry.engine.memory import memory_limit
 from quantry.engine.quiet import keep_quiet
 from quantry.errors import InputError, QuantryError
 from quantry.local import run_engine
@@ -61,6 +62,7 @@ def work(channel: socket.socket) -> None:
     threading.Thread(target=supervisor.listen, daemon=True).start()
     os.chdir(supervisor.assignment.empty)
     os.environ["TMPDIR"] = tempfile.tempdir = str(supervisor.assignment.scratch)
+    memory_limit.set(supervisor.assignment.memory_bytes)
     keep_quiet.set(supervisor.quiet)
     supervisor.send(_last_word(supervisor.assignment.task, supervisor.progress))
 

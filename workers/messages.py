@@ -28,6 +28,7 @@ class Assignment(BaseModel):
     """To the engine, as the first line."""
 
     task: Task
+    memory_bytes: int
     scratch: Path
     """For temporary files."""
     empty: Path

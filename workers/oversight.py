@@ -22,11 +22,16 @@ def oversee(
     progress: OnProgress,
     stop: threading.Event,
 ) -> AnyReport:
-    assignment = Assignment(task=task, scratch=folder / "scratch", empty=folder / "empty")
-    assignment.scratch.mkdir()
-    assignment.empty.mkdir()
     stall_seconds = None if _GPUS.intersection(task.devices) else settings.stall_seconds
     limits = Limits(settings.job_seconds, job_memory_bytes(settings), stall_seconds)
+    assignment = Assignment(
+        task=task,
+        memory_bytes=limits.memory_bytes,
+        scratch=folder / "scratch",
+        empty=folder / "empty",
+    )
+    assignment.scratch.mkdir()
+    assignment.empty.mkdir()
     with (
         template.engine(assignment) as engine,
         core_share(engine.process, settings.cache_dir / "cores", physical_cores()) as cores,

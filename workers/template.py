@@ -31,7 +31,7 @@ _PRELOADED = (
 def main() -> None:
     die_with_parent()
     _load()
-    with socket.socket(fileno=0) as worker:
+    with socket.socket(fileno=0) as worker, suppress(ConnectionError):  # the worker has stopped
         worker.sendall(b"0\n")
         while channels := socket.recv_fds(worker, 1, 1)[1]:
             if not (pid := os.fork()):

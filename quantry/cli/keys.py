@@ -11,8 +11,9 @@ from rich.table import Table
 from typer import Argument, Option, Typer
 
 from quantry.cli.roles import DATA_FOLDER
-from quantry.cli.terminal import plain_console, printable, say
+from quantry.cli.terminal import plain_console, say
 from quantry.errors import InputError, QuantryError
+from quantry.render.words import printable
 
 if TYPE_CHECKING:
     from quantry.store.keys import Keys

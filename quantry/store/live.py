@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, cast
 
 from redis import RedisError
@@ -44,20 +44,20 @@ class Live:
 
     async def has_keys(self) -> bool:
         """Whether one was ever made."""
-        return bool(await self._recent("EXISTS", KEYS))
+        return bool(await self._recent(self._redis.exists, KEYS))
 
     async def key(self, secret: bytes) -> Key | None:
-        record = await self._recent("HGET", KEYS, hash_of(secret))
+        record = await self._recent(self._redis.hget, KEYS, hash_of(secret))
         return Key.model_validate_json(record) if record else None
 
-    async def _recent(self, *command: str) -> Any:
+    async def _recent(self, read: Callable[..., Awaitable[Any]], *names: str) -> Any:
         """A busy API is spared a round trip on nearly every request."""
         if (now := time.monotonic()) >= self._trusted_until:
             self._answers, self._trusted_until = {}, now + TRUSTED_SECONDS
         answers = self._answers  # one that comes late must not join a newer set
-        if command not in answers:
-            answers[command] = await self._redis.execute_command(*command)
-        return answers[command]
+        if names not in answers:
+            answers[names] = await read(*names)
+        return answers[names]
 
     async def job(self, project: str, id: str) -> Job:
         answer = await self._status([job_key(project, id), workers.RECORDS, workers.EXPIRIES])

@@ -24,6 +24,7 @@ def test_keys_are_made_listed_and_revoked(store, redis_url):
     assert all(word in listed for word in (key.id, "revoked", "[b]ci")) and "qk_" not in listed
 
 
+@pytest.mark.slow
 def test_each_mistake_is_named(store, redis_url, tmp_path):
     for arguments, url, status, code in [
         (["create", "--project", "../a"], redis_url, 2, "invalid_project"),

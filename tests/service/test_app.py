@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.harness import QUANTRY, ROOT, free_port, running, until
 from tests.service.conftest import problem
 from tests.store.conftest import worker
@@ -22,6 +24,7 @@ def test_a_bug_is_a_problem_too_with_the_requests_id(api, monkeypatch, caplog):
     assert response.headers["x-request-id"] and "ZeroDivisionError" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_request_that_is_open_when_the_api_stops_is_told_to_try_again(store, store_settings):
     port = free_port()
     stores = {"REDIS_URL": store_settings.redis_url, "STORAGE_URL": store_settings.storage_url}

@@ -50,6 +50,7 @@ def test_jobs_are_filtered(api, store, ids, small, limit):
     assert "status" in problem(api.get("/v1/jobs?status=done"), 422, "invalid_request")
 
 
+@pytest.mark.slow
 def test_a_search_takes_several_pages_to_go_far(api, store):
     oldest = store.jobs.submit("default", ConformanceRequest(name="needle"))
     for _ in range(2000):

@@ -2,6 +2,7 @@ import json
 import logging
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from quantry import Client, logs
@@ -55,6 +56,7 @@ def test_a_requests_id_is_kept_only_if_it_is_plain(api):
     assert odd.headers["x-request-id"].startswith("req_")
 
 
+@pytest.mark.slow
 def test_a_job_can_be_followed_through_the_logs_of_both_roles(tmp_path, small):
     command = [*QUANTRY, "serve", "--port", "0", "--data", tmp_path / "data"]
     variables = {"QUANTRY_DEVICES": "cpu", "QUANTRY_CACHE_DIR": str(tmp_path / "cache")}

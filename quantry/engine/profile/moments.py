@@ -12,7 +12,6 @@ from tempfile import mkdtemp
 
 import numpy as np
 import onnx_ir as ir
-import psutil
 
 from quantry.engine.algebra import Algebra
 from quantry.engine.arrays import Array, bounded
@@ -20,6 +19,7 @@ from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
+from quantry.engine.memory import spare_memory
 from quantry.engine.parallel import ordered_map
 from quantry.engine.profile.observe import watch
 from quantry.engine.profile.patches import draw_rows, mask_of
@@ -201,7 +201,7 @@ def gather_moments(
 
 
 def _fitting_memory(every: Sequence[list[Layer]]) -> Iterator[list[list[Layer]]]:
-    allowed = psutil.virtual_memory().available // 4
+    allowed = spare_memory() // 4
     some: list[list[Layer]] = []
     needed = 0
     for family in every:

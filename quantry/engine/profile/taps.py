@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator
 
 import onnx_ir as ir
-import psutil
 
 from quantry.engine.arrays import Array, Feed
 from quantry.engine.context import Context
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import is_op, subgraphs, values
+from quantry.engine.memory import spare_memory
 from quantry.engine.parallel import cores
 
 _FLOATS = ir.SequenceType(ir.TensorType(ir.DataType.FLOAT))
@@ -61,7 +61,7 @@ class Taps:
         if cores() <= 2:
             return cores()
         held = sum(array.nbytes for arrays in self.run(feed).values() for array in arrays)
-        return int(max(1, min(cores(), psutil.virtual_memory().available // (8 * held + 1))))
+        return int(max(1, min(cores(), spare_memory() // (8 * held + 1))))
 
 
 def _lift(editor: Editor, value: ir.Value, owners: dict[int, ir.Node]) -> ir.Value:

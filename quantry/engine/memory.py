@@ -1,0 +1,15 @@
+"""How much memory the engine may still take."""
+
+from contextvars import ContextVar
+
+import psutil
+
+memory_limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
+"""In bytes, where whoever runs the engine allows it less than the machine has."""
+
+
+def spare_memory() -> int:
+    available, limit = psutil.virtual_memory().available, memory_limit.get()
+    if limit is None:
+        return available
+    return max(0, min(available, limit - psutil.Process().memory_info().rss))
