@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from quantry.catalog.schemes import INTEGER_FORMS
+from quantry.catalog.schemes import FLOAT_FORMS, INTEGER_FORMS
 from quantry.engine.graph.layers import Layer
 from quantry.engine.intake import Intake
 from quantry.engine.plan.options import Options
@@ -43,7 +43,9 @@ class Survey:
         With no time or no way to try them, all layers are taken to matter alike.
         """
         planner, calibration = self.planner, self.intake.splits.calibration
-        lossy = restricted(restricted(options, lambda form: form != "float"), probed)
+        lossy = restricted(options, lambda form: form != "float")
+        # Weights that were trained in 16 bits lose nothing in float16, which would show nothing.
+        lossy = restricted(restricted(lossy, lambda form: form not in FLOAT_FORMS), probed)
         probe = {
             layer: min(forms, key=lambda form: planner.noise(layer, form))
             for layer, forms in lossy.items()

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from quantry.engine.search import survey
 from quantry.engine.search.trials import choose
 from tests.engine.awkward import CASES
 from tests.engine.graph.graphs import build
@@ -25,6 +26,23 @@ def test_a_tighter_budget_is_met_with_a_larger_model(tmp_path):
         assert result.sqnr(sentences(seed=1)) > floor - 1
         sizes.append(result.report.size.bytes)
     assert sizes == sorted(set(sizes))
+
+
+def test_a_table_that_float16_holds_exactly_matters_no_more_for_that(tmp_path, monkeypatch):
+    measure, found = survey.measure_sensitivities, []
+
+    def recording(*arguments):
+        measured = measure(*arguments)
+        found.extend(value for layer, value in measured.items() if layer.op == "Gather")
+        return measured
+
+    monkeypatch.setattr(survey, "measure_sensitivities", recording)
+    text = "(int64[1, t] ids) => (float[1, t, 64] y) { e = Gather (table, ids) y = MatMul (e, w) }"
+    for precision in (np.float32, np.float16):
+        table = weight(200, 64).astype(precision).astype(np.float32)
+        quantize(tmp_path, build(text, table=table, w=weight(64, 64)), sentences())
+    ordinary, exact = found
+    assert exact == pytest.approx(ordinary, rel=0.2)
 
 
 def test_the_report_lists_the_candidates_and_three_sets_of_samples(tmp_path):
