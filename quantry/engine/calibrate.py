@@ -191,12 +191,12 @@ class Calibrator:
             return {}
         layers = find_layers(self._model, self._choices.__getitem__)
         steps = 127 if is_symmetric(self._default.symmetry, 0) else 255
+        coarse = "int16" not in self._target.forms
         shared, sizes = sharing_layers(layers), {}
         for layer in layers:
             alone = layer.is_product and not layer.table and layer not in shared
             if not (alone and layer.input in profile and self._is_calibrated(layer)):
                 continue
-            coarse = self._choices[layer.name].scheme != "int16"
             for weight in layer.weights:
                 results = filter(None, map(profile.get, (weight.output, str(weight.product))))
                 movable = all(one.histogram and not one.unbounded for one in results)

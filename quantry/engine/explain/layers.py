@@ -113,7 +113,7 @@ def _why_not_integer(layer: Layer, form: Form, planner: Planner) -> str:
     possible = possible_forms(layer, choice, target, planner.model.opset_imports[""])
     if any(one in ACTIVATION_BITS and one in possible for one in choice.forms):
         return planner.placer.obstacle(layer) or "It has no calibrated range."
-    wanted = choice.form or choice.scheme
+    wanted = choice.form or ("quantized" if choice.scheme == "auto" else choice.scheme)
     return f"Target {target.name} has no {wanted} form for a {layer.op} with such weights."
 
 

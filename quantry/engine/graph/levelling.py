@@ -21,7 +21,7 @@ _WORTH_A_MUL = 0.25
 def column_sizes(weight: Weight, steps: int, coarse: bool) -> Array | None:
     """What to divide each column by, if that pays. A grid of so many steps holds them exactly.
 
-    `coarse` says that the product may be rounded to 8 bits, an error which the Mul enlarges too.
+    `coarse` says that the product has only 8 bits, an error which the Mul enlarges too.
     """
     peaks = np.abs(weight.matrix()).max(0).astype(np.float64)
     if not peaks.any():

@@ -25,10 +25,13 @@ def with_a_large_weight(op, size):
 
 
 @pytest.mark.parametrize("op", PRODUCTS)
-@pytest.mark.parametrize(("scheme", "floor"), [("int16", 25), ("int8-static", 21)])
-def test_one_large_weight_does_not_coarsen_the_other_columns(tmp_path, op, scheme, floor):
-    model, feeds = with_a_large_weight(op, 20)  # with one scale, 9 dB
-    result = quantize(tmp_path, model, feeds, scheme=scheme, target="qnn")
+@pytest.mark.parametrize(
+    ("target", "scheme", "floor"),
+    [("qnn", "int16", 25), ("qnn", "auto", 25), ("nnapi", "int8-static", 21)],
+)
+def test_one_large_weight_does_not_coarsen_the_other_columns(tmp_path, op, target, scheme, floor):
+    model, feeds = with_a_large_weight(op, 20)
+    result = quantize(tmp_path, model, feeds, scheme=scheme, target=target)
     assert (result.report.verdict, result.report.target.violations) == ("passed", [])
     assert "levelling" in result.layer("product").steps
     assert result.sqnr(feeds) > floor
