@@ -31,6 +31,17 @@ x-stores: &stores
   AWS_ALLOW_HTTP: "true"
   QUANTRY_REDIS_URL: redis://redis:6379/0
   QUANTRY_STORAGE_URL: ${QUANTRY_STORAGE_URL:-/data}
+  # A variable with no value here is passed on from the shell, if it is set there.
+  QUANTRY_LEASE_SECONDS:
+  QUANTRY_LOG_FORMAT:
+  QUANTRY_LOG_LEVEL:
+
+x-worker-settings: &worker-settings
+  <<: *stores
+  QUANTRY_CACHE_BYTES:
+  QUANTRY_CONCURRENCY:
+  QUANTRY_JOB_MEMORY_BYTES:
+  QUANTRY_JOB_SECONDS:
 
 services:
   api:
@@ -39,6 +50,13 @@ services:
     environment:
       <<: *stores
       QUANTRY_API_KEY: ${QUANTRY_API_KEY:?set it to a long random secret}
+      QUANTRY_CORS_ORIGINS:
+      QUANTRY_MAX_QUEUED_JOBS:
+      QUANTRY_MAX_REQUESTS_PER_MINUTE:
+      QUANTRY_MAX_UPLOAD_BYTES:
+      QUANTRY_RETENTION_DAYS:
+      QUANTRY_WEBHOOK_SECRET:
+      QUANTRY_WEBHOOK_URLS:
     ports:
       - 127.0.0.1:8000:8000
     healthcheck:
@@ -49,7 +67,7 @@ services:
   worker:
     <<: *worker
     command: [quantry, worker]
-    environment: *stores
+    environment: *worker-settings
 
   gpu-worker:
     <<: *worker
@@ -58,7 +76,7 @@ services:
       context: .
       target: gpu
     command: [quantry, worker, --device, cuda]
-    environment: *stores
+    environment: *worker-settings
     deploy:
       resources:
         reservations:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import (
     BeforeValidator,
@@ -68,6 +69,15 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(default=5, ge=0)
     cache_dir: Path = Field(default_factory=lambda: user_cache() / "worker")
     cache_bytes: int = Field(default=10 << 30, ge=0)
+
+    @field_validator("redis_url")
+    @classmethod
+    def _is_an_address(cls, url: str) -> str:
+        try:
+            urlsplit(url).port  # noqa: B018  (reading it checks it)
+        except ValueError:  # whose message would quote a part of the password
+            raise ValueError("its port is no number; write a / in a password as %2F") from None
+        return url
 
     @field_validator("cors_origins")
     @classmethod

@@ -8,6 +8,7 @@ from quantry import logs
 from quantry.cli.failures import exit_statuses
 from quantry.lifetime import hide_environment
 from quantry.settings import load_settings
+from quantry.store.blobs import Blobs
 from service.app import create_app
 from service.gate import check_exposure
 
@@ -18,6 +19,7 @@ def main() -> None:
     hide_environment()
     settings = load_settings()
     check_exposure(settings)
+    Blobs(settings.storage_url)  # so that a bad one gets a message, and not a traceback
     logs.configure(settings)
     uvicorn.run(
         create_app(settings),

@@ -1,7 +1,7 @@
 """Deciding who is let in, before any route runs or any body is read."""
 
 import secrets
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from urllib.parse import urlsplit
 
 from fastapi import Request
@@ -47,7 +47,7 @@ class Gate:
         self._app = app
         key = settings.api_key
         self._first_key = key.get_secret_value().strip().encode() if key else None
-        self._always_locked = bool(key) or not is_loopback(settings.host)
+        self._locked = bool(key) or not is_loopback(settings.host)
         self._origins = set(settings.cors_origins)
         self._rates = Rates(settings.max_requests_per_minute)
 
@@ -65,8 +65,10 @@ class Gate:
         headers, live = Headers(scope=scope), scope["app"].state.backend.live
         if live.silent and scope["path"].startswith(("/v1/", "/readyz")):
             raise RedisError("It is frozen or cut off.")  # or each call would wait to find out
-        if (foreign := self._foreign(headers)) and not await self._is_locked(live):
-            raise foreign
+        if foreign := self._foreign(headers):
+            with suppress(RedisError) if scope["path"] == "/healthz" else nullcontext():
+                if not await self._is_locked(live):
+                    raise foreign
         if not scope["path"].startswith("/v1/"):
             return
         access = scope["auth"] = await self._identify(headers, live)
@@ -77,7 +79,8 @@ class Gate:
             raise Refusal(403, "read_only", "This key can only read. Use one that may write.")
 
     async def _is_locked(self, live: Live) -> bool:
-        return self._always_locked or await live.has_keys()
+        self._locked = self._locked or await live.has_keys()  # and then for good
+        return self._locked
 
     async def _identify(self, headers: Headers, live: Live) -> Access:
         scheme, _, given = headers.get("authorization", "").partition(" ")

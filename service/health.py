@@ -14,15 +14,17 @@ class Health(BaseModel):
     status: Literal["ok"] = "ok"
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def check_health() -> Health:
     """200 while the process is up."""
     return Health()
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz")
 def check_readiness(backend: Shared) -> Health:
-    """200 once Redis and the storage answer."""
-    backend.store.redis.ping()
+    """200 while Redis and the storage take a write."""
+    backend.store.redis.set("quantry:ready", 1, ex=60)
     backend.store.blobs.check()
     return Health()

@@ -43,7 +43,7 @@ async def _read_request(request: Request) -> JobRequest:
         raise RequestValidationError(faults) from error
 
 
-class _Listing(JobFilter):
+class _Listing(JobFilter, extra="forbid"):  # or a misspelt filter would match every job
     cursor: Cursor = None
     limit: Limit = 50
 

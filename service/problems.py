@@ -9,14 +9,14 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from redis import RedisError
+from redis import RedisError, ResponseError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from quantry.errors import InputError, QuantryError
 from quantry.schemas.problem import Problem, explain
-from quantry.store.blobs import StorageError
+from quantry.store.blobs import MissingFile, StorageError
 from quantry.store.jobs import QueueFull
 from quantry.store.records import Conflict, NotFound
 
@@ -85,6 +85,8 @@ async def answer(request: Request, error: Exception) -> JSONResponse:
             return _problem(error.status, error.code, error.message, error.headers)
         case QueueFull():
             return _problem(429, error.code, error.message, {"Retry-After": "30"})
+        case MissingFile():
+            return _problem(410, error.code, error.message)
         case NotFound():
             return _problem(404, error.code, error.message)
         case Conflict():
@@ -99,6 +101,9 @@ async def answer(request: Request, error: Exception) -> JSONResponse:
             code = HTTPStatus(error.status_code).name.lower()
             detail = f"{request.method} {request.url.path}: {error.detail}. /docs lists the calls."
             return _problem(error.status_code, code, detail, error.headers)
+        case ResponseError():
+            detail = "Redis refuses the work: it may be full or read-only. The log says more."
+            return _outage(error, "redis_unavailable", detail)
         case RedisError():
             return _outage(error, "redis_unavailable", "Redis does not answer. Try again shortly.")
         case StorageError() | OSError():

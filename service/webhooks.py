@@ -13,7 +13,6 @@ from quantry.errors import InputError
 from quantry.schemas.job import Delivery, Job
 from quantry.settings import Settings
 from quantry.store import Store
-from quantry.store.records import NotFound
 from quantry.webhook_urls import is_allowed, parse_url
 
 RETRY_SECONDS = (1, 5, 30, 120, 600, 3600, 6 * 3600, 16 * 3600)
@@ -58,19 +57,16 @@ class Sender:
         if len(self._sending) >= _MOST_AT_ONCE:
             return
         due = self._store.outbox.take(_MOST_OF_A_PROJECT, 2 * ANSWER_SECONDS)
-        for project, id in await asyncio.to_thread(list, due):
-            task = asyncio.create_task(self._deliver(project, id))
+        for project, job in await asyncio.to_thread(list, due):
+            task = asyncio.create_task(self._deliver(project, job))
             self._sending.add(task)
             task.add_done_callback(self._sending.discard)
 
-    async def _deliver(self, project: str, id: str) -> None:
-        with logs.context(project=project, job_id=id):
+    async def _deliver(self, project: str, job: Job) -> None:
+        with logs.context(project=project, job_id=job.id):
             try:
-                job = await asyncio.to_thread(self._store.jobs.get, project, id)
                 delivery, retry = await self._attempt(project, job)
-                await asyncio.to_thread(self._store.outbox.note, project, id, delivery, retry)
-            except NotFound:
-                return  # its owner has deleted it
+                await asyncio.to_thread(self._store.outbox.note, project, job.id, delivery, retry)
             except Exception:
                 _log.exception("The webhook will be sent again.")
             else:

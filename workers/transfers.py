@@ -24,7 +24,7 @@ from quantry.schemas.task import OPTIONS, Task, dump_of, external_data_of
 from quantry.schemas.upload import Upload
 from quantry.settings import Settings
 from quantry.store import Store
-from quantry.store.blobs import StorageError, sha256_of
+from quantry.store.blobs import MissingFile, StorageError, sha256_of
 from quantry.store.jobs import artifact_key
 from quantry.store.queue import Lease
 from quantry.store.uploads import blob_key
@@ -101,14 +101,13 @@ class Transfers:
                 return call()
             except RedisError as error:  # nobody could take the job over meanwhile
                 _log.warning("Waiting for Redis: %s", error)
+            except MissingFile as error:
+                raise Failure(JobError(code=error.code, message=error.message)) from error
             except StorageError as error:
                 _log.warning("Waiting for the storage. %s", error.message)
                 failing_since = failing_since or time.monotonic()
                 if time.monotonic() > failing_since + self._outage_seconds:
-                    message = (
-                        "The storage is down or full, or has lost one of the job's files. "
-                        "The worker's log says which."
-                    )
+                    message = "The storage is down or full. The worker's log says which."
                     raise Interruption(error.code, message) from error
             self._stop.wait(_RETRY_SECONDS)
         raise stopped()

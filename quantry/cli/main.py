@@ -1,6 +1,7 @@
 """The list of commands."""
 
 import signal
+import sys
 from importlib.metadata import version
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from quantry.cli import commands, demo, inspection, jobs, keys, roles
 from quantry.cli.failures import exit_statuses
+from quantry.cli.terminal import outlasting_its_reader
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -44,5 +46,8 @@ def _quantry(
 def main() -> None:
     # Being terminated cleans up as Ctrl-C does: drafts are removed, and a remote job is canceled.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout, sys.stderr = (
+        one and outlasting_its_reader(one) for one in (sys.stdout, sys.stderr)
+    )
     with exit_statuses():
         app()

@@ -1,8 +1,10 @@
 """Writing to a terminal, where names from a model must stay text."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -11,6 +13,20 @@ from quantry.render.words import one_line, printable
 from quantry.schemas.task import OnProgress
 
 _LONGEST_STAGE = 60
+
+
+class _Pipe(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def outlasting_its_reader(stream: TextIO) -> TextIO:
+    """Otherwise `| head` would end the command with 1, which means a failed verdict."""
+    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(pipe, stream.encoding, "backslashreplace", line_buffering=True)
 
 
 def plain_console(*, stderr: bool = False) -> Console:

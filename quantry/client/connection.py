@@ -38,7 +38,7 @@ _ERRORS: dict[int, type[QuantryError]] = {
     **dict.fromkeys((400, 413, 415, 422), InputError),
     **dict.fromkeys((401, 403), UnauthorizedError),
     **dict.fromkeys(_OUTAGES, UnavailableError),
-    404: NotFoundError,
+    **dict.fromkeys((404, 410), NotFoundError),
     409: ConflictError,
     429: RateLimitedError,
 }
@@ -102,6 +102,8 @@ class Connection:
                 if not response.is_success:
                     raise _refusal(response)
                 yield response
+        except httpx.LocalProtocolError as error:
+            raise InputError("invalid_request", f"The request cannot be sent: {error}") from error
         except httpx.TransportError as error:
             self._listened |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             address = self._http.base_url.netloc.decode()
@@ -110,6 +112,8 @@ class Connection:
 
 
 def route(*parts: str) -> str:
+    if not all(part.strip(".") for part in parts):  # it would be the address of something else
+        raise NotFoundError("not_found", "An id is empty. Give the one that the service returned.")
     return "/".join(quote(part, safe="", errors="replace") for part in parts)
 
 

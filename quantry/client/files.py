@@ -7,9 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from pydantic import BaseModel
+
 from quantry.client.connection import Connection, route
 from quantry.destinations import staged
-from quantry.errors import NotFoundError, QuantryError
+from quantry.errors import InputError, NotFoundError, QuantryError
 from quantry.render.words import file_size
 from quantry.schemas.job import Artifact
 from quantry.schemas.task import OnProgress
@@ -40,6 +42,8 @@ def send(
             if known := _copy_known(connection, kind, sha256, name):
                 progress(f"skip upload of {name}: the service has it", 1)
                 return known
+            if size > _CHUNK_BYTES:
+                _check_size(connection, name, size)
             stage = f"upload {name} ({file_size(size)})"
             stored = connection.retrying(
                 lambda: connection.call_once(
@@ -56,11 +60,23 @@ def send(
     return stored
 
 
+class _Capabilities(BaseModel):
+    limits: dict[str, int | None]
+
+
+def _check_size(connection: Connection, name: str, size: int) -> None:
+    """httpx would send all of a file before it read the refusal."""
+    limit = connection.call(_Capabilities, "GET", "capabilities").limits.get("upload_bytes")
+    if limit and size > limit:
+        message = f"{name} has {size:,} bytes, and this service takes at most {limit:,}."
+        raise InputError("too_large", message)
+
+
 def _copy_known(connection: Connection, kind: UploadKind, sha256: str, name: str) -> Upload | None:
     query = {"sha256": sha256, "limit": 1}
     for known in connection.call(Page[Upload], "GET", f"{kind}s", params=query).items:
         if known.sha256 == sha256:
-            with suppress(NotFoundError):  # deleted since
+            with suppress(NotFoundError):  # deleted since, or lost by the storage
                 copy = route(f"{kind}s", known.id, "copy")
                 return connection.call(Upload, "POST", copy, params={"name": name})
     return None

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import httpx
+from pydantic import BaseModel
 
 from quantry.client import files
 from quantry.client.connection import Connection, Model, route
 from quantry.destinations import check_destinations, staged
-from quantry.errors import NotFoundError, QuantryError
+from quantry.errors import InputError, NotFoundError, QuantryError
 from quantry.formats.wording import listed
 from quantry.schemas.job import ENDED, MODEL_FILE, MODEL_ZIP, Job, JobRequest
 from quantry.schemas.task import REPORTS, AnyReport, OnProgress
@@ -73,7 +74,7 @@ class Steps:
             b"Content-Type": b"application/json",
             b"Idempotency-Key": (idempotency_key or uuid.uuid4().hex).encode(),
         }
-        body = json.dumps(dict(request))
+        body = json.dumps(dict(request), default=_as_given)
         return self._connection.call(Job, "POST", "jobs", content=body, headers=headers)
 
     def job(self, id: str, *, wait: float = 0) -> Job:
@@ -93,9 +94,11 @@ class Steps:
         name: str | None = None,
     ) -> Iterator[Job]:
         """The jobs that pass every filter, newest first."""
+        from quantry.bundles import readable_name
+
         filters = {"status": status, "kind": kind, "verdict": verdict}
         filters |= {"model": model, "tag": tag, "name": name}
-        query = {key: value for key, value in filters.items() if value is not None}
+        query = {key: readable_name(value) for key, value in filters.items() if value is not None}
         return self._list(Page[Job], "jobs", query)
 
     def wait(self, id: str, progress: OnProgress | None = None) -> Job:
@@ -172,3 +175,9 @@ class Steps:
         except NotFoundError:
             if attempts == 1:  # otherwise an earlier attempt did it, and only its answer was lost
                 raise
+
+
+def _as_given(value: object) -> Any:
+    if not isinstance(value, BaseModel):
+        raise InputError("invalid_request", f"A request cannot hold a {type(value).__name__}.")
+    return value.model_dump(mode="json", exclude_unset=True)

@@ -64,6 +64,7 @@ def conclude(
             search=len(splits.search),
             verdict=len(splits.verdict) if judge else 0,
         ),
+        verdict_fingerprint=splits.verdict.fingerprint() if judge else None,
         regions=integer_regions(finished.model),
         recipe=intake.recipe,
     )

@@ -3,7 +3,16 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from quantry.schemas.devices import DeviceName
@@ -35,6 +44,23 @@ Id = Annotated[str, Field(min_length=1, max_length=255)]
 Label = Annotated[str, Field(max_length=255)]
 
 
+def _in_one_sentence(tags: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return check(tags)
+    except ValidationError as error:  # which would explain each of the two forms, by its type
+        message = (
+            "give a list of strings or an object of strings: up to 64, of up to 255 characters"
+        )
+        raise ValueError(message) from error
+
+
+Tags = Annotated[
+    Annotated[list[Label], Field(max_length=64)]
+    | Annotated[dict[Label, Label], Field(max_length=64)],
+    WrapValidator(_in_one_sentence),
+]
+
+
 def _require_kind(schema: dict[str, Any]) -> None:
     """In JSON, a request that names no kind is to quantize."""
     if schema["properties"]["kind"]["const"] != "quantize":
@@ -45,10 +71,9 @@ class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, json_schema_extra=_require_kind)
 
     name: Label | None = None
-    tags: (
-        Annotated[list[Label], Field(max_length=64)]
-        | Annotated[dict[Label, Label], Field(max_length=64)]
-    ) = Field(default=[], description="Labels, or keys with values. They come back as given.")
+    tags: Tags = Field(
+        default=[], description="Labels, or keys with values. They come back as given."
+    )
     devices: list[DeviceName] = Field(
         default=[],
         max_length=16,

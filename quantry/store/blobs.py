@@ -33,6 +33,17 @@ class StorageError(QuantryError):
         super().__init__("storage_unavailable", f"The blob storage failed: {reason}")
 
 
+class MissingFile(QuantryError):
+    """The storage answers, and lacks a file that a record names. Waiting cannot help."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "file_missing",
+            "The storage has lost a file that is on record. If it is an upload, send it again; "
+            "if it is a result, submit the job again with `reuse` false.",
+        )
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -53,7 +64,7 @@ class Blobs:
         self._brief: ObjectStore
         self._bulk: ObjectStore
         if "://" not in url:
-            url = Path(url).absolute().as_uri()
+            url = Path(url).expanduser().absolute().as_uri()
         with _storage_errors():
             if url.startswith("file://"):
                 local = LocalStore.from_url(url, mkdir=True, automatic_cleanup=True)
@@ -74,21 +85,32 @@ class Blobs:
             if self.folder:
                 _flush(self.folder, key)
 
-    def put_if_missing(self, key: str, path: Path) -> None:
+    def has(self, key: str, size: int) -> bool:
         with _storage_errors(), suppress(FileNotFoundError):
-            if self._brief.head(key)["size"] == path.stat().st_size:
-                return
-        self.put(key, path)
+            return self._brief.head(key)["size"] == size
+        return False
+
+    def put_if_missing(self, key: str, path: Path) -> None:
+        if not self.has(key, path.stat().st_size):
+            self.put(key, path)
 
     def read(self, key: str) -> Iterator[bytes]:
-        with _storage_errors():
+        with _storage_errors(), self._expected():
             yield from self._bulk.get(key).stream(_CHUNK_BYTES)
 
     async def stream(self, key: str) -> AsyncIterator[bytes]:
         """Raises here, before any chunk, if the storage does not begin to answer."""
-        with _storage_errors():
+        with _storage_errors(), self._expected():
             answer = await asyncio.wait_for(self._bulk.get_async(key), _ANSWER_SECONDS)
         return _guarded(answer.stream(_CHUNK_BYTES))
+
+    @contextmanager
+    def _expected(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError as error:
+            self.check()  # a bucket that is gone answers as a missing file does
+            raise MissingFile from error
 
     def delete(self, key: str) -> None:
         with _storage_errors(), suppress(FileNotFoundError):

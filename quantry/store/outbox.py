@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from redis import Redis
 
-from quantry.schemas.job import Delivery
-from quantry.store.records import Changes, projects
+from quantry.schemas.job import Delivery, Job
+from quantry.store.job_records import job_from
+from quantry.store.records import Changes, as_hash, projects
 
 
 class Outbox:
@@ -13,14 +14,14 @@ class Outbox:
         self._redis = redis
         self._change = Changes(redis)
 
-    def take(self, most: int, hold_seconds: float) -> Iterator[tuple[str, str]]:
-        """The project and id of jobs that are due, `most` of each project.
+    def take(self, most: int, hold_seconds: float) -> Iterator[tuple[str, Job]]:
+        """The jobs that are due, with their projects, and `most` of each.
 
         One that is not noted within `hold_seconds` is due again.
         """
         for project in projects(self._redis):
-            for id in self._change("take_deliveries", project, most, round(hold_seconds * 1000)):
-                yield project, id
+            for flat in self._change("take_deliveries", project, most, round(hold_seconds * 1000)):
+                yield project, job_from(as_hash(flat))
 
     def note(self, project: str, id: str, delivery: Delivery, retry_seconds: float | None) -> None:
         outcome = "retried" if delivery.status == "pending" else delivery.status

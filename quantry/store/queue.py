@@ -17,7 +17,7 @@ from quantry.schemas.queue import QueueState
 from quantry.schemas.worker import Worker
 from quantry.settings import Settings
 from quantry.store.job_records import job_from
-from quantry.store.records import Changes, projects
+from quantry.store.records import Changes, as_hash, projects
 from quantry.store.reuse import result_digest
 from quantry.store.routing import can_run
 
@@ -49,13 +49,20 @@ def celery_app(redis_url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
-        # For a Redis whose machine has vanished without closing its connections.
-        broker_transport_options={"socket_timeout": 5, "health_check_interval": 10},
+        broker_transport_options={
+            # For a Redis whose machine has vanished without closing its connections.
+            "socket_timeout": 5,
+            "health_check_interval": 10,
+            # The reaper replaces lost messages. And if Redis died during an acknowledgement, the
+            # worker would count that message as its one in hand, and never take another.
+            "ack_emulation": False,
+        },
         task_ignore_result=True,
         task_publish_retry=False,
         # Spares a warning. It cancels only tasks that are acknowledged late, which ours is not.
         worker_cancel_long_running_tasks_on_connection_loss=True,
         worker_prefetch_multiplier=1,
+        worker_enable_prefetch_count_reduction=False,
         worker_disable_prefetch=True,
         worker_enable_remote_control=False,
         worker_proc_alive_timeout=60,
@@ -139,7 +146,7 @@ class Queue:
         lease_ms, routes = round(self._lease_seconds * 1000), routes_served(worker.devices)
         for project in projects(self._redis):
             if flat := self._change("claim", project, worker.id, lease_ms, *routes):
-                record = dict(zip(flat[::2], flat[1::2], strict=True))
+                record = as_hash(flat)
                 job = job_from(record)
                 digest = result_digest(record["work"], job.devices, worker)
                 return Lease(project, job, self._lease_seconds, digest, self._change)

@@ -50,6 +50,11 @@ class Changes:
         return self._script(args=[function, project, *arguments])
 
 
+def as_hash(flat: list[str]) -> dict[str, str]:
+    """A script gives a hash as its names and values in turn."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
 def now(redis: Redis) -> datetime:
     """By Redis's clock, which is the one that every machine shares."""
     seconds, microseconds = redis.time()

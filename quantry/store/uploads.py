@@ -9,7 +9,7 @@ from typing import cast
 from redis import Redis
 
 from quantry.schemas.upload import Page, Upload, UploadKind
-from quantry.store.blobs import Blobs, sha256_of
+from quantry.store.blobs import Blobs, MissingFile, sha256_of
 from quantry.store.records import Changes, Conflict, NotFound, before, key, now
 from quantry.store.trash import Trash
 
@@ -42,6 +42,8 @@ class Uploads:
         """The same bytes under another name."""
         with self._trash.lock(project, self.get(project, kind, id).sha256):
             original = self.get(project, kind, id)  # its blob cannot go while the lock is held
+            if not self._blobs.has(blob_key(project, original.sha256), original.size):
+                raise MissingFile
             return self._record(project, kind, name, original.sha256, original.size)
 
     def get(self, project: str, kind: UploadKind, id: str) -> Upload:

@@ -54,7 +54,8 @@ def test_composes_commands_and_variables_run_a_job(tmp_path, small):
         for role in ("api", "worker"):
             words = [word.replace("0.0.0.0", "127.0.0.1") for word in SERVICES[role]["command"]]
             # The S3 tests try the others, which a folder does not need.
-            names = [name for name in SERVICES[role]["environment"] if not name.startswith("AWS_")]
+            given = SERVICES[role]["environment"].items()
+            names = [name for name, value in given if value and not name.startswith("AWS_")]
             variables = {name: here[name] for name in names}
             variables["QUANTRY_CACHE_DIR"] = str(tmp_path / "cache")
             variables["QUANTRY_PORT"] = str(api_port)

@@ -41,7 +41,7 @@ def test_a_backup_of_a_running_service_restores(small):
             served.engine()
             subprocess.run(["sh", "-ec", script], cwd=folder, env=os.environ | path, check=True)
         with (
-            serving(folder / "backup", QUANTRY_LEASE_SECONDS="3") as served,
+            serving(next(folder.glob("backup-*")), QUANTRY_LEASE_SECONDS="3") as served,
             Client(served.url) as client,
         ):
             assert client.job(done.id) == done and client.report(done) == report

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from quantry.errors import InputError
+from quantry.settings import load_settings
 from tests.harness import QUANTRY, ROOT, free_port, running, until
 from tests.service.conftest import problem
 from tests.store.conftest import worker
@@ -55,11 +57,26 @@ def test_capabilities_state_every_limit(make_api, store):
 
 def test_without_redis_it_is_healthy_but_not_ready(make_api, tmp_path):
     api = make_api(redis_url=f"unix://{tmp_path}/no.sock")
-    assert api.get("/healthz").status_code == 200
+    assert api.head("/healthz", headers={"Host": "quantry.example"}).status_code == 200
     for route in ("/readyz", "/v1/jobs"):
         response = api.get(route)
         problem(response, 503, "redis_unavailable")
         assert response.headers["retry-after"] == "1"
+
+
+def test_a_full_redis_is_not_ready(api, store):
+    store.redis.config_set("maxmemory", 1)
+    try:
+        for response in (api.get("/readyz"), api.post("/v1/jobs", json={"kind": "conformance"})):
+            assert "full" in problem(response, 503, "redis_unavailable")
+    finally:
+        store.redis.config_set("maxmemory", 0)
+
+
+@pytest.mark.parametrize("url", ["redis://127.0.0.1:abc", "redis://:se/cret@127.0.0.1:6379"])
+def test_a_bad_redis_url_is_named_and_not_quoted(url):
+    with pytest.raises(InputError, match=r"QUANTRY_REDIS_URL.*%2F$"):
+        load_settings(redis_url=url, storage_url="x")
 
 
 def test_without_storage_it_is_not_ready_and_records_no_upload(api, store_settings, small):

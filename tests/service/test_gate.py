@@ -94,7 +94,7 @@ def test_an_open_service_answers_to_loopback_names(api, host):
     "host", ["site.example", "localhost.site.example", "127.0.0.1.example", "a@localhost", "[", ""]
 )
 def test_an_open_service_refuses_a_foreign_host(api, bearer, host):
-    for route in ("/v1/jobs", "/", "/metrics"):
+    for route in ("/v1/jobs", "/", "/healthz", "/metrics"):
         problem(api.get(route, headers={"Host": host}), 403, "foreign_host")
     assert api.get("/v1/jobs", headers=bearer() | {"Host": host}).status_code == 200
 

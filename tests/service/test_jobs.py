@@ -42,6 +42,7 @@ def test_a_bad_request_names_its_fault_and_queues_nothing(api, ids):
         ({"recipe": {"scheme": "int3"}}, "invalid_request", "'int8'"),
         ({"kind": "dance"}, "invalid_request", "'profile'"),
         ({"kind": "compare"}, "invalid_request", "`candidate`"),
+        ({"tags": {"a": 1}}, "invalid_request", "`tags`: give a list"),
         ({"devices": ["abacus"]}, "invalid_request", "'cpu'"),
         ({"kind": "partition", "ops": []}, "invalid_request", "`ops`"),
         ({"kind": "conformance", "seeds": 0}, "invalid_request", "`seeds`"),

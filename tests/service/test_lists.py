@@ -47,6 +47,7 @@ def test_jobs_are_filtered(api, store, ids, small, limit):
         assert every(api, limit=limit, **query) == expected, query
     names = api.get(f"/v1/jobs/{queued}").json()["upload_names"]
     assert names == {"model": "model", "candidate": "Straße.onnx", "dataset": "dataset"}
+    assert "staus" in problem(api.get("/v1/jobs?staus=failed"), 422, "invalid_request")
     assert "status" in problem(api.get("/v1/jobs?status=done"), 422, "invalid_request")
 
 

@@ -105,6 +105,14 @@ def test_what_ended_while_no_api_ran_is_sent_once_by_two(hooked, receiver, store
     assert len(receiver.received) == 20
 
 
+def test_deleting_a_job_does_not_lose_its_webhook(hooked, receiver, store):
+    id, receiver.statuses = ended(store, receiver.url), [500]
+    store.jobs.delete("default", id)
+    problem(hooked(receiver.url).get(f"/v1/jobs/{id}"), 404)
+    until(lambda: not store.redis.keys(f"*{id}*"))
+    assert [id.encode() in body for _, _, body in receiver.received] == [True, True]
+
+
 def test_an_address_that_was_withdrawn_gets_nothing(hooked, receiver, store):
     id = ended(store, receiver.url)
     assert "no longer allows" in settled(hooked(), id)["error"] and not receiver.received

@@ -1,12 +1,15 @@
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from quantry.cli.redis_server import find_redis, redis_command
 from quantry.schemas.job import JobError
 from quantry.store import Store
-from quantry.store.queue import queue_name
-from tests.harness import until
+from quantry.store.queue import celery_app, queue_name
+from tests.harness import running, until
 from tests.store.conftest import worker
 
 CRASH = JobError(code="engine_crashed", message="It crashed.")
@@ -101,3 +104,19 @@ def test_lost_messages_are_replaced_and_never_pile_up(store, submit):
     store.queue.wake()
     store.queue.wake()
     assert store.redis.llen(queue_name("cpu")) == 2
+
+
+def test_a_worker_can_take_more_if_redis_dies_before_it_acknowledges():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        socket = Path(folder, "redis.sock")
+        with running(redis_command(find_redis(), socket.parent, socket)) as redis:
+            until(socket.exists)
+            messages = celery_app(f"unix://{socket}").connection().SimpleQueue("wake")
+            messages.channel.basic_qos(prefetch_count=1)
+            messages.put("wake up")
+            message = messages.get(timeout=30)
+            redis.kill()
+            redis.wait()
+            assert not messages.channel.qos.can_consume()
+            message.ack()
+            assert messages.channel.qos.can_consume()

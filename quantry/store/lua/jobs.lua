@@ -53,7 +53,9 @@ function api.delete_job(id)
   table.insert(facets, 'status:' .. status)
   if verdict then table.insert(facets, 'verdict:' .. verdict) end
   for _, facet in ipairs(facets) do call('ZREM', index(facet), id) end
-  for _, name in ipairs({'jobs', 'ended', 'outbox'}) do call('ZREM', prefix .. name, id) end
+  call('ZREM', prefix .. 'jobs', id)
+  call('ZREM', prefix .. 'ended', id)
+  if call('ZSCORE', prefix .. 'outbox', id) then call('RENAME', job(id), job(id) .. ':owed') end
   call('DEL', job(id), job(id) .. ':events')
   return status
 end
