@@ -31,7 +31,7 @@ def model_summary(result: Result) -> Iterator[RenderableType]:
     report = result.report
     yield from (headline(result.status, result.summary), "")
     yield from (labelled(label, fact) for label, fact in facts(report))
-    if report.outputs:
+    if any(output.missed or _metrics([output]) for output in report.outputs):
         yield from ("", _outputs(report.outputs))
     if result.changes:
         yield from ("", _changes(result.changes))
@@ -59,9 +59,13 @@ def _verifications(verifications: Sequence[Verification]) -> Table:
     return table
 
 
+def _metrics(outputs: Sequence[OutputMetrics]) -> list[str]:
+    return [name for name in METRICS if any(getattr(one, name) is not None for one in outputs)]
+
+
 def _outputs(outputs: Sequence[OutputMetrics]) -> Table:
     shown = misses_first(outputs)[:_MOST_ROWS]
-    metrics = [name for name in METRICS if any(getattr(o, name) is not None for o in shown)]
+    metrics = _metrics(shown)
     table = table_of("Output", [METRICS[name] for name in metrics])
     for output in shown:
         table.add_row(printable(output.name), *_cells(output, metrics))

@@ -95,21 +95,24 @@ class Blobs:
             self.put(key, path)
 
     def read(self, key: str) -> Iterator[bytes]:
-        with _storage_errors(), self._expected():
+        with _storage_errors(), self._expected(key):
             yield from self._bulk.get(key).stream(_CHUNK_BYTES)
 
     async def stream(self, key: str) -> AsyncIterator[bytes]:
         """Raises here, before any chunk, if the storage does not begin to answer."""
-        with _storage_errors(), self._expected():
+        with _storage_errors(), self._expected(key):
             answer = await asyncio.wait_for(self._bulk.get_async(key), _ANSWER_SECONDS)
         return _guarded(answer.stream(_CHUNK_BYTES))
 
     @contextmanager
-    def _expected(self) -> Iterator[None]:
+    def _expected(self, key: str) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError as error:
-            self.check()  # a bucket that is gone answers as a missing file does
+            # A disk that is not mounted, or a bucket that is gone, answers in the same way.
+            if self.folder and not self.folder.joinpath(*key.split("/")[:2]).is_dir():
+                raise
+            self.check()
             raise MissingFile from error
 
     def delete(self, key: str) -> None:

@@ -6,7 +6,7 @@ from quantry.cli.failures import exit_statuses
 from quantry.cli.summary import print_summary
 from quantry.schemas.conformance import ConformanceReport
 from quantry.schemas.report import Report
-from tests.reports import named_everywhere
+from tests.reports import named_everywhere, report
 
 HOSTILE = "[/bold] :smile: \x1b[2J"
 
@@ -83,3 +83,8 @@ def test_a_name_that_the_locale_cannot_spell_is_escaped(monkeypatch):
     with exit_statuses():
         print_summary(named_everywhere("größe"))
     assert b"Output gr\\xf6\\xdfe is" in sys.stdout.buffer.getvalue()
+
+
+def test_outputs_that_were_not_measured_get_no_table(capsys):
+    print_summary(report(verdict="unverified", outputs=[{"name": "logits"}]))
+    assert "logits" not in capsys.readouterr().out
