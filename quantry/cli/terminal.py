@@ -25,6 +25,8 @@ class _Pipe(io.FileIO):
 
 def outlasting_its_reader(stream: TextIO) -> TextIO:
     """Otherwise `| head` would end the command with 1, which means a failed verdict."""
+    if stream not in (sys.__stdout__, sys.__stderr__):
+        return stream  # a caller's own, which may have no file behind it
     pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(pipe, stream.encoding, "backslashreplace", line_buffering=True)
 

@@ -1,6 +1,7 @@
 """The commands, each of which must behave alike in process and against a service."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -103,6 +104,17 @@ def test_no_service_exits_3(run, small, tmp_path):
     status, printed = run("quantize", small.model, "--scheme", "w8", "-o", "q.onnx", "--url", url)
     assert status == 3 and "Is the service running" in printed
     assert names(tmp_path) == []
+
+
+def test_a_reader_that_left_does_not_change_the_status(small):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe:
+        statuses = [
+            subprocess.run([*QUANTRY, *arguments], stdout=pipe, stderr=pipe).returncode
+            for arguments in (["--help"], ["inspect", small.model.with_name("lost.onnx")])
+        ]
+    assert statuses == [0, 2]
 
 
 def test_stopping_the_command_cancels_its_job(service, client, small, tmp_path):

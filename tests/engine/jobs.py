@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from quantry.engine import tasks
 from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.registry import get_device
 from quantry.schemas.recipe import Recipe
 from quantry.schemas.report import Report
 from tests.engine.graph.graphs import build, normal
@@ -35,14 +36,14 @@ class Result:
     def layer(self, name):
         return next(layer for layer in self.report.layers if layer.name == name)
 
-    def outputs(self, feeds):
+    def outputs(self, feeds, device="cpu"):
         """The float model's and the quantized one's: for each output, a list over the feeds."""
-        sessions = CpuSession(self.source), CpuSession(self.path)
+        sessions = CpuSession(self.source), get_device(device).open(self.path)
         return [list(zip(*map(session.run, feeds), strict=True)) for session in sessions]
 
-    def sqnr(self, feeds):
+    def sqnr(self, feeds, device="cpu"):
         """Of the worst float output, worked out apart from the engine."""
-        pairs = zip(*self.outputs(feeds), strict=True)
+        pairs = zip(*self.outputs(feeds, device), strict=True)
         return min(sqnr(golden, got) for golden, got in pairs if golden[0].dtype.kind == "f")
 
 
