@@ -7,13 +7,22 @@ from tempfile import mkdtemp
 import numpy as np
 import onnx
 import onnx_ir as ir
+import onnxruntime as ort
 
+from quantry.catalog.targets import TARGETS
 from quantry.engine import tasks
-from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.devices.registry import get_device
+from quantry.engine.devices.cpu import CpuSession, saturates
 from quantry.schemas.recipe import Recipe
 from quantry.schemas.report import Report
 from tests.engine.graph.graphs import build, normal
+
+
+def session_for(target, path):
+    """A stock one, unless the target's full-range weights would saturate on this CPU."""
+    options = ort.SessionOptions()
+    if not TARGETS[target].pair_safe and saturates():
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return CpuSession(path, options=options)
 
 
 @dataclass
@@ -36,14 +45,14 @@ class Result:
     def layer(self, name):
         return next(layer for layer in self.report.layers if layer.name == name)
 
-    def outputs(self, feeds, device="cpu"):
+    def outputs(self, feeds):
         """The float model's and the quantized one's: for each output, a list over the feeds."""
-        sessions = CpuSession(self.source), get_device(device).open(self.path)
+        sessions = CpuSession(self.source), session_for(self.report.target.name, self.path)
         return [list(zip(*map(session.run, feeds), strict=True)) for session in sessions]
 
-    def sqnr(self, feeds, device="cpu"):
+    def sqnr(self, feeds):
         """Of the worst float output, worked out apart from the engine."""
-        pairs = zip(*self.outputs(feeds, device), strict=True)
+        pairs = zip(*self.outputs(feeds), strict=True)
         return min(sqnr(golden, got) for golden, got in pairs if golden[0].dtype.kind == "f")
 
 

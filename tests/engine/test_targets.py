@@ -36,11 +36,8 @@ def test_each_target_gets_a_model_that_keeps_its_rules(tmp_path, target, scheme)
     report = result.report
     assert report.target.violations == []
     assert report.verdict == "passed"
-    # A model for VNNI is rightly wrong on a CPU without it, so the reference stands in.
-    lacks_vnni = target == "cpu-vnni" and saturates()
-    reached = result.sqnr(images(8, seed=1), "reference" if lacks_vnni else "cpu")
-    assert reached > (16 if scheme == "w4" else 24)
-    if lacks_vnni or report.device.name != TARGETS[target].device:
+    assert result.sqnr(images(8, seed=1)) > (16 if scheme == "w4" else 24)
+    if report.device.name != TARGETS[target].device or (target == "cpu-vnni" and saturates()):
         assert report.target.simulated
         assert "simulation" in report.summary
     assert (report.latency is None) == report.target.simulated

@@ -13,6 +13,7 @@ from quantry.engine.conformance.render import render
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.tasks import quantize
 from quantry.schemas.recipe import Recipe
+from tests.engine.jobs import session_for
 
 PAIRS = [(scheme, name) for name, target in TARGETS.items() for scheme in schemes_of(target)]
 FLOORS_DB = {"a1w1": 0, "a2w1": 0, "w2": 0, "w4": 12, "w8": 30, "int16": 30, "fp16": 40}
@@ -39,7 +40,7 @@ def check(seed, size, scheme, target, tmp_path):
     assert report.kernels.verdict != "failed", report.kernels
     assert report.target.violations == []
     assert "rewrites_skipped" not in [notice.code for notice in report.warnings], report.warnings
-    before, after = CpuSession(source), CpuSession(result)
+    before, after = CpuSession(source), session_for(target, result)
     assert after.output_names == before.output_names
     unseen = [sample(draft, rng) for _ in range(8)]
     expected, actual = ([session.run(feed) for feed in unseen] for session in (before, after))
