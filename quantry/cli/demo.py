@@ -1,7 +1,10 @@
 """`demo`: a real pretrained model through a real service."""
 
+import json
 import random
+import re
 import tempfile
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -86,17 +89,22 @@ def _fetch(name: str) -> Path:
         raise QuantryError("download_failed", message) from error
 
 
-def _write_samples(vocabulary: Path, path: Path) -> None:
-    import numpy as np
-    from tokenizers import Padding, Tokenizer, Truncation
+def word_pieces(text: str, vocabulary: Mapping[str, int]) -> Iterator[int]:
+    """BERT's tokens of ASCII text. Requiring `tokenizers` would clash with `transformers`' pin."""
+    for word in re.findall(r"\w+|\S", text.lower()):
+        rest, mark = word, ""
+        while rest:
+            end = max(end for end in range(1, len(rest) + 1) if mark + rest[:end] in vocabulary)
+            yield vocabulary[mark + rest[:end]]
+            rest, mark = rest[end:], "##"
 
-    tokenizer = Tokenizer.from_file(vocabulary).compile()
-    rows = tokenizer.encode_batch(
-        sentences(_SAMPLES), padding=Padding(length=_TOKENS), truncation=Truncation(_TOKENS)
-    )
-    np.savez(
-        path,
-        input_ids=np.array([row.ids for row in rows], np.int64),
-        attention_mask=np.array([row.attention_mask for row in rows], np.int64),
-        token_type_ids=np.array([row.type_ids for row in rows], np.int64),
-    )
+
+def _write_samples(tokenizer: Path, path: Path) -> None:
+    import numpy as np
+
+    vocabulary = json.loads(tokenizer.read_bytes())["model"]["vocab"]
+    ids = np.zeros((_SAMPLES, _TOKENS), np.int64)
+    for row, text in zip(ids, sentences(_SAMPLES), strict=True):
+        pieces = list(word_pieces(text, vocabulary))[: _TOKENS - 2]
+        row[: len(pieces) + 2] = vocabulary["[CLS]"], *pieces, vocabulary["[SEP]"]
+    np.savez(path, input_ids=ids, attention_mask=np.sign(ids), token_type_ids=np.zeros_like(ids))

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from quantry.cli.demo import sentences
+from quantry.cli.demo import sentences, word_pieces
 from tests.harness import QUANTRY
 
 
@@ -11,6 +11,11 @@ def test_the_sentences_differ_in_words_and_length():
     texts = sentences(256)
     assert len(set(texts)) == 256
     assert len({len(text.split()) for text in texts}) > 25
+
+
+def test_words_are_cut_into_the_longest_pieces():
+    vocabulary = {"t": 1, "tu": 2, "##li": 3, "##lip": 4, "##s": 5, "s": 6, "'": 7}
+    assert list(word_pieces("Tulips's t", vocabulary)) == [2, 4, 5, 7, 6, 1]
 
 
 @pytest.mark.slow
