@@ -9,6 +9,7 @@ from typing import Any
 import onnx_ir as ir
 
 from quantry.engine.conformance.cases import Case
+from quantry.engine.conformance.isolation import Isolation
 from quantry.engine.conformance.makers import MAKERS
 from quantry.engine.devices.interface import Device, on_disk
 from quantry.engine.devices.registry import get_device
@@ -32,6 +33,9 @@ class Lineup:
     @property
     def may_skip(self) -> bool:
         return any(device.name != "reference" for device in self.devices)
+
+    def within(self, isolation: Isolation) -> "Lineup":
+        return Lineup(self.name, [isolation.around(device) for device in self.devices])
 
     def run(self, case: Case, scratch: Path, excuse: Excuse | None = None) -> list[Any]:
         if len(self.devices) == 1 and excuse is None:

@@ -9,6 +9,7 @@ from typing import Any
 from quantry.engine.conformance.bundle import write_bundle
 from quantry.engine.conformance.cases import Case
 from quantry.engine.conformance.faults import FAULTS, Fault
+from quantry.engine.conformance.isolation import RuntimeCrash
 from quantry.engine.conformance.lineups import Lineup, alone
 from quantry.engine.devices.interface import Device, RuntimeRefusal
 from quantry.schemas.conformance import ConformanceReport, DeviceConformance, Failure, KnownFault
@@ -57,6 +58,8 @@ class Suite:
         try:
             actual = lineup.run(case, self._scratch)
             objection = case.objection(actual)
+        except RuntimeCrash as crash:
+            objection = str(crash)
         except RuntimeRefusal as refusal:
             if lineup.may_skip:
                 reason = _reason(refusal)
@@ -118,7 +121,7 @@ class Suite:
                     fault.affects(node) for fault in faults if fault in self._faults_of(device)
                 ),
             )
-        except RuntimeRefusal:
+        except (RuntimeRefusal, RuntimeCrash):
             return False
         return case.objection(actual) is None
 
@@ -134,6 +137,8 @@ def shows(device: Device, fault: Fault, scratch: Path) -> bool:
     case = fault.smallest_case(scratch)
     try:
         return case.objection(alone(device).run(case, scratch)) is not None
+    except RuntimeCrash:
+        return True
     except RuntimeRefusal:
         return False
 

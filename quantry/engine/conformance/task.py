@@ -5,6 +5,7 @@ from pathlib import Path
 
 from quantry.engine.conformance.bundle import read_bundle
 from quantry.engine.conformance.cases import random_cases
+from quantry.engine.conformance.isolation import Isolation
 from quantry.engine.conformance.lineups import alone, named, synthetic, together
 from quantry.engine.conformance.probes import probes
 from quantry.engine.conformance.suite import Suite
@@ -30,8 +31,8 @@ def conformance(
     lineups = [*map(alone, chosen), synthetic()]
     if len((everyone := together(chosen)).devices) > 1:
         lineups.append(everyone)
-    with job(progress) as context:
-        suite = Suite(lineups, context.scratch, folder, dump_all)
+    with job(progress) as context, Isolation(context.scratch) as isolation:
+        suite = Suite([one.within(isolation) for one in lineups], context.scratch, folder, dump_all)
         context.stage("probes", 0.03, 0.05)
         for case in probes(context.scratch):
             suite.run(case)
@@ -45,9 +46,9 @@ def conformance(
 
 def replay(bundle: Path, *, devices: Sequence[str] = ()) -> ConformanceReport:
     """By default where it ran before."""
-    with job(quietly) as context:
+    with job(quietly) as context, Isolation(context.scratch) as isolation:
         case, before = read_bundle(bundle, context)
         lineups = [alone(get_device(name)) for name in dict.fromkeys(devices)] or [named(before)]
-        suite = Suite(lineups, context.scratch, folder=None)
+        suite = Suite([one.within(isolation) for one in lineups], context.scratch, folder=None)
         suite.run(case)
         return suite.report()

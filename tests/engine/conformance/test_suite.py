@@ -1,9 +1,13 @@
+import signal
+
 import numpy as np
 import onnx_ir as ir
+import psutil
 import pytest
 
 from quantry.engine.conformance.cases import random_case
 from quantry.engine.conformance.faults import FAULTS
+from quantry.engine.conformance.isolation import Isolation
 from quantry.engine.conformance.lineups import Lineup, alone
 from quantry.engine.conformance.probes import probes
 from quantry.engine.conformance.suite import Suite
@@ -78,6 +82,22 @@ def test_skips_are_counted_by_reason_and_prove_nothing(tmp_path):
     report, score = scored(alone(Tampered("Relu", refuse)), cases, tmp_path)
     assert (score.skipped, score.skip_reasons) == (2, {"no kernel for '…'": 2})
     assert report.verdict == "unverified"
+
+
+def test_a_crash_fails_one_graph_with_a_bundle_and_the_next_one_runs(tmp_path):
+    def cases():
+        others = set(psutil.Process().children())
+        yield random_case(0, 1, "float32", tmp_path, ["Relu"])
+        (runtime,) = set(psutil.Process().children()) - others
+        runtime.send_signal(signal.SIGSEGV)
+        yield from (random_case(seed, 1, "float32", tmp_path, ["Relu"]) for seed in (1, 2))
+
+    with Isolation(tmp_path) as isolation:
+        report, score = scored(alone(get_device("cpu")).within(isolation), cases(), tmp_path)
+    assert (report.verdict, score.passed, score.skipped) == ("failed", 2, 0)
+    (failure,) = score.failures
+    assert (failure.seed, failure.message) == (1, "Device cpu crashed with SIGSEGV.")
+    assert (tmp_path / "bundles" / failure.bundle).is_file()
 
 
 def test_the_reference_may_not_skip(tmp_path):
