@@ -16,6 +16,7 @@ Fault = Literal[
     "fused-products",
     "pool-pads-with-code-0",
     "global-pool-of-one-axis",
+    "tiny-pool",
     "shared-square-weight",
 ]
 """What a runtime gets wrong, and models for it are made to avoid. docs/targets.md has each."""
@@ -117,7 +118,7 @@ TARGETS: Mapping[TargetName, Target] = {
             faults=frozenset(
                 {
                     *("fused-products", "shared-square-weight"),
-                    *("pool-pads-with-code-0", "global-pool-of-one-axis"),
+                    *("pool-pads-with-code-0", "global-pool-of-one-axis", "tiny-pool"),
                 }
             ),
         ),

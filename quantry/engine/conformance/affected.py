@@ -4,7 +4,12 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.arrays import Array
-from quantry.engine.graph.hazards import averages_its_padding, averages_one_axis, follows_a_product
+from quantry.engine.graph.hazards import (
+    averages_its_padding,
+    averages_one_axis,
+    follows_a_product,
+    may_average_into_few_values,
+)
 from quantry.engine.graph.inspect import constant, is_op, made_by, operand, source
 
 _RECURRENT = ("RNN", "GRU", "LSTM")
@@ -59,6 +64,10 @@ def counts_offset_padding(node: ir.Node) -> bool:
 
 def pools_one_offset_axis(node: ir.Node) -> bool:
     return averages_one_axis(node) and _is_offset(node)
+
+
+def is_tiny_8_bit_pool(node: ir.Node) -> bool:
+    return may_average_into_few_values(node) and _bits(_input_zero_point(node)) == 8
 
 
 def shares_its_sequence(node: ir.Node) -> bool:

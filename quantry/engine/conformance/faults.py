@@ -118,12 +118,12 @@ FAULTS: Sequence[Fault] = (
         ("openvino",),
         "An 8-bit AveragePool that counts its padding pads with code 0, not with the zero point.",
         affected.counts_offset_padding,
-        """g (uint8[1, 1, 2, 2] x) => (uint8[1, 1, 2, 2] y)
+        """g (uint8[1, 1, 4, 4] x) => (uint8[1, 1, 4, 4] y)
         <float s = {0.02}, uint8 z = {117}, float t = {0.005}, uint8 o = {63}> {
         a = DequantizeLinear(x, s, z)
         p = AveragePool<kernel_shape = [2, 2], pads = [1, 1, 0, 0], count_include_pad = 1>(a)
         y = QuantizeLinear(p, t, o) }""",
-        {"x": np.full((1, 1, 2, 2), 121)},
+        {"x": np.full((1, 1, 4, 4), 121)},
     ),
     Fault(
         "global-pool-of-one-axis",
@@ -135,6 +135,18 @@ FAULTS: Sequence[Fault] = (
         <float s = {0.02}, uint8 z = {117}, float t = {0.005}, uint8 o = {63}> {
         a = DequantizeLinear(x, s, z)  p = GlobalAveragePool(a)  y = QuantizeLinear(p, t, o) }""",
         {"x": np.full((5, 2, 2), 121)},
+    ),
+    Fault(
+        "tiny-pool",
+        ("openvino",),
+        "On x86 without AVX-512, an 8-bit AveragePool whose result has fewer than 16 values "
+        "rescales it wrongly.",
+        affected.is_tiny_8_bit_pool,
+        """g (uint8[1, 1, 2, 2] x) => (uint8[1, 1, 1, 1] y)
+        <float s = {0.02}, uint8 z = {0}, float t = {0.005}, uint8 o = {64}> {
+        a = DequantizeLinear(x, s, z)  p = AveragePool<kernel_shape = [2, 2]>(a)
+        y = QuantizeLinear(p, t, o) }""",
+        {"x": np.full((1, 1, 2, 2), 10)},
     ),
     Fault(
         "shared-sequence",

@@ -8,7 +8,12 @@ import onnx_ir as ir
 from quantry.catalog.targets import Fault
 from quantry.engine.emit.builder import Builder
 from quantry.engine.graph.grids import grid_of
-from quantry.engine.graph.hazards import averages_its_padding, averages_one_axis, may_overhang
+from quantry.engine.graph.hazards import (
+    averages_its_padding,
+    averages_one_axis,
+    may_average_into_few_values,
+    may_overhang,
+)
 from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, source
 from quantry.engine.graph.layers import operator_of
 
@@ -36,7 +41,9 @@ def fence_float_layers(builder: Builder, calibrated: Collection[str]) -> None:
 def fence_pools(builder: Builder, prepared: ir.Model, faults: Collection[Fault]) -> None:
     """These compute in float, behind a Max that no runtime carries integers across."""
     for original in prepared.graph.all_nodes():  # whose shapes are all still known
-        always = "pool-counts-overhang" in faults and may_overhang(original)
+        always = ("pool-counts-overhang" in faults and may_overhang(original)) or (
+            "tiny-pool" in faults and may_average_into_few_values(original)
+        )
         with_an_offset = ("pool-pads-with-code-0" in faults and averages_its_padding(original)) or (
             "global-pool-of-one-axis" in faults and averages_one_axis(original)
         )

@@ -1,5 +1,7 @@
 """The nodes that runtimes miscompute in integers. The quantizer and conformance both ask."""
 
+import math
+
 import numpy as np
 import onnx_ir as ir
 
@@ -30,6 +32,13 @@ def averages_its_padding(node: ir.Node) -> bool:
 
 def averages_one_axis(node: ir.Node) -> bool:
     return is_op(node, "GlobalAveragePool") and rank(source(node)) == 3
+
+
+def may_average_into_few_values(node: ir.Node) -> bool:
+    """Fewer than the 16 that fill the narrowest vector."""
+    if not is_op(node, "AveragePool"):
+        return False
+    return math.prod(size for size in node.outputs[0].shape or () if isinstance(size, int)) < 16
 
 
 def may_overhang(node: ir.Node) -> bool:

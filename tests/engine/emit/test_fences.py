@@ -40,6 +40,7 @@ def pooled(folder, target, shape, pool):
     return quantize(folder, model, draws(*shape), scheme="int8-static", target=target)
 
 
+PLAIN = "AveragePool <kernel_shape = [2, 2]>"
 COUNTING = "AveragePool <kernel_shape = [3, 3], count_include_pad = 1"
 PADDED = f"{COUNTING}, pads = [1, 1, 1, 1]>"
 ROUNDED_UP = f"{COUNTING}, strides = [2, 2], ceil_mode = 1>"
@@ -51,6 +52,8 @@ ROUNDED_UP = f"{COUNTING}, strides = [2, 2], ceil_mode = 1>"
         ("openvino", (1, 8, 6, 6), f"p = {PADDED} (a)", True),
         ("openvino", (1, 8, 6, 6), f'p = {COUNTING}, auto_pad = "SAME_UPPER"> (a)', True),
         ("openvino", (12, 8, 6), "p = GlobalAveragePool (a)", True),
+        ("openvino", (1, 8, 2, 2), f"r = Relu (a) p = {PLAIN} (r)", True),
+        ("openvino", (1, 8, 2, 3), f"r = Relu (a) p = {PLAIN} (r)", False),
         ("cpu", (1, 8, 6, 6), f"p = {ROUNDED_UP} (a)", True),
         ("openvino", (1, 8, 6, 6), f"r = Relu (a) p = {PADDED} (r)", False),
         ("cpu", (1, 8, 6, 6), f"p = {PADDED} (a)", False),
