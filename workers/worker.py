@@ -14,6 +14,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import billiard.pool
 from celery import signals
 from celery.exceptions import SecurityWarning
 from redis import RedisError
@@ -138,6 +139,9 @@ def main() -> None:
     signals.worker_shutting_down.connect(lambda **_: presence.stopping.set(), weak=False)
     # As root, Celery advises an option that `quantry worker` does not have.
     warnings.simplefilter("ignore", SecurityWarning)
+    # A stopping Celery forgets a message that the pool has not accepted yet. The pool then waits
+    # for its result to be read, in tenths of a second, by default for 30 s. Ours say nothing.
+    billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_LIMIT = 10
     app.Worker(
         hostname=f"quantry@{worker.id}",
         queues=[queue_name(route) for route in routes_served(worker.devices)],
