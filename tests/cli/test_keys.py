@@ -13,6 +13,7 @@ def keys(*arguments, **variables):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
 
 
+@pytest.mark.slow
 def test_keys_are_made_listed_and_revoked(store, redis_url):
     made = keys(
         "create", "--project", "acme", "--read-only", "--name", "[b]ci", QUANTRY_REDIS_URL=redis_url

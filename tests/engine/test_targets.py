@@ -30,6 +30,7 @@ PAIRS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "scheme"), PAIRS)
 def test_each_target_gets_a_model_that_keeps_its_rules(tmp_path, target, scheme):
     result = quantize(tmp_path, residual_network(), images(24), scheme=scheme, target=target)

@@ -33,6 +33,7 @@ def paste(service, tmp_path):
     return paste
 
 
+@pytest.mark.slow
 def test_the_walk_through_with_curl_and_then_python(paste, tmp_path):
     assert '"status": "succeeded"' in paste("curl")
     report = json.loads((tmp_path / "report.json").read_text())

@@ -27,6 +27,7 @@ def openvino_worker(service):
     assert len(workers(service)) == 1
 
 
+@pytest.mark.slow
 def test_each_job_goes_to_the_worker_that_has_its_devices(service, client, small):
     (plain,) = workers(service)
     assert plain["devices"] == ["cpu", "reference", "bitserial"]
@@ -66,6 +67,7 @@ def test_a_plain_worker_offers_all_that_needs_no_gpu():
     assert list(find_devices([])) == ["cpu", "reference", "bitserial", "openvino"]
 
 
+@pytest.mark.slow
 def test_a_worker_whose_device_does_not_work_refuses_to_start(service):
     command = [*QUANTRY, "worker", "--device", "cpu", "--device", "cuda"]
     variables = service.stores() | {"CUDA_VISIBLE_DEVICES": "-1"}

@@ -64,6 +64,7 @@ def run(template, small, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_each_bad_model_gets_its_own_reason_and_the_next_job_runs(run, small):
     assert run(small.endless, job_seconds=0.2) == (Failure, "time_limit")
     assert run(small.greedy, job_memory_bytes=600_000_000) == (Failure, "memory_limit")

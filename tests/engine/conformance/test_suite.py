@@ -106,6 +106,7 @@ def test_the_reference_may_not_skip(tmp_path):
     assert (score.failed, score.skipped) == (1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_a_known_fault_is_reported_apart(fault, tmp_path):
     pytest.importorskip("openvino")

@@ -9,6 +9,7 @@ from quantry.engine.conformance.task import conformance, replay
 from quantry.errors import InputError
 
 
+@pytest.mark.slow
 def test_every_graph_is_counted_once_and_can_be_dumped_and_replayed(tmp_path):
     report = conformance(tmp_path, seeds=1, devices=["cpu", "reference"], dump_all=True)
     assert report.verdict == "passed"
