@@ -28,10 +28,10 @@ from onnx import helper, numpy_helper
 
 import quantry
 from benchmarks.commands import header, row
-from quantry.engine.arrays import Array
 from quantry.engine.bitserial.methods import features
+from quantry.engine.compute.parallel import cores
 from quantry.engine.devices.cpu import describe_cpu
-from quantry.engine.parallel import cores
+from quantry.engine.tensors.arrays import Array
 
 LAYERS = ((56, 64), (28, 128), (14, 256), (7, 512))
 STACK = (28, 128)

@@ -27,8 +27,8 @@ from fastapi import FastAPI
 from redis.asyncio import Redis
 
 from quantry.cli.redis_server import find_redis, redis_command
+from quantry.hosting.settings import Settings, load_settings
 from quantry.schemas.job import QuantizeRequest
-from quantry.settings import Settings, load_settings
 from quantry.store import Store
 from tests.harness import QUANTRY, free_port, running, until
 from tests.small_models import build

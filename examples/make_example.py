@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from quantry.example import write_example
+from quantry.files.example import write_example
 
 if __name__ == "__main__":
     model, samples = write_example(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent)

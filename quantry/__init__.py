@@ -18,12 +18,12 @@ from quantry.errors import (
 )
 
 if TYPE_CHECKING:
+    from quantry.api.local import compare, conformance, partition, profile, quantize
+    from quantry.api.session import Session
     from quantry.client import Client
-    from quantry.local import compare, conformance, partition, profile, quantize
     from quantry.schemas.job import Job
     from quantry.schemas.recipe import Recipe
     from quantry.schemas.report import Report
-    from quantry.session import Session
 
 # ONNX Runtime reads this when it is imported, and every path to that import starts here.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -58,12 +58,12 @@ _LAZY = {
     "Job": "quantry.schemas.job",
     "Recipe": "quantry.schemas.recipe",
     "Report": "quantry.schemas.report",
-    "Session": "quantry.session",
-    "compare": "quantry.local",
-    "conformance": "quantry.local",
-    "partition": "quantry.local",
-    "profile": "quantry.local",
-    "quantize": "quantry.local",
+    "Session": "quantry.api.session",
+    "compare": "quantry.api.local",
+    "conformance": "quantry.api.local",
+    "partition": "quantry.api.local",
+    "profile": "quantry.api.local",
+    "quantize": "quantry.api.local",
 }
 
 if not TYPE_CHECKING:

@@ -50,6 +50,13 @@ class RateLimitedError(UnavailableError):
     """The project has made too many requests, or has too many jobs queued."""
 
 
+class RuntimeRefusal(QuantryError):
+    """A device would not load or run a model. Whose fault that is, the caller knows."""
+
+    def __init__(self, cause: Exception | str) -> None:
+        super().__init__("runtime_error", " ".join(str(cause).split()))
+
+
 class JobFailedError(QuantryError):
     """A job on a service failed. A missed budget is a verdict, and not this."""
 

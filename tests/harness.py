@@ -50,7 +50,9 @@ def engines(processes):
     found = []
     for process in processes:
         with suppress(psutil.Error):
-            if all("workers.template" in one.cmdline() for one in (process, process.parent())):
+            if all(
+                "quantry_workers.template" in one.cmdline() for one in (process, process.parent())
+            ):
                 found.append(process)
     return found
 
@@ -138,7 +140,7 @@ def redis_url():
 
 @pytest.fixture
 def store_settings(redis_url, tmp_path):
-    from quantry.settings import Settings
+    from quantry.hosting.settings import Settings
 
     return Settings(
         redis_url=redis_url, storage_url=str(tmp_path / "storage"), cache_dir=tmp_path / "cache"

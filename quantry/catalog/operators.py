@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from quantry.catalog.schemes import RUN_TIME_FORMS
-from quantry.schemas.recipe import Form
+from quantry.catalog.forms import DYNAMIC_FORMS, STATIC_FORMS, Form, forms_of, forms_where
 
 Range = Literal["observed", "input", "shared"]
 """How an output's range arises: from the profile; from the input, whose values it only moves;
@@ -34,12 +33,18 @@ class Operator:
     """Scaling a channel of its data by a positive factor scales that of its output alike."""
 
 
-_STORED: tuple[Form, ...] = ("w8-folded", "fp16-folded", "w8", "w4", "w2", "fp16", "float")
-_CALIBRATED: tuple[Form, ...] = ("static", "int16", *_STORED)
+_STORED = forms_of("folded", "blocks", "floats")
+_CALIBRATED = (*STATIC_FORMS, *_STORED)
+# ONNX Runtime's integer LSTM takes one range for its whole input, and no outliers.
+_PLAIN_DYNAMIC = forms_where(
+    lambda row: (
+        row.family == "dynamic" and row.activations.granularity == "tensor" and not row.outliers
+    )
+)
 _CLAMPS = ("Relu", "Clip")
 
 _CONV = Operator(weights=(1,), bias=2, channel_axis=1, forms=_CALIBRATED, absorbs=_CLAMPS)
-_PRODUCT = replace(_CONV, channel_axis=-1, forms=(*RUN_TIME_FORMS, *_CALIBRATED), float_output=True)
+_MATMUL = replace(_CONV, channel_axis=-1, forms=(*DYNAMIC_FORMS, *_CALIBRATED), float_output=True)
 _RECURRENT = Operator(weights=(1, 2), forms=_STORED, integer_kernel=False)
 _MOVE = Operator(range="input")
 _POOL = Operator(keeps_channel_scale=True)
@@ -47,13 +52,13 @@ _POOL = Operator(keeps_channel_scale=True)
 OPERATORS: Mapping[str, Operator] = {
     "Conv": _CONV,
     "ConvTranspose": _CONV,
-    "Gemm": _PRODUCT,
-    "MatMul": replace(_PRODUCT, weights=(1, 0), bias=None),
+    "Gemm": _MATMUL,
+    "MatMul": replace(_MATMUL, weights=(1, 0), bias=None),
     "Einsum": Operator(weights=(1, 0), forms=_STORED, integer_kernel=False),
-    "LSTM": replace(_RECURRENT, forms=("dynamic", *_STORED)),
+    "LSTM": replace(_RECURRENT, forms=(*_PLAIN_DYNAMIC, *_STORED)),
     "GRU": _RECURRENT,
     "RNN": _RECURRENT,
-    "Gather": replace(_MOVE, weights=(0,), forms=("int8-rows", *_STORED)),
+    "Gather": replace(_MOVE, weights=(0,), forms=(*forms_of("rows"), *_STORED)),
     "Add": Operator(data=(0, 1), absorbs=_CLAMPS, keeps_channel_scale=True),
     "Mul": Operator(data=(0, 1), absorbs=_CLAMPS),
     "Where": Operator(data=(1, 2)),

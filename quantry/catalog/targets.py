@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from quantry.schemas.recipe import BlockSize, Form, Symmetry, TargetName
+from quantry.catalog.forms import FORMS, Form
+
+Symmetry = Literal["asymmetric", "symmetric", "symmetric-uint8", "power-of-two"]
+BlockSize = Literal[16, 32, 64, 128, 256]
 
 Placement = Literal["regions", "inputs", "everywhere"]
 """Where QDQ goes: on chains of operators that have integer kernels; on the inputs of weighted
@@ -24,7 +27,7 @@ Fault = Literal[
 
 @dataclass(frozen=True)
 class Target:
-    name: TargetName
+    name: str
     description: str
     forms: frozenset[Form]
     """`float` is missing where every operator must be quantized."""
@@ -42,7 +45,7 @@ class Target:
     """The first is the default."""
     per_channel: frozenset[str] = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
     """Operators whose static weights may have a scale for each output channel."""
-    blocks_for_products_only: bool = False
+    blocks_for_matmuls_only: bool = False
     whole_blocks: bool = True
     """The block size must divide a weight's inputs."""
     float_operators: frozenset[str] = frozenset()
@@ -52,7 +55,7 @@ class Target:
     integer_bias: bool = True
     unsigned_only: bool = False
     """Symmetric activations are stored unsigned, around the middle code."""
-    float_products: bool = True
+    float_matmuls: bool = True
     """An integer Gemm or MatMul can give float results."""
     pair_safe: bool = False
     """It may run on x86 without VNNI, which adds pairs of products in a saturating int16."""
@@ -76,13 +79,7 @@ _CPU = Target(
     name="cpu",
     description="ONNX Runtime, right on every x86 and Arm CPU",
     device="cpu",
-    forms=frozenset(
-        {
-            *("float", "static", "int16", "fp16", "w8", "w4", "w2"),
-            *("dynamic", "dynamic-outliers", "per-token", "per-token-outliers"),
-            *("int8-rows", "w8-folded", "fp16-folded", "a2w1", "a1w1"),
-        }
-    ),
+    forms=frozenset(FORMS),
     whole_blocks=False,
     float_operators=frozenset({"ConvTranspose"}),
     pair_safe=True,
@@ -90,7 +87,7 @@ _CPU = Target(
     faults=frozenset({"rounds-float-layers", "pool-counts-overhang"}),
 )
 
-TARGETS: Mapping[TargetName, Target] = {
+TARGETS: Mapping[str, Target] = {
     target.name: target
     for target in (
         _CPU,
@@ -138,7 +135,7 @@ TARGETS: Mapping[TargetName, Target] = {
             placement="inputs",
             symmetries=("symmetric", "power-of-two"),
             block_sizes=(64, 128),
-            blocks_for_products_only=True,
+            blocks_for_matmuls_only=True,
             integer_bias=False,
         ),
         Target(
@@ -147,7 +144,7 @@ TARGETS: Mapping[TargetName, Target] = {
             forms=frozenset({"static", "int16"}),
             placement="everywhere",
             unsigned_only=True,
-            float_products=False,
+            float_matmuls=False,
             per_channel=frozenset({"Conv", "ConvTranspose"}),
             fixed_outputs={("Sigmoid", 16): (1 / 65536, 0), ("Tanh", 16): (1 / 32768, 32768)},
             forbidden_operators=frozenset({"If", "Loop", "GRU"}),
@@ -158,7 +155,7 @@ TARGETS: Mapping[TargetName, Target] = {
             description="Android's NNAPI, through ONNX Runtime's NNAPI provider",
             forms=frozenset({"float", "static"}),
             unsigned_only=True,
-            float_products=False,
+            float_matmuls=False,
             per_channel=frozenset({"Conv"}),
             float_operators=frozenset({"ConvTranspose"}),
             fixed_outputs={
@@ -171,3 +168,8 @@ TARGETS: Mapping[TargetName, Target] = {
         ),
     )
 }
+
+if TYPE_CHECKING:
+    TargetName = str
+else:
+    TargetName = Literal[tuple(TARGETS)]

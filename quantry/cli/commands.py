@@ -5,7 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from quantry.cli.gate import Files, Gate
+from quantry.api.destinations import check_destinations
+from quantry.api.local import replay
+from quantry.api.runner import model_files
+from quantry.catalog.schemes import Scheme
+from quantry.catalog.targets import TargetName
+from quantry.cli.ci_gate import Files, Gate
 from quantry.cli.options import (
     DATA_HELP,
     BudgetLimits,
@@ -19,11 +24,8 @@ from quantry.cli.options import (
 from quantry.cli.placement import Placement
 from quantry.cli.summary import conclude
 from quantry.cli.terminal import say
-from quantry.destinations import check_destinations
-from quantry.lifetime import prompt_interrupts
-from quantry.local import replay
-from quantry.runner import model_files
-from quantry.schemas.recipe import Goal, Scheme, TargetName
+from quantry.hosting.lifetime import prompt_interrupts
+from quantry.schemas.recipe import Goal
 from quantry.schemas.report import Report
 from quantry.schemas.task import DEFAULT_SEEDS
 

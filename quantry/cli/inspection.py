@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 from rich.table import Column, Table
 from typer import Argument, Option
 
+from quantry.api.sources import check_source
 from quantry.cli.terminal import plain_console
-from quantry.formats.wording import shape_text
-from quantry.render.words import one_line
-from quantry.sources import check_source
+from quantry.files.wording import shape_text
+from quantry.reports.words import one_line
 
 if TYPE_CHECKING:
-    from quantry.engine.arrays import Array
     from quantry.engine.data.signature import Input
+    from quantry.engine.tensors.arrays import Array
 
 _SNIPPET = """\
 import numpy as np
@@ -43,7 +43,7 @@ def inspect(
     from quantry.engine.context import Context
     from quantry.engine.data.signature import model_inputs
     from quantry.engine.data.synthetic import synthetic_feed
-    from quantry.engine.graph.load import load_model
+    from quantry.engine.model_io.load import load_model
 
     check_source(model)
     with tempfile.TemporaryDirectory(prefix="quantry-") as scratch:

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from quantry.cli.layout import labelled, style_of
 from quantry.cli.terminal import plain_console, say
-from quantry.render.outcome import title_of
-from quantry.render.words import one_line
+from quantry.reports.outcome import title_of
+from quantry.reports.words import one_line
 from quantry.schemas.job import Job
 
 _LONGEST_NAME = 40

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from quantry.api.destinations import save_text, staged_folder
+from quantry.api.runner import save_report
 from quantry.cli.job_summary import print_job, print_jobs
 from quantry.cli.options import with_groups
 from quantry.cli.summary import conclude, print_summary
 from quantry.cli.terminal import progress_bar, say
-from quantry.destinations import save_text, staged_folder
-from quantry.render.formats import FORMATS
-from quantry.render.outcome import Result, title_of
-from quantry.runner import save_report
+from quantry.reports.formats import FORMATS
+from quantry.reports.outcome import Result, title_of
 from quantry.schemas.job import MODEL_FILE, MODEL_ZIP, Job, Status
 from quantry.schemas.report import Report, Verdict
 from quantry.schemas.task import JobKind

@@ -13,7 +13,7 @@ from typer import Argument, Option, Typer
 from quantry.cli.roles import DATA_FOLDER
 from quantry.cli.terminal import plain_console, say
 from quantry.errors import InputError, QuantryError
-from quantry.render.words import printable
+from quantry.reports.words import printable
 
 if TYPE_CHECKING:
     from quantry.store.keys import Keys

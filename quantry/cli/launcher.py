@@ -22,15 +22,15 @@ from redis import Redis, RedisError
 from quantry.cli.redis_server import find_redis, redis_command
 from quantry.cli.terminal import say
 from quantry.errors import InputError, QuantryError
-from quantry.lifetime import die_with_parent, hide_environment
-from quantry.settings import load_settings
+from quantry.hosting.lifetime import die_with_parent, hide_environment
+from quantry.hosting.settings import load_settings
 from quantry.store.records import CONNECTION_OPTIONS
 from quantry.store.workers import Workers
 
 # With -P, a folder named `service` or `workers` in the working directory cannot shadow ours.
 ROLES = {
-    "api": [sys.executable, "-P", "-m", "service.api"],
-    "worker": [sys.executable, "-P", "-m", "workers.worker"],
+    "api": [sys.executable, "-P", "-m", "quantry_service.api"],
+    "worker": [sys.executable, "-P", "-m", "quantry_workers.worker"],
 }
 
 _HOST = "127.0.0.1"

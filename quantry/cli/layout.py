@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.table import Column, Table
 from rich.text import Text
 
-from quantry.render.words import printable
+from quantry.reports.words import printable
 
 _STYLES = {"passed": "bold green", "failed": "bold red", "regressed": "bold red"}
 

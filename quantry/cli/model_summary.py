@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from quantry.cli.layout import headline, labelled, style_of, table_of
-from quantry.render.outcome import Change, Result
-from quantry.render.words import (
+from quantry.reports.outcome import Change, Result
+from quantry.reports.words import (
     METRICS,
     candidate_notes,
     facts,

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from quantry.api.runner import as_recipe
 from quantry.errors import InputError
-from quantry.runner import as_recipe
 from quantry.schemas.devices import DEVICES
 from quantry.schemas.outputs import Budget
 from quantry.schemas.recipe import Recipe

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from quantry.api.local import Local
+from quantry.api.runner import Options, Runner, Tags
 from quantry.cli.terminal import progress_bar, say
-from quantry.lifetime import prompt_interrupts
-from quantry.local import Local
-from quantry.runner import Options, Runner, Tags
+from quantry.hosting.lifetime import prompt_interrupts
 from quantry.schemas.job import Job
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from quantry.cli.terminal import say
 from quantry.errors import QuantryError
-from quantry.settings import user_cache
+from quantry.hosting.settings import user_cache
 
 _OLDEST = (6, 2)
 _HOW_TO_INSTALL = (

@@ -62,7 +62,7 @@ def worker(
 
 def _become(role: str, **variables: str) -> NoReturn:
     from quantry.cli.launcher import ROLES
-    from quantry.settings import load_settings
+    from quantry.hosting.settings import load_settings
 
     os.environ.update(variables)
     load_settings()

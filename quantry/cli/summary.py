@@ -12,8 +12,8 @@ from quantry.cli.failures import FAILED_VERDICT
 from quantry.cli.layout import headline, table_of
 from quantry.cli.model_summary import model_summary
 from quantry.cli.terminal import plain_console, say
-from quantry.render.outcome import Result
-from quantry.render.words import printable, some
+from quantry.reports.outcome import Result
+from quantry.reports.words import printable, some
 from quantry.schemas.conformance import ConformanceReport
 from quantry.schemas.partition import PartitionReport
 from quantry.schemas.report import Report

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from quantry.render.words import one_line, printable
+from quantry.reports.words import one_line, printable
 from quantry.schemas.task import OnProgress
 
 _LONGEST_STAGE = 60

@@ -9,14 +9,14 @@ from typing import BinaryIO
 
 from pydantic import BaseModel
 
+from quantry.api.destinations import staged
+from quantry.api.sources import DataLike, ModelLike, as_file
 from quantry.client.connection import Connection, route
-from quantry.destinations import staged
 from quantry.errors import InputError, NotFoundError, QuantryError
-from quantry.render.words import file_size
+from quantry.reports.words import file_size
 from quantry.schemas.job import Artifact
 from quantry.schemas.task import OnProgress
 from quantry.schemas.upload import Page, Upload, UploadKind
-from quantry.sources import DataLike, ModelLike, as_file
 
 _CHUNK_BYTES = 1 << 20
 _DOWNLOAD_ATTEMPTS = 3
@@ -29,7 +29,7 @@ def send(
     name: str | None,
     progress: OnProgress,
 ) -> Upload:
-    from quantry.bundles import pack_dataset, pack_model, readable_name
+    from quantry.files.bundles import pack_dataset, pack_model, readable_name
 
     with tempfile.TemporaryDirectory(prefix="quantry-") as folder:
         path = as_file(kind, source, Path(folder, kind))

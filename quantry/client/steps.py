@@ -10,15 +10,15 @@ from typing import Any, Self
 import httpx
 from pydantic import BaseModel
 
+from quantry.api.destinations import check_destinations, staged
+from quantry.api.sources import DataLike, ModelLike, PathLike
 from quantry.client import files
 from quantry.client.connection import Connection, Model, route
-from quantry.destinations import check_destinations, staged
 from quantry.errors import InputError, NotFoundError, QuantryError
-from quantry.formats.wording import listed
+from quantry.files.wording import listed
 from quantry.schemas.job import ENDED, MODEL_FILE, MODEL_ZIP, Job, JobRequest
 from quantry.schemas.task import REPORTS, AnyReport, OnProgress
 from quantry.schemas.upload import Page, Upload, UploadKind
-from quantry.sources import DataLike, ModelLike, PathLike
 
 _POLL_SECONDS = 0.5
 _QUIET_POLL_SECONDS = 30
@@ -94,7 +94,7 @@ class Steps:
         name: str | None = None,
     ) -> Iterator[Job]:
         """The jobs that pass every filter, newest first."""
-        from quantry.bundles import readable_name
+        from quantry.files.bundles import readable_name
 
         filters = {"status": status, "kind": kind, "verdict": verdict}
         filters |= {"model": model, "tag": tag, "name": name}
@@ -136,7 +136,7 @@ class Steps:
 
     def download_model(self, job: Job, output: PathLike) -> None:
         """Write the quantized model, with any external data beside it as `OUTPUT.data`."""
-        from quantry.bundles import unpack_model
+        from quantry.files.bundles import unpack_model
 
         job = self._current(job)
         if not job.artifact(MODEL_ZIP):

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from quantry.api.runner import Order, Runner, as_names
 from quantry.client.connection import route
 from quantry.client.steps import Steps
 from quantry.errors import JobCanceledError, JobFailedError, JobInputError, QuantryError
-from quantry.runner import Order, Runner, as_names
 from quantry.schemas.job import DUMP_FILE, PROFILE_FILE, UPLOAD_FIELDS, Job
 from quantry.schemas.task import OPTIONS, AnyReport, Task, dump_of
 

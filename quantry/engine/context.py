@@ -6,8 +6,8 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from quantry.engine.algebra import Algebra
-from quantry.engine.devices.interface import Device, Runner, on_disk
+from quantry.engine.compute.algebra import Algebra
+from quantry.engine.devices.interface import DeviceBackend, DeviceSession, on_disk
 from quantry.engine.devices.registry import get_device
 from quantry.schemas.report import Notice
 
@@ -26,11 +26,11 @@ class Context:
     scratch: Path
     progress: Progress = quietly
     warnings: list[Notice] = field(default_factory=list)
-    device: Device = field(default_factory=lambda: get_device("cpu"))
+    device: DeviceBackend = field(default_factory=lambda: get_device("cpu"))
     """Runs the float model while it is studied."""
     algebra: Algebra = field(default_factory=Algebra)
 
-    def open(self, model: ir.Model) -> Runner:
+    def open(self, model: ir.Model) -> DeviceSession:
         with on_disk(model, self.scratch) as path:
             return self.device.open(path)
 

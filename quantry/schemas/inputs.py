@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from quantry.formats.limits import IMAGE_SIDE
+from quantry.catalog.limits import IMAGE_SIDE
 
 Fill = Literal["empty", "zeros", "ones", "positions"]
 Side = Annotated[int, Field(ge=1, le=IMAGE_SIDE)]

@@ -4,38 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from quantry.catalog.forms import Form
+from quantry.catalog.schemes import SCHEMES, RuleScheme, Scheme
+from quantry.catalog.targets import BlockSize, Symmetry, TargetName
 from quantry.schemas.inputs import InputRule
 from quantry.schemas.outputs import Benchmark, Budget, OutputRule
 
-NamedScheme = Literal[
-    "int8", "int8-static", "int8-dynamic", "w8", "w4", "w2", "int16", "fp16", "a2w1", "a1w1"
-]
-Scheme = Literal["auto", NamedScheme]
-TargetName = Literal["cpu", "cpu-vnni", "openvino", "cuda", "tensorrt", "qnn", "nnapi"]
 Goal = Literal["latency", "size"]
 Calibration = Literal["mse", "minmax", "percentile", "entropy"]
-Symmetry = Literal["asymmetric", "symmetric", "symmetric-uint8", "power-of-two"]
-BlockSize = Literal[16, 32, 64, 128, 256]
-Form = Literal[
-    "float",
-    "static",
-    "dynamic",
-    "dynamic-outliers",
-    "per-token",
-    "per-token-outliers",
-    "int8-rows",
-    "w8-folded",
-    "fp16-folded",
-    "w8",
-    "w4",
-    "w2",
-    "int16",
-    "fp16",
-    "a2w1",
-    "a1w1",
-]
-"""How one layer is stored and computed."""
-
 Count = Annotated[int, Field(ge=1)]
 
 
@@ -46,7 +22,7 @@ class Rule(BaseModel):
 
     name: str | None = Field(None, description="A node's name, or a shell glob.")
     op: str | None = Field(None, description="An operator type, or a shell glob.")
-    scheme: Literal["float", NamedScheme] | None = None
+    scheme: RuleScheme | None = None
     form: Form | None = Field(None, description="One exact form, as a report's `layers` name it.")
     calibration: Calibration | None = None
     symmetry: Symmetry | None = None
@@ -102,3 +78,8 @@ class Recipe(BaseModel):
     dump: list[str] = Field(
         [], description="Tensors, by name or glob, whose float and quantized values are saved."
     )
+
+
+def default_budget(scheme: Scheme) -> Budget:
+    """The budget of a recipe that sets none."""
+    return Budget(sqnr_db=SCHEMES[scheme].default_sqnr_db)

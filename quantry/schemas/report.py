@@ -4,10 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from quantry.catalog.forms import Form
 from quantry.schemas.kernels import Kernels
 from quantry.schemas.measurements import Device, Latency, OutputMetrics, Reported, Size
 from quantry.schemas.partition import Regions
-from quantry.schemas.recipe import Form, Recipe
+from quantry.schemas.recipe import Recipe
 
 Verdict = Literal["passed", "failed", "unverified"]
 

@@ -2,7 +2,7 @@
 
 from redis import Redis
 
-from quantry.settings import Settings
+from quantry.hosting.settings import Settings
 from quantry.store.blobs import Blobs
 from quantry.store.jobs import Jobs
 from quantry.store.keys import Keys

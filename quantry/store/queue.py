@@ -11,11 +11,11 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
+from quantry.hosting.settings import Settings
 from quantry.schemas.devices import DEVICES, route_of, routes_served
 from quantry.schemas.job import Job, JobError
 from quantry.schemas.queue import QueueState
 from quantry.schemas.worker import Worker
-from quantry.settings import Settings
 from quantry.store.job_records import job_from
 from quantry.store.records import Changes, as_hash, projects
 from quantry.store.reuse import result_digest

@@ -1,7 +1,7 @@
 import pytest
 
-from quantry.catalog.admission import admit
 from quantry.errors import InputError
+from quantry.schemas.admission import admit
 from quantry.schemas.recipe import Recipe
 
 

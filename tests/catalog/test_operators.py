@@ -10,8 +10,8 @@ from quantry.catalog.manual import operators_page
 from quantry.catalog.operators import OPERATORS
 from quantry.catalog.targets import TARGETS
 from tests.engine.conftest import _no_real_clock  # noqa: F401
-from tests.engine.graph.graphs import build, normal
-from tests.engine.jobs import draws, quantize, weight
+from tests.engine.graphs import build, normal
+from tests.engine.runs import draws, quantize, weight
 
 # Each turns `a` into `b`, and both have 8 channels.
 BODIES = {

@@ -15,7 +15,7 @@ import httpx
 import psutil
 
 from quantry.cli.redis_server import find_redis, redis_command
-from quantry.lifetime import die_with_parent
+from quantry.hosting.lifetime import die_with_parent
 from quantry.schemas.job import ENDED
 from tests.harness import QUANTRY, engines, free_port, until
 

@@ -6,7 +6,7 @@ from quantry.cli.failures import exit_statuses
 from quantry.cli.summary import print_summary
 from quantry.schemas.conformance import ConformanceReport
 from quantry.schemas.report import Report
-from tests.reports import named_everywhere, report
+from tests.example_reports import named_everywhere, report
 
 HOSTILE = "[/bold] :smile: \x1b[2J"
 

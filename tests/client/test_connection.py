@@ -12,11 +12,11 @@ from pydantic import ValidationError
 
 import quantry
 from quantry import Client, InputError, QuantryError
+from quantry.api.runner import save_report
 from quantry.client import connection
-from quantry.runner import save_report
 from quantry.schemas.job import Artifact, Job
+from tests.example_reports import layer, report
 from tests.harness import free_port
-from tests.reports import layer, report
 
 JOB = {"id": "job_1", "kind": "quantize", "model": "m", "progress": 1, "attempt": 1, "tags": []}
 JOB |= {"devices": ["cpu"], "reuse": True, "created_at": 0, "status": "succeeded"}

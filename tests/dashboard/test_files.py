@@ -5,10 +5,10 @@ import re
 import pytest
 from fastapi.testclient import TestClient
 
-from service.app import create_app
+from quantry_service.app import create_app
 from tests.harness import ROOT
 
-STATIC = ROOT / "service" / "dashboard" / "static"
+STATIC = ROOT / "service" / "quantry_service" / "dashboard" / "static"
 KEY = "the-first-key"
 
 

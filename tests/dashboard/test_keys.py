@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from quantry.settings import Settings
+from quantry.hosting.settings import Settings
 from quantry.store import Store
 from tests.dashboard.conftest import downloaded, open_site, press, region
 

@@ -3,9 +3,9 @@ from itertools import count
 import pytest
 
 from quantry.engine.context import Context
+from quantry.engine.evaluation import benchmark as latency
 from quantry.engine.search import search
 from quantry.engine.search.costs import estimate_times
-from quantry.engine.verify import latency
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@ import onnx_ir as ir
 import pytest
 
 from tests.engine.awkward import CASES
-from tests.engine.jobs import quantize, sqnr
+from tests.engine.runs import quantize, sqnr
 
 
 def float_weights(model):

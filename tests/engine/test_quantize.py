@@ -2,12 +2,12 @@ import numpy as np
 import onnx
 import pytest
 
-from quantry.engine import tasks
 from quantry.engine.graph.inspect import constant
+from quantry.engine.jobs import entry_points as tasks
 from quantry.errors import InputError
 from quantry.schemas.recipe import Recipe
-from tests.engine.graph.graphs import build, normal
-from tests.engine.jobs import (
+from tests.engine.graphs import build, normal
+from tests.engine.runs import (
     draws,
     images,
     language_model,
@@ -126,7 +126,7 @@ def test_equalisation_rescues_channels_of_very_different_sizes(tmp_path, monkeyp
     )
     feeds = draws(1, 8, 8, 8)
     equalised = quantize(tmp_path, model, feeds, scheme="int8-static")
-    monkeypatch.setattr("quantry.engine.calibrate.equalising_gains", lambda *_: {})
+    monkeypatch.setattr("quantry.engine.plan.calibrate.equalising_gains", lambda *_: {})
     plain = quantize(tmp_path, model, feeds, scheme="int8-static")
     assert "equalisation" in equalised.layer("second").steps
     assert equalised.sqnr(draws(1, 8, 8, 8, seed=1)) > plain.sqnr(draws(1, 8, 8, 8, seed=1)) + 10

@@ -1,16 +1,17 @@
 import onnx_ir as ir
 import pytest
 
-from quantry.catalog.schemes import LOW_BIT_FORMS, schemes_of
+from quantry.catalog.forms import BINARY_FORMS
+from quantry.catalog.schemes import schemes_of
 from quantry.catalog.targets import TARGETS
-from quantry.engine import tasks
 from quantry.engine.devices.cpu import saturates
 from quantry.engine.graph.inspect import constant
-from quantry.engine.verify.saturation import saturating_layers
+from quantry.engine.jobs import entry_points as tasks
+from quantry.engine.target_checks.saturation import saturating_layers
 from quantry.errors import InputError
 from quantry.schemas.recipe import Recipe
-from tests.engine.graph.graphs import build
-from tests.engine.jobs import (
+from tests.engine.graphs import build
+from tests.engine.runs import (
     draws,
     images,
     language_model,
@@ -26,7 +27,7 @@ PAIRS = [
     (name, scheme)
     for name, target in TARGETS.items()
     for scheme in schemes_of(target)
-    if name != "cpu" and scheme not in (*LOW_BIT_FORMS, "w2")
+    if name != "cpu" and scheme not in (*BINARY_FORMS, "w2")
 ]
 
 

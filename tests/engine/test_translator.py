@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from quantry import Session
-from tests.engine.graph.graphs import build, normal
-from tests.engine.jobs import quantize, sqnr, weight
+from tests.engine.graphs import build, normal
+from tests.engine.runs import quantize, sqnr, weight
 
 WORDS, WIDTH, LENGTH = 120, 48, 5
 

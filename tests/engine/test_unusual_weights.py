@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.engine.graph.graphs import build, normal
-from tests.engine.jobs import draws, quantize, weight
+from tests.engine.graphs import build, normal
+from tests.engine.runs import draws, quantize, weight
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -12,16 +12,16 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["quantry"]):
+    from quantry.engine.calibration.saved import load_profile
     from quantry.engine.context import Context
     from quantry.engine.data.reader import open_samples
     from quantry.engine.data.signature import model_inputs
-    from quantry.engine.graph.load import load_model
-    from quantry.engine.profile.saved import load_profile
+    from quantry.engine.model_io.load import load_model
     from quantry.errors import InputError
-    from quantry.formats.archives import open_archive
-    from quantry.formats.datasets import inspect_dataset
-    from quantry.formats.models import inspect_model
-    from quantry.formats.profiles import inspect_profile
+    from quantry.files.archives import open_archive
+    from quantry.files.datasets import inspect_dataset
+    from quantry.files.models import inspect_model
+    from quantry.files.profiles import inspect_profile
     from quantry.schemas.inputs import InputRule
 
 from tests.engine.data.signatures import taking

@@ -8,8 +8,8 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from tests.formats.files import HOLDERS, matmul, npy
-from tests.formats.graphs import branches, calls
+from tests.files.files import HOLDERS, matmul, npy
+from tests.files.graphs import branches, calls
 
 X = np.arange(48, dtype=np.float32).reshape(4, 3, 2, 2)
 

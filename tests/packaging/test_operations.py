@@ -10,7 +10,7 @@ import pytest
 
 from quantry import Client
 from quantry.cli.redis_server import find_redis
-from quantry.settings import Settings
+from quantry.hosting.settings import Settings
 from tests.harness import ROOT, serving
 from tests.small_models import submit
 

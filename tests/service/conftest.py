@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 from fastapi.testclient import TestClient
 
-from service.app import create_app
+from quantry_service.app import create_app
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from quantry.errors import InputError
-from quantry.settings import load_settings
+from quantry.hosting.settings import load_settings
 from tests.harness import QUANTRY, ROOT, free_port, running, until
 from tests.service.conftest import problem
 from tests.store.conftest import worker
@@ -57,7 +57,7 @@ def test_capabilities_state_every_limit(make_api, store):
 
 def test_without_redis_it_is_healthy_but_not_ready(make_api, tmp_path):
     api = make_api(redis_url=f"unix://{tmp_path}/no.sock")
-    assert api.head("/healthz", headers={"Host": "quantry.example"}).status_code == 200
+    assert api.head("/healthz", headers={"Host": "quantry.files.example"}).status_code == 200
     for route in ("/readyz", "/v1/jobs"):
         response = api.get(route)
         problem(response, 503, "redis_unavailable")
@@ -88,5 +88,8 @@ def test_without_storage_it_is_not_ready_and_records_no_upload(api, store_settin
 
 
 def test_neither_role_loads_the_runtime():
-    script = "import sys, service.api, workers.worker; sys.exit('onnxruntime' in sys.modules)"
+    script = (
+        "import sys, quantry_service.api, quantry_workers.worker;"
+        "sys.exit('onnxruntime' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from quantry.errors import InputError
-from quantry.settings import load_settings
-from service.gate import check_exposure
-from service.problems import Refusal
-from service.rates import Rates
+from quantry.hosting.settings import load_settings
+from quantry_service.gate import check_exposure
+from quantry_service.problems import Refusal
+from quantry_service.rates import Rates
 from tests.service.conftest import problem
 from tests.store.conftest import finish
 

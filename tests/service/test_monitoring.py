@@ -5,7 +5,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from quantry import Client, logs
+from quantry import Client
+from quantry.hosting import logs
 from tests.harness import QUANTRY, ROOT, running, until
 from tests.small_models import submit
 from tests.store.conftest import finish, worker
@@ -85,6 +86,6 @@ def test_a_users_text_cannot_add_a_line(store_settings, capsys, monkeypatch):
     for form in ("text", "json"):
         logs.configure(store_settings.model_copy(update={"log_format": form}))
         with logs.context(job_id="job_1"):
-            logging.getLogger("service").info("GET %s", "/a\nb\x1b[2J")
+            logging.getLogger("quantry_service").info("GET %s", "/a\nb\x1b[2J")
         (line,) = capsys.readouterr().err.splitlines()
         assert "job_1" in line and "\x1b" not in line

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import httpx
 
-from quantry.render.html import POLICY
+from quantry.reports.html import POLICY
 from tests.service.conftest import problem
 from tests.small_models import submit
 

@@ -10,9 +10,9 @@ import pytest
 from jsonschema_rs import Draft202012Validator
 
 from quantry import Client
-from service.jobs import REQUEST
-from service.spec import render
-from service.spec_examples import BY_SCHEMA, REQUESTS
+from quantry_service.jobs import REQUEST
+from quantry_service.openapi import render
+from quantry_service.spec_examples import BY_SCHEMA, REQUESTS
 from tests.harness import ROOT, running, serving
 from tests.small_models import submit
 
@@ -49,7 +49,7 @@ print(type(report).__name__, report.verdict, report.size.bytes_)
 def test_the_saved_spec_is_current():
     saved = (ROOT / "openapi" / "openapi.json").read_text(encoding="utf-8")
     assert json.loads(saved) == json.loads(render()), (
-        "python -m service.spec > openapi/openapi.json"
+        "python -m quantry_service.openapi > openapi/openapi.json"
     )
 
 

@@ -10,10 +10,10 @@ from pydantic import SecretStr
 from standardwebhooks import Webhook
 
 from quantry.errors import InputError
+from quantry.hosting.settings import load_settings
+from quantry.hosting.webhook_urls import is_allowed, parse_url
 from quantry.schemas.job import ConformanceRequest
-from quantry.settings import load_settings
-from quantry.webhook_urls import is_allowed, parse_url
-from service import webhooks
+from quantry_service import webhooks
 from tests.harness import free_port, until
 from tests.service.conftest import problem
 from tests.store.conftest import worker
@@ -50,7 +50,7 @@ def receiver():
 @pytest.fixture
 def hooked(make_api, monkeypatch):
     monkeypatch.setattr(webhooks, "RETRY_SECONDS", (0, 0))
-    monkeypatch.setattr("service.chores._WEBHOOK_SECONDS", 0.02)
+    monkeypatch.setattr("quantry_service.chores._WEBHOOK_SECONDS", 0.02)
     return lambda *urls: make_api(webhook_urls=urls, webhook_secret=SecretStr(SECRET))
 
 

@@ -3,7 +3,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from workers.cache import BlobCache
+from quantry_workers.cache import BlobCache
 
 
 def add(cache, folder, content):

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from quantry_workers import cores
+from quantry_workers.cores import core_share, physical_cores
 from tests.harness import running, until
-from workers import cores
-from workers.cores import core_share, physical_cores
 
 CORES = physical_cores()
 EVERYWHERE = frozenset().union(*CORES)

@@ -8,9 +8,9 @@ import httpx
 import onnxruntime as ort
 import pytest
 
+from quantry_workers.devices import find_devices
 from tests.harness import QUANTRY, running, until
 from tests.small_models import submit
-from workers.devices import find_devices
 
 FOR_OPENVINO = {"scheme": "int8", "target": "openvino"}
 

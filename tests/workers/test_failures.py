@@ -3,7 +3,7 @@ import signal
 import numpy as np
 import pytest
 
-from workers.failures import ended, is_disk_full
+from quantry_workers.failures import ended, is_disk_full
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from quantry_workers.job_folder import job_folder
 from tests.harness import running
-from workers.job_folder import job_folder
 
 HOLD = """
-from workers.job_folder import job_folder
+from quantry_workers.job_folder import job_folder
 with job_folder("job_1") as folder:
     print(folder, flush=True)
     input()

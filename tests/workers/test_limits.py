@@ -4,10 +4,10 @@ import sys
 import psutil
 import pytest
 
-from quantry.settings import Settings
+from quantry.hosting.settings import Settings
+from quantry_workers.failures import Failure
+from quantry_workers.limits import Limits, Meter, job_memory_bytes, memory_bytes
 from tests.harness import running, until
-from workers.failures import Failure
-from workers.limits import Limits, Meter, job_memory_bytes, memory_bytes
 
 V1_NONE = 9223372036854771712
 HOG = "import sys; held = b'x' * 200_000_000; print(flush=True); sys.stdin.read()"

@@ -9,13 +9,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from quantry.hosting.settings import Settings
 from quantry.schemas.task import Task
-from quantry.settings import Settings
+from quantry_workers.cores import CoreShare
+from quantry_workers.engine_process import Template
+from quantry_workers.failures import Failure, Interruption
+from quantry_workers.oversight import oversee
 from tests.harness import engines, gone, until
-from workers.cores import CoreShare
-from workers.engine_process import Template
-from workers.failures import Failure, Interruption
-from workers.oversight import oversee
 
 SECRETS = ("QUANTRY_API_KEY", "QUANTRY_REDIS_URL", "AWS_SECRET_ACCESS_KEY", "HF_TOKEN")
 

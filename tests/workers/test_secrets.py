@@ -8,7 +8,7 @@ from tests.harness import running
 
 HOLDER = """
 import sys
-from quantry.lifetime import hide_environment
+from quantry.hosting.lifetime import hide_environment
 for _ in sys.stdin:
     print(flush=True)
     sys.stdin.readline()

@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 from llvmlite import ir
 
-from quantry.engine.arrays import Array
 from quantry.engine.bitserial.methods import Method
 from quantry.engine.bitserial.vectors import I8, I16, I32, Code, Value, filled, vector_code
+from quantry.engine.tensors.arrays import Array
 
 NIBBLES = 8
 _TABLE = 16

@@ -7,18 +7,19 @@ from typing import Any
 
 import onnx_ir as ir
 
-from quantry.engine.arrays import Feed
-from quantry.engine.bitserial.matching import Match, find_packed, neighbours
 from quantry.engine.bitserial.methods import fastest_method
 from quantry.engine.bitserial.stack import Crew, Stack, compile_kernels
 from quantry.engine.devices.cpu import CpuDevice, CpuSession
-from quantry.engine.devices.interface import Device, Runner, RuntimeRefusal
+from quantry.engine.devices.interface import DeviceBackend, DeviceSession
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import attribute, source
 from quantry.engine.graph.maps import read_model
 from quantry.engine.graph.shapes import infer_shapes
+from quantry.engine.packed.matching import Match, find_packed, neighbours
 from quantry.engine.partitions.chain import Chain
 from quantry.engine.partitions.extract import Allowed
+from quantry.engine.tensors.arrays import Feed
+from quantry.errors import RuntimeRefusal
 from quantry.schemas import measurements
 
 _DOMAIN = "quantry"
@@ -28,7 +29,7 @@ _DOMAIN = "quantry"
 class BitserialDevice:
     name = "bitserial"
 
-    def open(self, path: Path, threads: int = 1) -> Runner:
+    def open(self, path: Path, threads: int = 1) -> DeviceSession:
         model = _read(path)
         runs = neighbours(find_packed(model.graph))
         if not runs:
@@ -38,7 +39,7 @@ class BitserialDevice:
         for layer in (match.layer for run in runs for match in run):
             compile_kernels(fastest_method(layer))
         _collapse(model, runs)
-        assignments: list[tuple[Device, Allowed]] = [
+        assignments: list[tuple[DeviceBackend, Allowed]] = [
             (_Kernels(stacks), lambda node: node.domain == _DOMAIN),
             (CpuDevice(), lambda _: True),
         ]
@@ -55,7 +56,7 @@ class _Kernels(BitserialDevice):
     def __init__(self, stacks: Sequence[Stack]) -> None:
         self._stacks = stacks
 
-    def open(self, path: Path, threads: int = 1) -> Runner:
+    def open(self, path: Path, threads: int = 1) -> DeviceSession:
         return _Part(_read(path).graph, self._stacks)
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quantry.engine.arrays import Array
 from quantry.engine.bitserial.methods import WORD, Method
-from quantry.engine.bitserial.packing import BinaryLayer
-from quantry.engine.devices.interface import RuntimeRefusal
+from quantry.engine.packed.layer import BinaryLayer
+from quantry.engine.tensors.arrays import Array
+from quantry.errors import RuntimeRefusal
 
 _MOST_WORDS = 2**31
 

@@ -9,11 +9,16 @@ from pathlib import Path
 import numpy as np
 from numba import njit
 
-from quantry.engine.arrays import Array
-from quantry.engine.bitserial.converting import pack_pixels, pack_word, transpose_square, unify_row
+from quantry.engine.bitserial.converting import (
+    pack_pixels,
+    pack_word,
+    transpose_square,
+    unify_row,
+)
 from quantry.engine.bitserial.counting import choose_tables, count_tile
 from quantry.engine.bitserial.methods import WORD, Method, float_lanes
 from quantry.engine.bitserial.vectors import fetch_and_add, prefetch
+from quantry.engine.tensors.arrays import Array
 
 BAND = 112
 """The windows in one task. Every tile divides it."""

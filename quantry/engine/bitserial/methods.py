@@ -5,7 +5,7 @@ from functools import cache
 
 from numba.core.registry import cpu_target
 
-from quantry.engine.bitserial.packing import BinaryLayer
+from quantry.engine.packed.layer import BinaryLayer
 
 WORD = 32
 """The channels in each word of a packed image."""

@@ -6,8 +6,8 @@ Images are NHWC and weights [filters, height, width, channels], packed along the
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from quantry.engine.arrays import Array
-from quantry.engine.bitserial.packing import BinaryLayer, Sliding, pack_bits
+from quantry.engine.packed.layer import BinaryLayer, Sliding, pack_bits
+from quantry.engine.tensors.arrays import Array
 
 
 def planes(levels: Array, bits: int) -> list[Array]:

@@ -7,13 +7,19 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from quantry.engine.arrays import Array
 from quantry.engine.bitserial import kernels
 from quantry.engine.bitserial.counting import NIBBLES, arranged, tables
-from quantry.engine.bitserial.geometry import Geometry, aligned, aligned_copy, in_blocks, lay_out
+from quantry.engine.bitserial.geometry import (
+    Geometry,
+    aligned,
+    aligned_copy,
+    in_blocks,
+    lay_out,
+)
 from quantry.engine.bitserial.methods import WORD, Method, fastest_method
-from quantry.engine.bitserial.packing import BinaryLayer, Levels, Sliding
-from quantry.engine.devices.interface import RuntimeRefusal
+from quantry.engine.packed.layer import BinaryLayer, Levels, Sliding
+from quantry.engine.tensors.arrays import Array
+from quantry.errors import RuntimeRefusal
 
 _SIZES_REMEMBERED = 16
 _PRODUCTS_A_THREAD = 2**25

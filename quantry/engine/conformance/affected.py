@@ -3,14 +3,14 @@
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
-from quantry.engine.graph.hazards import (
+from quantry.engine.graph.inspect import constant, is_op, made_by, operand, source
+from quantry.engine.graph.runtime_bugs import (
     averages_its_padding,
     averages_one_axis,
-    follows_a_product,
+    follows_a_matmul,
     may_average_into_few_values,
 )
-from quantry.engine.graph.inspect import constant, is_op, made_by, operand, source
+from quantry.engine.tensors.arrays import Array
 
 _RECURRENT = ("RNN", "GRU", "LSTM")
 
@@ -39,7 +39,7 @@ def is_wide_product(node: ir.Node) -> bool:
 
 
 def is_second_8_bit_product(node: ir.Node) -> bool:
-    return follows_a_product(node) and _bits(_input_zero_point(node)) == 8
+    return follows_a_matmul(node) and _bits(_input_zero_point(node)) == 8
 
 
 def convolves_signed_codes(node: ir.Node) -> bool:

@@ -10,15 +10,15 @@ import onnx_ir as ir
 from onnx import numpy_helper
 from pydantic import BaseModel
 
-from quantry.engine.arrays import Feed
 from quantry.engine.conformance.cases import Case
 from quantry.engine.context import Context
 from quantry.engine.data.tensor_files import read_tensor
-from quantry.engine.graph.load import load_model
-from quantry.engine.twins.criteria import Group
+from quantry.engine.kernel_check.criteria import Group
+from quantry.engine.model_io.load import load_model
+from quantry.engine.tensors.arrays import Feed
 from quantry.errors import InputError
-from quantry.formats.archives import Member, open_archive
-from quantry.formats.wording import brief
+from quantry.files.archives import Member, open_archive
+from quantry.files.wording import brief
 
 _LARGEST_BYTES = 64 << 20
 _MANIFEST, _MODEL = "case.json", "model.onnx"

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Feed
 from quantry.engine.conformance.generator import random_graph
 from quantry.engine.conformance.makers import MAKERS
 from quantry.engine.conformance.render import OPERAND_TYPES, render
 from quantry.engine.devices.interface import on_disk
 from quantry.engine.devices.registry import get_device
-from quantry.engine.twins.criteria import Group, departure, group_of
-from quantry.engine.twins.twin import float_twin
+from quantry.engine.float_lowering.lower import float_twin
+from quantry.engine.kernel_check.criteria import Group, departure, group_of
+from quantry.engine.tensors.arrays import Feed
 
 _SIZES = (5, 40)
 _USUAL_SEEDS = 50

@@ -9,7 +9,7 @@ import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
 
-from quantry.engine.arrays import Array, Feed
+from quantry.engine.tensors.arrays import Array, Feed
 
 _OPSET = 21
 _IR_VERSION = 10

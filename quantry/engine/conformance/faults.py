@@ -10,9 +10,9 @@ import onnx_ir as ir
 
 from quantry.engine.conformance import affected
 from quantry.engine.conformance.cases import Case, on_reference
+from quantry.engine.float_lowering.lower import float_twin
 from quantry.engine.graph.shapes import infer_shapes
-from quantry.engine.twins.criteria import Group
-from quantry.engine.twins.twin import float_twin
+from quantry.engine.kernel_check.criteria import Group
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quantry.engine.arrays import Array
 from quantry.engine.conformance.draft import Draft
 from quantry.engine.conformance.makers import MAKERS
+from quantry.engine.tensors.arrays import Array
 
 _ELEMENTS = range(2, 2049)
 _LARGEST_VALUE = 6.0

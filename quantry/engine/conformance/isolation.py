@@ -14,10 +14,11 @@ from typing import Any, Self
 
 import onnx
 
-from quantry.engine.arrays import Feed
-from quantry.engine.devices.interface import Device, RuntimeRefusal
+from quantry.engine.devices.interface import DeviceBackend
 from quantry.engine.devices.registry import get_device
-from quantry.lifetime import die_with_parent
+from quantry.engine.tensors.arrays import Feed
+from quantry.errors import RuntimeRefusal
+from quantry.hosting.lifetime import die_with_parent
 from quantry.schemas import measurements
 
 
@@ -41,7 +42,7 @@ class Isolation:
             with suppress(BrokenPipeError), self._process:
                 self._process = None
 
-    def around(self, device: Device) -> Device:
+    def around(self, device: DeviceBackend) -> DeviceBackend:
         """The reference is NumPy alone, and stays here."""
         return device if device.name == "reference" else _IsolatedDevice(device, self)
 
@@ -68,7 +69,7 @@ class Isolation:
 
 @dataclass(frozen=True)
 class _IsolatedDevice:
-    device: Device
+    device: DeviceBackend
     isolation: Isolation
 
     @property

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from quantry.engine.conformance.cases import Case
 from quantry.engine.conformance.isolation import Isolation
 from quantry.engine.conformance.makers import MAKERS
-from quantry.engine.devices.interface import Device, on_disk
+from quantry.engine.devices.interface import DeviceBackend, on_disk
 from quantry.engine.devices.registry import get_device
 from quantry.engine.graph.inspect import is_op, operand
 from quantry.engine.partitions.chain import Chain
@@ -20,14 +20,14 @@ from quantry.engine.partitions.extract import Allowed
 SYNTHETIC = "synthetic"
 _SYNTHETIC_DEVICES = 3
 
-Excuse = Callable[[Device, ir.Node], bool]
+Excuse = Callable[[DeviceBackend, ir.Node], bool]
 """Whether the reference is to run this operator in place of this device."""
 
 
 @dataclass(frozen=True)
 class Lineup:
     name: str
-    devices: Sequence[Device]
+    devices: Sequence[DeviceBackend]
     """The seed deals the catalog's operators among them. The last also takes any other."""
 
     @property
@@ -54,7 +54,7 @@ class Lineup:
         return Chain(model, list(zip(devices, takers, strict=True)), scratch).run(case.feed)
 
 
-def alone(device: Device) -> Lineup:
+def alone(device: DeviceBackend) -> Lineup:
     return Lineup(device.name, [device])
 
 
@@ -63,7 +63,7 @@ def synthetic() -> Lineup:
     return Lineup(SYNTHETIC, [get_device("reference")] * _SYNTHETIC_DEVICES)
 
 
-def together(devices: Sequence[Device]) -> Lineup:
+def together(devices: Sequence[DeviceBackend]) -> Lineup:
     """The CPU takes what is left."""
     members = [*(device for device in devices if device.name != "cpu"), get_device("cpu")]
     return Lineup("+".join(device.name for device in members), members)

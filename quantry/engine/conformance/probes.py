@@ -7,9 +7,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx import NodeProto, TensorProto, helper
 
-from quantry.engine.arrays import Array, Feed
 from quantry.engine.conformance.cases import Case, on_reference
 from quantry.engine.conformance.draft import as_model
+from quantry.engine.tensors.arrays import Array, Feed
 
 _CODE_TYPES = ("uint8", "int8", "uint16", "int16")
 _SCALE = np.array(0.25, np.float32)

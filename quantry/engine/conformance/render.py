@@ -9,8 +9,8 @@ import onnx_ir as ir
 from onnx import helper
 
 from quantry.catalog.operators import OPERATORS
-from quantry.engine.arrays import Array, Feed
 from quantry.engine.conformance.draft import Draft, Step, Tensor, as_model
+from quantry.engine.tensors.arrays import Array, Feed
 
 OPERAND_TYPES = ("float32", "float16", "uint8", "int8", "uint16", "int16")
 _WEIGHT_LIMIT = 64

@@ -11,7 +11,8 @@ from quantry.engine.conformance.cases import Case
 from quantry.engine.conformance.faults import FAULTS, Fault
 from quantry.engine.conformance.isolation import RuntimeCrash
 from quantry.engine.conformance.lineups import Lineup, alone
-from quantry.engine.devices.interface import Device, RuntimeRefusal
+from quantry.engine.devices.interface import DeviceBackend
+from quantry.errors import RuntimeRefusal
 from quantry.schemas.conformance import ConformanceReport, DeviceConformance, Failure, KnownFault
 from quantry.schemas.report import Verdict
 
@@ -125,7 +126,7 @@ class Suite:
             return False
         return case.objection(actual) is None
 
-    def _faults_of(self, device: Device) -> list[Fault]:
+    def _faults_of(self, device: DeviceBackend) -> list[Fault]:
         """Only those that this version of it shows, on this machine."""
         if device.name not in self._present:
             listed = [fault for fault in FAULTS if device.name in fault.devices]
@@ -133,7 +134,7 @@ class Suite:
         return self._present[device.name]
 
 
-def shows(device: Device, fault: Fault, scratch: Path) -> bool:
+def shows(device: DeviceBackend, fault: Fault, scratch: Path) -> bool:
     case = fault.smallest_case(scratch)
     try:
         return case.objection(alone(device).run(case, scratch)) is not None

@@ -5,16 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
+from quantry.catalog import limits
 from quantry.engine.context import Context
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset, Spool
 from quantry.engine.data.tensor_files import read_tensor
 from quantry.errors import InputError
-from quantry.formats import limits
-from quantry.formats.archives import Member, check_member_count, check_unpacked_size, open_archive
-from quantry.formats.contents import Content, identify, refuse_mistake
-from quantry.formats.datasets import TEST_DATA_INPUT
-from quantry.formats.wording import listed, quoted
+from quantry.files.archives import Member, check_member_count, check_unpacked_size, open_archive
+from quantry.files.contents import Content, identify, refuse_mistake
+from quantry.files.datasets import TEST_DATA_INPUT
+from quantry.files.wording import listed, quoted
 
 
 def read_npz(

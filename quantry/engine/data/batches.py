@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quantry.engine.arrays import Feed
+from quantry.catalog import limits
 from quantry.engine.context import Context
 from quantry.engine.data.shapes import Reading, read_sample, read_stack
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, Arrays, StoredArray
+from quantry.engine.tensors.arrays import Feed
 from quantry.errors import InputError
-from quantry.formats import limits
-from quantry.formats.wording import quoted, shape_text
+from quantry.files.wording import quoted, shape_text
 
 
 @dataclass(frozen=True)

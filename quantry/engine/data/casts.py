@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from quantry.engine.arrays import Array
 from quantry.engine.data.signature import Input
+from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
 
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from quantry.engine.arrays import Array, Feed
+from quantry.catalog import limits
 from quantry.engine.data.axes import Axes, is_cache, time_axis
 from quantry.engine.data.signature import Input, Shape
+from quantry.engine.tensors.arrays import Array, Feed
 from quantry.errors import InputError
-from quantry.formats import limits
-from quantry.formats.wording import shape_text
+from quantry.files.wording import shape_text
 
 
 def filled(given: Feed, inputs: Mapping[str, Input]) -> Feed:

@@ -10,18 +10,18 @@ from functools import partial
 
 from PIL import Image
 
-from quantry.engine.arrays import Feed
+from quantry.catalog import limits
+from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.fills import check_size
 from quantry.engine.data.pixels import Preparation, example_rule, upright
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import Dataset, Spool
-from quantry.engine.parallel import ordered_map
+from quantry.engine.tensors.arrays import Feed
 from quantry.errors import InputError
-from quantry.formats import limits
-from quantry.formats.archives import Member
-from quantry.formats.contents import identify
-from quantry.formats.wording import listed, quoted
+from quantry.files.archives import Member
+from quantry.files.contents import identify
+from quantry.files.wording import listed, quoted
 
 _UNDECODABLE = (OSError, SyntaxError, ValueError, struct.error)
 _SCALE_DOWN = "Scale it down or leave it out."

@@ -8,14 +8,14 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from quantry.engine.arrays import Array
+from quantry.catalog import limits
 from quantry.engine.data.batches import check_sample_count, sentence
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset, Spool
+from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
-from quantry.formats import limits
-from quantry.formats.json_text import SPACE, check_nesting, without_repeats
-from quantry.formats.wording import brief
+from quantry.files.json_text import SPACE, check_nesting, without_repeats
+from quantry.files.wording import brief
 
 _CHUNK_CHARACTERS = 1 << 20
 _LONGEST_TOKEN = 32

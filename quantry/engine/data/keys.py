@@ -8,7 +8,7 @@ from quantry.engine.data.axes import is_cache, is_cache_flag, is_mask, is_positi
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays
 from quantry.errors import InputError
-from quantry.formats.wording import listed
+from quantry.files.wording import listed
 
 
 def by_input(arrays: Arrays, inputs: Mapping[str, Input], where: str) -> tuple[Arrays, list[str]]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageOps
 
-from quantry.engine.arrays import Array
 from quantry.engine.data.signature import Dim, Input, fits
+from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
-from quantry.formats.wording import shape_text
+from quantry.files.wording import shape_text
 from quantry.schemas.inputs import ImageRule
 
 EXAMPLE = {

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from quantry.engine.arrays import Feed
 from quantry.engine.context import Context
 from quantry.engine.data.array_files import read_npz, read_npz_files, read_test_data
 from quantry.engine.data.batches import Runs, no_samples, runs_of_records, runs_of_stacks, sentence
@@ -19,9 +18,10 @@ from quantry.engine.data.keys import by_input
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.signature import Input, model_inputs
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset, Spool
-from quantry.formats.archives import Member, open_archive
-from quantry.formats.datasets import inspect_dataset
-from quantry.formats.wording import listed
+from quantry.engine.tensors.arrays import Feed
+from quantry.files.archives import Member, open_archive
+from quantry.files.datasets import inspect_dataset
+from quantry.files.wording import listed
 from quantry.schemas.inputs import InputRule
 
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from quantry.engine.arrays import Array, Feed
+from quantry.engine.tensors.arrays import Array, Feed
 
 
 @dataclass(frozen=True)

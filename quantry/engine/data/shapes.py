@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from quantry.engine.data.signature import Input, Shape, fits
 from quantry.errors import InputError
-from quantry.formats.wording import shape_text
+from quantry.files.wording import shape_text
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.names import matching
+from quantry.engine.graph.name_patterns import matching
 from quantry.errors import InputError
-from quantry.formats.wording import shape_text
+from quantry.files.wording import shape_text
 from quantry.schemas.inputs import Fill, ImageRule, InputRule
 
 Dim = int | str | None

@@ -12,10 +12,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from quantry.engine.arrays import Array
 from quantry.engine.data.signature import Shape
-from quantry.formats.archives import Member, check_unpacked_size
-from quantry.formats.npy import read_header
+from quantry.engine.tensors.arrays import Array
+from quantry.files.archives import Member, check_unpacked_size
+from quantry.files.npy import read_header
 
 LABELS = "labels"
 UNNAMED = "arr_0"

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array, Feed
 from quantry.engine.data.axes import Axes, is_cache, is_cache_flag, is_mask, is_positions, time_axis
 from quantry.engine.data.fills import check_size, fill_values, positions
 from quantry.engine.data.signature import Input, Shape, model_inputs
-from quantry.engine.names import matching
+from quantry.engine.graph.name_patterns import matching
+from quantry.engine.tensors.arrays import Array, Feed
 from quantry.errors import InputError
-from quantry.formats.wording import shape_text
+from quantry.files.wording import shape_text
 from quantry.schemas.inputs import InputRule
 
 _LENGTH = 32

@@ -3,12 +3,12 @@
 import numpy as np
 import onnx
 
-from quantry.engine.arrays import Array
+from quantry.catalog import limits
+from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
-from quantry.formats import limits
-from quantry.formats.archives import Member
-from quantry.formats.npy import is_possible
-from quantry.formats.wording import brief, quoted
+from quantry.files.archives import Member
+from quantry.files.npy import is_possible
+from quantry.files.wording import brief, quoted
 
 
 def read_tensor(member: Member) -> tuple[str, Array]:

@@ -10,9 +10,10 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
-from quantry.engine.devices.interface import RuntimeRefusal, on_disk
+from quantry.engine.devices.interface import on_disk
 from quantry.engine.devices.onnx_runtime import RuntimeSession
 from quantry.engine.graph.maps import read_model
+from quantry.errors import RuntimeRefusal
 from quantry.schemas import measurements
 
 # The runtime keeps shape arithmetic on the CPU on purpose, so only real work counts as a fall-back.

@@ -9,8 +9,7 @@ from typing import Any, Protocol
 
 import onnx_ir as ir
 
-from quantry.engine.arrays import Feed
-from quantry.errors import QuantryError
+from quantry.engine.tensors.arrays import Feed
 from quantry.schemas import measurements
 
 # Shape inference reads small constants, and cannot read them from an external file.
@@ -19,14 +18,7 @@ _INLINE_BYTES = 1024
 _SAVING = threading.Lock()
 
 
-class RuntimeRefusal(QuantryError):
-    """A device would not load or run a model. Whose fault that is, the caller knows."""
-
-    def __init__(self, cause: Exception | str) -> None:
-        super().__init__("runtime_error", " ".join(str(cause).split()))
-
-
-class Runner(Protocol):
+class DeviceSession(Protocol):
     """A model that is ready to run, from several threads at once."""
 
     output_names: list[str]
@@ -34,11 +26,11 @@ class Runner(Protocol):
     def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]: ...
 
 
-class Device(Protocol):
+class DeviceBackend(Protocol):
     @property
     def name(self) -> str: ...
 
-    def open(self, path: Path, threads: int = 1) -> Runner:
+    def open(self, path: Path, threads: int = 1) -> DeviceSession:
         """The files may be deleted once this returns."""
 
     def describe(self) -> measurements.Device: ...

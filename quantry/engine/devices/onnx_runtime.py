@@ -6,8 +6,8 @@ from typing import Any
 
 import onnxruntime as ort
 
-from quantry.engine.arrays import Feed
-from quantry.engine.devices.interface import RuntimeRefusal
+from quantry.engine.tensors.arrays import Feed
+from quantry.errors import RuntimeRefusal
 
 
 class RuntimeSession:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from quantry.engine.arrays import Feed
 from quantry.engine.devices.cpu import describe_cpu
-from quantry.engine.devices.interface import RuntimeRefusal
+from quantry.engine.tensors.arrays import Feed
+from quantry.errors import RuntimeRefusal
 from quantry.schemas import measurements
 
 _CONVERTER = "openvino.tools.ovc"

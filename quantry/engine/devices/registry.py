@@ -4,8 +4,8 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
-from quantry.engine.devices.interface import Device, RuntimeRefusal
-from quantry.errors import InputError
+from quantry.engine.devices.interface import DeviceBackend
+from quantry.errors import InputError, RuntimeRefusal
 
 _CLASSES = {
     "cpu": "quantry.engine.devices.cpu.CpuDevice",
@@ -18,7 +18,7 @@ _CLASSES = {
 
 
 @cache
-def get_device(name: str) -> Device:
+def get_device(name: str) -> DeviceBackend:
     """Raises InputError if there is no such device, or if it does not work on this machine."""
     if name not in _CLASSES:
         raise InputError(
@@ -26,7 +26,7 @@ def get_device(name: str) -> Device:
         )
     module, _, class_name = _CLASSES[name].rpartition(".")
     try:
-        device: Device = getattr(import_module(module), class_name)()
+        device: DeviceBackend = getattr(import_module(module), class_name)()
     except (ImportError, RuntimeRefusal) as error:
         raise InputError(
             "device_unavailable", f"Device {name} cannot be used on this machine. {error}"

@@ -7,20 +7,20 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.catalog.targets import Target
-from quantry.engine.arrays import Array
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.conditioned import conditioned_input
 from quantry.engine.emit.folded import FLOAT, along_rows, set_bias
 from quantry.engine.graph.inspect import source
 from quantry.engine.graph.layers import Layer, Weight
 from quantry.engine.plan.plan import Codes, Solution
+from quantry.engine.tensors.arrays import Array
 
 # MatMulNBits multiplies in integers only at this level.
 _INTEGER_ACCURACY = 4
 
 
 def store_blocks(builder: Builder, layer: Layer, solution: Solution, target: Target) -> None:
-    floats = conditioned_input(builder, layer, solution.conditioning) if layer.is_product else None
+    floats = conditioned_input(builder, layer, solution.conditioning) if layer.is_matmul else None
     for weight, codes, bias in zip(layer.weights, solution.codes, solution.biases, strict=True):
         if floats is not None and target.contrib:
             _multiply(builder, weight, codes, floats, bias)

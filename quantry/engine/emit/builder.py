@@ -5,10 +5,10 @@ import zlib
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
+from quantry.engine.algorithms.smoothquant import Conditioning
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.layers import Weight
-from quantry.engine.plan.plan import Conditioning
+from quantry.engine.tensors.arrays import Array
 
 _WORTH_SHARING = 256
 

@@ -3,11 +3,11 @@
 import numpy as np
 import onnx_ir as ir
 
+from quantry.engine.algorithms.smoothquant import Conditioning
 from quantry.engine.emit.builder import Builder
 from quantry.engine.graph.inspect import constant, is_op, operand, source
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.scale_groups import is_affine_norm
-from quantry.engine.plan.plan import Conditioning
 
 
 def conditioned_input(builder: Builder, layer: Layer, conditioning: Conditioning) -> ir.Value:

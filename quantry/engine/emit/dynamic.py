@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
+from quantry.engine.algorithms.smoothquant import token_reach
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.conditioned import conditioned_input
 from quantry.engine.graph.editor import Operands
 from quantry.engine.graph.layers import Layer
-from quantry.engine.plan.conditioning import token_reach
 from quantry.engine.plan.plan import Solution
+from quantry.engine.tensors.arrays import Array
 
 _LAST_AXIS = np.array([-1], np.int64)
 _SMALLEST_STEP = np.array(1e-30, np.float32)

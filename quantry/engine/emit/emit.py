@@ -5,21 +5,26 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, RUN_TIME_FORMS
+from quantry.catalog.forms import BLOCK_FORMS, DYNAMIC_FORMS, STATIC_FORMS
+from quantry.engine.algorithms.smoothquant import Conditioning
 from quantry.engine.emit.blocks import store_blocks, store_weight_blocks
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.dynamic import multiply_dynamically
-from quantry.engine.emit.fences import fence_float_layers, fence_pools, unshare_square_weights
+from quantry.engine.emit.float16 import to_float16
 from quantry.engine.emit.folded import fold_float16, fold_int8, set_bias
 from quantry.engine.emit.qdq import dequantize_weight, wrap_sites
 from quantry.engine.emit.recurrent import quantize_lstm
+from quantry.engine.emit.requantize import clean_rescales
+from quantry.engine.emit.runtime_workarounds import (
+    fence_float_layers,
+    fence_pools,
+    unshare_square_weights,
+)
 from quantry.engine.emit.tables import look_up_rows
 from quantry.engine.emit.token_qdq import multiply_by_tokens
-from quantry.engine.graph.half import to_float16
 from quantry.engine.graph.inspect import is_op
 from quantry.engine.graph.layers import Layer
-from quantry.engine.graph.rescale import clean_rescales
-from quantry.engine.plan.plan import Conditioning, Plan, Solution
+from quantry.engine.plan.plan import Plan, Solution
 
 
 @dataclass(frozen=True)
@@ -64,14 +69,14 @@ def _move_into_bodies(model: ir.Model) -> None:
 
 
 def _emit_layer(builder: Builder, layer: Layer, solution: Solution, plan: Plan) -> None:
-    form, is_product = solution.form, layer.op in ("Gemm", "MatMul")
-    if form in RUN_TIME_FORMS and not plan.target.contrib:
+    form, is_matmul = solution.form, layer.op in ("Gemm", "MatMul")
+    if form in DYNAMIC_FORMS and not plan.target.contrib:
         multiply_by_tokens(builder, layer, solution)
-    elif form in RUN_TIME_FORMS and layer.input:
+    elif form in DYNAMIC_FORMS and layer.input:
         multiply_dynamically(builder, layer, solution, merge=layer in plan.merged)
-    elif form in RUN_TIME_FORMS:
+    elif form in DYNAMIC_FORMS:
         quantize_lstm(builder, layer, solution)
-    elif form in BLOCK_BITS:
+    elif form in BLOCK_FORMS:
         store_blocks(builder, layer, solution, plan.target)
     elif form == "fp16-folded":
         for weight in layer.members:
@@ -81,9 +86,7 @@ def _emit_layer(builder: Builder, layer: Layer, solution: Solution, plan: Plan) 
             layer.weights, solution.codes, solution.biases, strict=False
         ):
             # ONNX Runtime would round a product's 16-bit input to 8 if its weights were in QDQ.
-            if form in ACTIVATION_BITS and not (
-                form == "int16" and plan.target.contrib and is_product
-            ):
+            if form in STATIC_FORMS and not (form == "int16" and plan.target.contrib and is_matmul):
                 grid = plan.sites[weight.node].inputs[0]
                 dequantize_weight(builder, weight, codes, bias, grid, plan.target)
             elif form == "int8-rows":

@@ -3,11 +3,11 @@
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
 from quantry.engine.emit.builder import Builder
 from quantry.engine.graph.inspect import constant
 from quantry.engine.graph.layers import Weight
 from quantry.engine.plan.plan import Codes
+from quantry.engine.tensors.arrays import Array
 
 FLOAT = int(ir.DataType.FLOAT)
 

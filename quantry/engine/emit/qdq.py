@@ -6,17 +6,22 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.catalog.targets import Target
-from quantry.engine.arrays import Array
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.folded import set_bias
-from quantry.engine.graph.grids import Grid
 from quantry.engine.graph.inspect import clamp_bounds, constant, is_op, source
 from quantry.engine.graph.layers import Weight
+from quantry.engine.graph.quant_params import QuantParams
 from quantry.engine.plan.plan import Codes, Site
+from quantry.engine.tensors.arrays import Array
 
 
 def dequantize_weight(
-    builder: Builder, weight: Weight, codes: Codes, bias: Array | None, grid: Grid, target: Target
+    builder: Builder,
+    weight: Weight,
+    codes: Codes,
+    bias: Array | None,
+    grid: QuantParams,
+    target: Target,
 ) -> None:
     """`grid` is that of the node's input."""
     node = builder.named[weight.node]
@@ -62,9 +67,9 @@ def wrap_sites(builder: Builder, sites: Mapping[str, Site]) -> None:
 class _Wrapper:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._on_grid: dict[tuple[ir.Value, Grid, int], ir.Value] = {}
+        self._on_grid: dict[tuple[ir.Value, QuantParams, int], ir.Value] = {}
 
-    def reading(self, reader: ir.Node, value: ir.Value, grid: Grid) -> ir.Value:
+    def reading(self, reader: ir.Node, value: ir.Value, grid: QuantParams) -> ir.Value:
         add = self._builder.add
         if (array := constant(value)) is not None:  # a copy, so that its other readers keep theirs
             codes = self._builder.stored(reader, grid.quantize(array), grid.dtype)
@@ -76,7 +81,7 @@ class _Wrapper:
             self._on_grid[key] = add(reader, "DequantizeLinear", inputs, f"{value.name}_DQ")
         return self._on_grid[key]
 
-    def write(self, value: ir.Value, grid: Grid) -> None:
+    def write(self, value: ir.Value, grid: QuantParams) -> None:
         builder, node, name = self._builder, _producer(value), str(value.name)
         assert node.graph is not None
         quantize = builder.node("QuantizeLinear", [None, *grid.operands()], f"{name}_Q", {})
@@ -90,7 +95,7 @@ class _Wrapper:
         result.name, result.type, result.shape = name, value.type, value.shape
         self._on_grid[result, grid, id(node.graph)] = result
 
-    def write_through(self, node: ir.Node, activation: ir.Node, grid: Grid) -> None:
+    def write_through(self, node: ir.Node, activation: ir.Node, grid: QuantParams) -> None:
         """The activation vanishes if the grid's ends do its work."""
         if _is_implied(activation, grid):
             self._builder.succeed(activation.outputs[0], node.outputs[0])
@@ -106,7 +111,7 @@ def _producer(value: ir.Value) -> ir.Node:
     return node
 
 
-def _is_implied(activation: ir.Node, grid: Grid) -> bool:
+def _is_implied(activation: ir.Node, grid: QuantParams) -> bool:
     low, high = grid.range
     if is_op(activation, "Relu"):
         return low >= 0

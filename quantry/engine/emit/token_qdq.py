@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from quantry.engine.arrays import Array
 from quantry.engine.emit.builder import Builder
 from quantry.engine.emit.conditioned import conditioned_input
 from quantry.engine.emit.dynamic import token_steps
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.plan import Solution
+from quantry.engine.tensors.arrays import Array
 
 
 def multiply_by_tokens(builder: Builder, layer: Layer, solution: Solution) -> None:

@@ -1,1 +1,1 @@
-"""Loading a model, and rewrites that keep what it computes."""
+"""Reading and editing ONNX graphs: their layers, shapes and quantization parameters."""

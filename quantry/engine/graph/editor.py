@@ -5,8 +5,8 @@ from typing import Any
 
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
 from quantry.engine.graph.inspect import is_op, subgraphs, values
+from quantry.engine.tensors.arrays import Array
 
 Operands = Sequence[ir.Value | Array | None]
 """A node's inputs. Arrays become initializers."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import Array
+from quantry.engine.tensors.arrays import Array
 
 _WORTH_MAPPING = 2**20
 _RANDOM = frozenset(

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
+from quantry.catalog.forms import DYNAMIC_FORMS, STATIC_FORMS, Form
 from quantry.catalog.operators import OPERATORS, Operator
-from quantry.catalog.schemes import ACTIVATION_BITS, RUN_TIME_FORMS
-from quantry.engine.arrays import FILLER, Array
 from quantry.engine.graph.inspect import attribute, constant, only_reader, operand, source
-from quantry.schemas.recipe import Form
+from quantry.engine.tensors.arrays import FILLER, Array
 
 # A table or a lone vector this small is a setting, such as an anchor size, and not a weight.
 _FEWEST_STORED_VALUES = 256
@@ -90,7 +89,7 @@ class Layer:
         return list(dict.fromkeys(weight.node for weight in self.members))
 
     @property
-    def is_product(self) -> bool:
+    def is_matmul(self) -> bool:
         """A plain matrix product: its input, channels last, times its weights."""
         return self.input is not None and not self.window
 
@@ -129,7 +128,7 @@ def find_layers(
         if (layer := _layer(node)) is None:
             continue
         key: Hashable = node.name
-        if layer.is_product:
+        if layer.is_matmul:
             key = id(node.graph), layer.input, layer.op, settings(layer.name)
         if earlier := layers.get(key):
             layer = replace(earlier, weights=earlier.weights + layer.weights)
@@ -147,22 +146,22 @@ def _layer(node: ir.Node) -> Layer | None:
     forms, first = operator.forms, weights[0]
     if operator.channel_axis is None:
         if node.op_type == "LSTM" and (len(weights) < 2 or attribute(node, "layout")):
-            forms = _without(forms, *RUN_TIME_FORMS)
+            forms = _without(forms, *DYNAMIC_FORMS)
         layer = Layer(node.op_type, tuple(weights), forms)
         return layer if layer.size >= _FEWEST_STORED_VALUES else None
 
     plain_bias = operator.bias is None or not operand(node, operator.bias) or first.bias is not None
     if node.op_type == "Conv" and plain_bias:
         return Layer("Conv", (first,), forms, source(node).name, _window(node, first))
-    is_product = first.index == 1 and first.array.ndim == 2 and not attribute(node, "transA")
+    is_matmul = first.index == 1 and first.array.ndim == 2 and not attribute(node, "transA")
     unscaled = attribute(node, "alpha", 1) == 1 and attribute(node, "beta", 1) == 1
-    if operator.channel_axis == -1 and is_product and unscaled and plain_bias:
+    if operator.channel_axis == -1 and is_matmul and unscaled and plain_bias:
         return Layer(node.op_type, (first,), forms, source(node).name)
     if node.op_type == "ConvTranspose":
         return Layer(node.op_type, (first,), forms)
     if first.array.size < _FEWEST_STORED_VALUES:
         return None
-    return Layer(node.op_type, (first,), _without(forms, *RUN_TIME_FORMS, *ACTIVATION_BITS))
+    return Layer(node.op_type, (first,), _without(forms, *DYNAMIC_FORMS, *STATIC_FORMS))
 
 
 def _without(forms: tuple[Form, ...], *unwanted: Form) -> tuple[Form, ...]:
@@ -186,8 +185,8 @@ def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | None:
         if node.op_type == "ConvTranspose":  # its groups share the columns
             columns = (columns[0] * attribute(node, "group", 1),)
         return replace(weight, bias=bias) if bias is not None and bias.shape == columns else weight
-    is_product = node.op_type == "MatMul" and index == 1 and array.ndim == 2
-    if is_product and (add := only_reader(result, "Add")):
+    is_matmul = node.op_type == "MatMul" and index == 1 and array.ndim == 2
+    if is_matmul and (add := only_reader(result, "Add")):
         bias = constant(add.inputs[1 - add.inputs.index(result)])
         if bias is not None and bias.shape == columns and np.abs(bias).max() < FILLER:
             total = str(add.outputs[0].name)
@@ -235,7 +234,7 @@ def _with_ties(layers: list[Layer], settings: Callable[[str], Hashable]) -> Iter
     tied: dict[Layer, Layer] = {}
     for table in tables:
         for head in layers:
-            is_lone_product = head.is_product and len(head.weights) == 1
+            is_lone_product = head.is_matmul and len(head.weights) == 1
             alike = head not in tied and settings(head.name) == settings(table.name)
             if is_lone_product and alike and _equal(head.weights[0], table.weights[0]):
                 tied[head] = table

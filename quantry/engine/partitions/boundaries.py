@@ -7,10 +7,9 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.shapes import infer_shapes
-from quantry.errors import InputError
-from quantry.formats.wording import listed
+from quantry.errors import InputError, RuntimeRefusal
+from quantry.files.wording import listed
 
 
 def describe_boundaries(model: ir.Model, values: Sequence[ir.Value], scratch: Path) -> None:

@@ -6,12 +6,13 @@ from typing import Any
 
 import onnx_ir as ir
 
-from quantry.engine.arrays import Feed
-from quantry.engine.devices.interface import Device, Runner, RuntimeRefusal, on_disk
+from quantry.engine.devices.interface import DeviceBackend, DeviceSession, on_disk
 from quantry.engine.graph.inspect import constant
 from quantry.engine.partitions.extract import Allowed
 from quantry.engine.partitions.parts import split
-from quantry.formats.wording import listed
+from quantry.engine.tensors.arrays import Feed
+from quantry.errors import RuntimeRefusal
+from quantry.files.wording import listed
 
 
 class Chain:
@@ -23,13 +24,13 @@ class Chain:
     def __init__(
         self,
         model: ir.Model,
-        assignments: Sequence[tuple[Device, Allowed]],
+        assignments: Sequence[tuple[DeviceBackend, Allowed]],
         scratch: Path,
         threads: int = 1,
     ) -> None:
         self.output_names = [value.name or "" for value in model.graph.outputs]
         self._stored: dict[str, Any] = {}
-        self._steps: list[tuple[Runner, list[str]]] = []
+        self._steps: list[tuple[DeviceSession, list[str]]] = []
         model.graph.sort()
         for part in split(model, [takes for _, takes in assignments], scratch):
             graph = part.model.graph

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from quantry.engine.graph.inspect import subgraphs
 from quantry.engine.partitions import grouping
 from quantry.errors import InputError
-from quantry.formats.wording import listed
+from quantry.files.wording import listed
 
 Allowed = Callable[[ir.Node], bool]
 

@@ -7,9 +7,9 @@ import onnx_ir as ir
 
 from quantry.catalog.operators import OPERATORS
 from quantry.engine.graph.inspect import attribute, operand
+from quantry.engine.graph.quantized import label, producer
 from quantry.engine.partitions import grouping
 from quantry.engine.partitions.extract import Wiring, members
-from quantry.engine.verify.quantized import label, producer
 from quantry.schemas.partition import Conversion, Region, Regions
 
 _QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear")

@@ -2,22 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import onnx_ir as ir
 
-from quantry.catalog.schemes import SCHEMES
-from quantry.catalog.targets import Target
+from quantry.catalog.forms import Form
+from quantry.catalog.schemes import SCHEMES, Scheme
+from quantry.catalog.targets import Symmetry, Target
 from quantry.engine.context import Context
 from quantry.engine.graph.inspect import all_nodes
-from quantry.engine.names import matching
+from quantry.engine.graph.name_patterns import matching
 from quantry.errors import InputError
-from quantry.schemas.recipe import Calibration, Form, Recipe, Rule, Scheme, Symmetry
+from quantry.schemas.recipe import Calibration, Recipe, Rule
 
 
 @dataclass(frozen=True)
 class Choice:
-    scheme: Scheme | Literal["float"]
+    scheme: Scheme
+    """Or `float`, which a rule may ask for."""
     calibration: Calibration
     symmetry: Symmetry
     block_size: int

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.arrays import bounded
+from quantry.engine.calibration.observe import Profile
 from quantry.engine.graph.inspect import constant, is_op
 from quantry.engine.graph.layers import is_float
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
 from quantry.engine.plan.choices import Choices
-from quantry.engine.profile.observe import Profile
+from quantry.engine.tensors.arrays import bounded
 
 # Half of float16's largest, as other samples may go further than calibration did.
 _LIMIT = 32752.0

@@ -4,21 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, RUN_TIME_FORMS
-from quantry.engine.arrays import Array
+from quantry.catalog.forms import BLOCK_FORMS, DYNAMIC_FORMS, FORMS, STATIC_FORMS, Form
+from quantry.engine.algorithms.gptq.fitting import FEEDBACK_SHARE, damping
+from quantry.engine.algorithms.gptq.rounding import factorise
+from quantry.engine.algorithms.scale_migration import Rounded
+from quantry.engine.algorithms.smoothquant import Conditioning, Design, Product
+from quantry.engine.algorithms.weight_params import USABLE_CODES
+from quantry.engine.calibration.hessians import InputStatistics, in_blocks
 from quantry.engine.graph.layers import Layer
-from quantry.engine.plan.balance import Rounded
-from quantry.engine.plan.conditioning import Design, Product
-from quantry.engine.plan.fitting import damping
-from quantry.engine.plan.plan import Conditioning
-from quantry.engine.plan.rounding import factorise
-from quantry.engine.profile.moments import Moments, in_blocks
-from quantry.schemas.recipe import Form
+from quantry.engine.tensors.arrays import Array
 
-USABLE_CODES = 100
-"""About where a column's largest weight lands once its pairs are kept from saturating."""
-FEEDBACK_SHARE = 0.4
-"""Of a channel's variance, about what error feedback leaves, where that was not worked out."""
 _SAMPLED_COLUMNS = 256
 _HALF_PRECISION = 2.0**-22 / 6
 _TABLE_WEIGHT = 1.0
@@ -36,7 +31,7 @@ _BLIND: dict[Form, float] = {
 class NoiseModel:
     """Noise is the squared error in a row of the layer's output."""
 
-    def __init__(self, layer: Layer, moments: Moments | None, block: int) -> None:
+    def __init__(self, layer: Layer, moments: InputStatistics | None, block: int) -> None:
         self._layer, self._moments, self._block = layer, moments, block
         self._columns = sum(weight.shape[1] for weight in layer.weights)
         self._designs: dict[Form, Design] = {}
@@ -55,7 +50,7 @@ class NoiseModel:
 
     def conditions_input(self, form: Form) -> bool:
         """Whether gains act on the input at run time, rather than on the weights at load."""
-        return form in RUN_TIME_FORMS or (form in BLOCK_BITS and not self._layer.window)
+        return form in DYNAMIC_FORMS or (form in BLOCK_FORMS and not self._layer.window)
 
     @cached_property
     def row_costs(self) -> Array:
@@ -104,7 +99,7 @@ class NoiseModel:
         if form in ("fp16", "fp16-folded"):
             signal = np.square(self._sample).mean(0) @ self.row_costs * self._columns
             return Design(plain, float(signal) * _HALF_PRECISION * (8 if form == "fp16" else 2))
-        if form in RUN_TIME_FORMS and self._moments:
+        if form in DYNAMIC_FORMS and self._moments:
             cost = self.row_costs * self._columns / 12 / USABLE_CODES**2
             has_bias = all(weight.bias is not None for weight in self._layer.weights)
             weights = Rounded(np.abs(self._sample), cost)
@@ -116,7 +111,7 @@ class NoiseModel:
             self._layer.op == "Gather" and self._layer.weights[0].order == (1, 0)
         ):
             return Design(plain, noise * _BLIND.get(form, 1))
-        if form in ACTIVATION_BITS or self._layer.groups > 1:
+        if form in STATIC_FORMS or self._layer.groups > 1:
             return Design(plain, noise)
         gains = min(self._row_gains(), key=lambda gains: self._weights_noise(form, gains))
         scaled = self._weights_noise(form, gains)
@@ -136,11 +131,11 @@ class NoiseModel:
 
     def _weights_noise(self, form: Form, gains: Array) -> float:
         sample, costs = self._sample / gains, self.row_costs * gains**2
-        if form in BLOCK_BITS:
+        if form in BLOCK_FORMS:
             starts = np.arange(0, sample.shape[1], self._block)
             highs = np.maximum(np.maximum.reduceat(sample, starts, axis=1), 0)
             lows = np.minimum(np.minimum.reduceat(sample, starts, axis=1), 0)
-            squares = np.square((highs - lows) / (2 ** BLOCK_BITS[form] - 1)).mean(0)
+            squares = np.square((highs - lows) / (2 ** FORMS[form].weights.bits - 1)).mean(0)
             return float(squares @ np.add.reduceat(costs, starts)) * self._columns / 12
         codes = USABLE_CODES if form == "static" else 127
         return Rounded(np.abs(sample), costs).noise() * self._columns / 12 / codes**2

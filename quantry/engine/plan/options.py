@@ -2,18 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, INTEGER_FORMS, SCHEMES
+from quantry.catalog.forms import BLOCK_FORMS, FORMS, INTEGER_FORMS, STATIC_FORMS, Form
+from quantry.catalog.schemes import SCHEMES
 from quantry.catalog.targets import Target
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.choices import Choice
-from quantry.schemas.recipe import Form
 
 Options = Mapping[Layer, Sequence[Form]]
 """The forms that each layer may take, in the graph's order."""
 
 _FIRST_OPSET: dict[Form, int] = {
     **dict.fromkeys(INTEGER_FORMS, 18),
-    **dict.fromkeys(("int16", *BLOCK_BITS), 21),
+    **dict.fromkeys(("int16", *BLOCK_FORMS), 21),
 }
 # With fewer weights to an output, as in a depthwise Conv, a block is mostly padding.
 _FEWEST_ROWS_FOR_BLOCKS = 32
@@ -24,9 +24,9 @@ _FEWEST_ROWS_OF_A_PRODUCT = 8
 def possible_forms(layer: Layer, choice: Choice, target: Target, opset: int) -> list[Form]:
     if layer.op in target.float_weights:
         return ["float"]
-    barred: list[Form] = [] if _takes_blocks(layer, choice, target) else list(BLOCK_BITS)
+    barred: list[Form] = [] if _takes_blocks(layer, choice, target) else list(BLOCK_FORMS)
     if layer.op in target.float_operators:
-        barred += ACTIVATION_BITS
+        barred += STATIC_FORMS
     return [
         form
         for form in layer.forms
@@ -38,10 +38,10 @@ def _takes_blocks(layer: Layer, choice: Choice, target: Target) -> bool:
     rows = [weight.shape[0] for weight in layer.weights]
     if target.whole_blocks and any(count % choice.block_size for count in rows):
         return False
-    if layer.is_product:
+    if layer.is_matmul:
         return min(rows) >= _FEWEST_ROWS_OF_A_PRODUCT
     enough = layer.op == "Gather" or min(rows) >= _FEWEST_ROWS_FOR_BLOCKS
-    return enough and not target.blocks_for_products_only
+    return enough and not target.blocks_for_matmuls_only
 
 
 def open_forms(choice: Choice, possible: Collection[Form]) -> list[Form]:
@@ -57,8 +57,8 @@ def open_forms(choice: Choice, possible: Collection[Form]) -> list[Form]:
 
 
 def calibrated_bits(forms: Collection[Form]) -> int | None:
-    return next((ACTIVATION_BITS[form] for form in forms if form in ACTIVATION_BITS), None)
+    return next((FORMS[form].activations.bits for form in forms if form in STATIC_FORMS), None)
 
 
 def without_calibrated(forms: Collection[Form]) -> list[Form]:
-    return [form for form in forms if form not in ACTIVATION_BITS]
+    return [form for form in forms if form not in STATIC_FORMS]

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
+from quantry.catalog.forms import FORMS, STATIC_FORMS
 from quantry.catalog.operators import Operator
-from quantry.catalog.schemes import ACTIVATION_BITS
 from quantry.catalog.targets import Target
-from quantry.engine.arrays import FILLER
-from quantry.engine.graph.hazards import follows_a_product
+from quantry.engine.algorithms.activation_params import SMALLEST_SCALE
+from quantry.engine.calibration.observe import Profile
 from quantry.engine.graph.inspect import attribute, constant, is_op, only_reader, operand
 from quantry.engine.graph.layers import Layer, is_float, operator_of
+from quantry.engine.graph.runtime_bugs import follows_a_matmul
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
 from quantry.engine.plan.choices import Choices
-from quantry.engine.plan.grid import SMALLEST_SCALE
-from quantry.engine.profile.observe import Profile
+from quantry.engine.tensors.arrays import FILLER
 
 # An operand with less than this share of a shared range would keep only a few codes.
 _WIPED_OUT = 1 / 32
@@ -78,7 +78,7 @@ class Placer:
 
     def obstacle(self, layer: Layer) -> str | None:
         """Why the layer cannot have calibrated ranges, if it cannot."""
-        if "fused-products" in self._target.faults and follows_a_product(self._nodes[layer.name]):
+        if "fused-products" in self._target.faults and follows_a_matmul(self._nodes[layer.name]):
             return "The target miscomputes two calibrated products of fixed rank 2 in a row."
         found = (self._obstacle(self._group(self._nodes[w.node], True)) for w in layer.weights)
         return next(filter(None, found), None)
@@ -136,7 +136,7 @@ class Placer:
 
     def _ruled_bits(self, name: str) -> int | None:
         choice = self._choices[name]
-        bits = [ACTIVATION_BITS[form] for form in choice.forms if form in ACTIVATION_BITS]
+        bits = [FORMS[form].activations.bits for form in choice.forms if form in STATIC_FORMS]
         return bits[0] if choice.ruled and bits else None
 
     def _group(self, node: ir.Node, weighted: bool) -> Group:
@@ -153,7 +153,7 @@ class Placer:
             group.activation = only_reader(outputs[0], *operator.absorbs)
             if group.activation:
                 outputs[0] = group.activation.outputs[0]
-        if weighted and operator.float_output and self._target.float_products:
+        if weighted and operator.float_output and self._target.float_matmuls:
             group.outputs, group.activation = {}, None
         return group
 
@@ -199,7 +199,7 @@ class Placer:
 
     def _joins(self, group: Group, wanted: bool, fed: bool) -> bool:
         choice = self._choices[str(group.node.name)]
-        only_calibrated = all(form in ACTIVATION_BITS for form in choice.forms)
+        only_calibrated = all(form in STATIC_FORMS for form in choice.forms)
         if self._everywhere or (only_calibrated and (choice.ruled or is_op(group.node, "TopK"))):
             return True
         # Nothing is lost by quantizing earlier where the same grid is handed back.

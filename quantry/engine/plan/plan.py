@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from quantry.catalog.forms import Form
 from quantry.catalog.targets import Target
-from quantry.engine.arrays import Array
-from quantry.engine.graph.grids import Grid
+from quantry.engine.algorithms.smoothquant import Conditioning
 from quantry.engine.graph.layers import Layer
-from quantry.schemas.recipe import Form
+from quantry.engine.graph.quant_params import QuantParams
+from quantry.engine.tensors.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -48,25 +49,13 @@ class Codes:
 
 
 @dataclass(frozen=True)
-class Conditioning:
-    """What is done to a product's input before it is rounded: (x - shift) * gains."""
-
-    gains: Array | None = None
-    shift: Array | None = None
-    outliers: Array | None = None
-    """Channels that go round the integer product, in float."""
-    zero_point: int = 128
-    """Of a scale for each token."""
-
-
-@dataclass(frozen=True)
 class Solution:
     """One layer in one form. The tuples have an entry for each of its weights."""
 
     form: Form
     codes: tuple[Codes, ...] = ()
     biases: tuple[Array | None, ...] = ()
-    conditioning: Conditioning = Conditioning()
+    conditioning: Conditioning = field(default_factory=Conditioning)
     outlier_weights: Array | None = None
     table: Codes | None = None
     """The tied embedding table, on the same integers."""
@@ -77,8 +66,8 @@ class Solution:
 class Site:
     """A node that computes on quantized tensors, and their grids by position."""
 
-    inputs: Mapping[int, Grid]
-    outputs: Mapping[int, Grid]
+    inputs: Mapping[int, QuantParams]
+    outputs: Mapping[int, QuantParams]
     activation: str | None = None
     """The Relu or Clip after it, whose result is the one that is quantized."""
 

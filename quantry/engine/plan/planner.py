@@ -6,24 +6,23 @@ from functools import cached_property
 
 import onnx_ir as ir
 
-from quantry.catalog.schemes import ACTIVATION_BITS
+from quantry.catalog.forms import FORMS, STATIC_FORMS, Form
 from quantry.catalog.targets import Target
-from quantry.engine.arrays import Array
+from quantry.engine.calibration.hessians import InputStatistics
+from quantry.engine.calibration.observe import Profile
+from quantry.engine.calibration.workload import Workload
+from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
-from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.choices import Choice, Choices
 from quantry.engine.plan.half_precision import half_nodes
 from quantry.engine.plan.options import Options, calibrated_bits
-from quantry.engine.plan.own_grids import OwnGrids
 from quantry.engine.plan.placement import Group, Placement, Placer
 from quantry.engine.plan.plan import Plan, Solution
 from quantry.engine.plan.propagation import propagate
 from quantry.engine.plan.solver import LayerSolver
-from quantry.engine.profile.moments import Moments
-from quantry.engine.profile.observe import Profile
-from quantry.engine.profile.workload import Workload
-from quantry.schemas.recipe import Form
+from quantry.engine.plan.tensor_params import OwnGrids
+from quantry.engine.tensors.arrays import Array
 
 Mix = Mapping[Layer, Form]
 
@@ -39,7 +38,7 @@ class Planner:
     choices: Choices
     options: Options
     profile: Profile
-    moments: Mapping[Layer, Moments]
+    moments: Mapping[Layer, InputStatistics]
     gains: Mapping[str, Array]
     """What equalisation and levelling multiplied each tensor by, shaped to broadcast against it."""
     work: Mapping[Layer, Workload]
@@ -59,7 +58,7 @@ class Planner:
         def solve(layer: Layer) -> Solution:
             if sketch:
                 return solvers[layer].sketch(mix[layer])
-            calibrated = mix[layer] in ACTIVATION_BITS
+            calibrated = mix[layer] in STATIC_FORMS
             scales = [sites[w.node].inputs[0].scale for w in layer.weights if calibrated]
             return solvers[layer].solve(mix[layer], min(scales, default=None))
 
@@ -99,10 +98,10 @@ class Planner:
         """The squared error that the layer is predicted to add to a row of its output."""
         model = self._solvers[layer].noise
         noise = model.design(form).noise
-        if form in ACTIVATION_BITS and layer.input:
+        if form in STATIC_FORMS and layer.input:
             group = self._own_groups[layer.name]
             steps = [
-                self._grids(ends[0], ACTIVATION_BITS[form]).scale if ends else 0.0
+                self._grids(ends[0], FORMS[form].activations.bits).scale if ends else 0.0
                 for ends in (group.inputs, group.outputs)
             ]
             noise += model.activations(*steps)

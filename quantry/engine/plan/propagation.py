@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
-from quantry.engine.graph.grids import Grid
 from quantry.engine.graph.inspect import constant
+from quantry.engine.graph.quant_params import QuantParams
 from quantry.engine.plan.placement import Group, pads_with_lowest
 from quantry.engine.plan.plan import Site
 
-OwnGrid = Callable[[ir.Value, int], Grid]
+OwnGrid = Callable[[ir.Value, int], QuantParams]
 """The grid that a tensor would have by itself, at so many bits."""
 
 
@@ -23,9 +23,9 @@ def propagate(
 
     With `share_always`, an input that keeps its own grid is rescaled for the node that shares one.
     """
-    grids: dict[tuple[ir.Value, int], Grid] = {}
+    grids: dict[tuple[ir.Value, int], QuantParams] = {}
 
-    def grid(value: ir.Value, bits: int) -> Grid:
+    def grid(value: ir.Value, bits: int) -> QuantParams:
         return grids.get((value, bits)) or own(value, bits)
 
     def can_change(value: ir.Value, bits: int) -> bool:
@@ -55,7 +55,7 @@ def propagate(
             takes_result = shared and (share_always or constant(value) is not None)
             inputs[index] = outputs[0] if takes_result else grid(value, group.bits)
         if group.operator.bias in inputs and 1 in inputs:
-            inputs[2] = Grid(inputs[0].scale * inputs[1].scale, 0, "int32")
+            inputs[2] = QuantParams(inputs[0].scale * inputs[1].scale, 0, "int32")
         return Site(inputs, outputs, group.activation.name if group.activation else None)
 
     return {str(group.node.name): site(group) for group in groups}

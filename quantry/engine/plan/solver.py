@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, FLOAT_FORMS, INTEGER_FORMS
+from quantry.catalog.forms import BLOCK_FORMS, FLOAT_FORMS, FORMS, INTEGER_FORMS, STATIC_FORMS, Form
 from quantry.catalog.targets import Target
-from quantry.engine.arrays import Array
+from quantry.engine.algorithms.gptq.fitting import Inputs, fit, mean_output
+from quantry.engine.algorithms.gptq.rounding import Lattice
+from quantry.engine.algorithms.smoothquant import Conditioning
+from quantry.engine.algorithms.weight_params import Headroom, block_lattice, channel_lattice
+from quantry.engine.calibration.hessians import InputStatistics
 from quantry.engine.graph.layers import Layer, Weight
 from quantry.engine.plan.choices import Choice
-from quantry.engine.plan.fitting import Inputs, fit, mean_output
-from quantry.engine.plan.lattices import Headroom, block_lattice, channel_lattice
 from quantry.engine.plan.noise import NoiseModel
-from quantry.engine.plan.plan import Codes, Conditioning, Solution
-from quantry.engine.plan.rounding import Lattice
-from quantry.engine.profile.moments import Moments
-from quantry.schemas.recipe import Form
+from quantry.engine.plan.plan import Codes, Solution
+from quantry.engine.tensors.arrays import Array
 
 # Half of int32, which leaves the other half to the sum of products.
 _LARGEST_BIAS = 2.0**30
@@ -25,7 +25,7 @@ class LayerSolver:
     """Remembers its solutions, which a search asks for again and again."""
 
     def __init__(
-        self, layer: Layer, choice: Choice, target: Target, moments: Moments | None
+        self, layer: Layer, choice: Choice, target: Target, moments: InputStatistics | None
     ) -> None:
         self._layer, self._choice, self._target, self._moments = layer, choice, target, moments
         self.noise = NoiseModel(layer, moments, choice.block_size)
@@ -54,7 +54,7 @@ class LayerSolver:
         return self._solved.get(form) or self._solve(form, None)
 
     def _solve(
-        self, form: Form, moments: Moments | None, smallest: Array | None = None
+        self, form: Form, moments: InputStatistics | None, smallest: Array | None = None
     ) -> Solution:
         layer = self._layer
         if form in FLOAT_FORMS:
@@ -129,21 +129,21 @@ class LayerSolver:
         lattice = self._lattice(form, matrix, inputs, smallest)
         values, fed_back = fit(matrix, lattice, inputs)
         steps = ["error-feedback"] if fed_back else []
-        if form not in BLOCK_BITS:
+        if form not in BLOCK_FORMS:
             return Codes(values.astype(np.int8), lattice.steps), steps
         zero_points = (-lattice.lows).astype(np.uint8)
         values += np.repeat(zero_points, lattice.block, axis=0)[: len(values)]
-        unsigned, bits = values.astype(np.uint8), BLOCK_BITS[form]
+        unsigned, bits = values.astype(np.uint8), FORMS[form].weights.bits
         return Codes(unsigned, lattice.steps, zero_points, bits, lattice.block), steps
 
     def _lattice(
         self, form: Form, matrix: Array, inputs: Inputs | None, smallest: Array | None
     ) -> Lattice:
-        if form in BLOCK_BITS:
+        if form in BLOCK_FORMS:
             importance = inputs.importance(self.noise.row_costs) if inputs else None
             block, symmetric = self._choice.block_size, self._target.symmetric_only
-            return block_lattice(matrix, BLOCK_BITS[form], block, importance, symmetric)
-        calibrated = form in ACTIVATION_BITS
+            return block_lattice(matrix, FORMS[form].weights.bits, block, importance, symmetric)
+        calibrated = form in STATIC_FORMS
         return channel_lattice(
             matrix,
             self._headroom(form),

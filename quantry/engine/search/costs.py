@@ -11,15 +11,14 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
-from quantry.catalog.schemes import ACTIVATION_BITS, BLOCK_BITS, FLOAT_ONCE_LOADED, INTEGER_FORMS
+from quantry.catalog.forms import BLOCK_FORMS, FLOAT_ONCE_LOADED, INTEGER_FORMS, STATIC_FORMS, Form
 from quantry.catalog.targets import Target
-from quantry.engine.arrays import Feed
+from quantry.engine.calibration.workload import Workload
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.emit.studies import alone
+from quantry.engine.emit.probe_models import alone
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.planner import Planner
-from quantry.engine.profile.workload import Workload
-from quantry.schemas.recipe import Form
+from quantry.engine.tensors.arrays import Feed
 
 # Estimates are in float multiply-adds, and lie between what CPUs with and without VNNI measure.
 _PRODUCT_RATES: dict[Form, float] = {
@@ -68,7 +67,7 @@ def estimate_times(layer: Layer, work: Workload, target: Target) -> Times:
     }
     share = _FUSED_SHARE if target.fuses_elementwise else 1
     # Only a product has a kernel for blocks. Other layers' are unpacked at load.
-    rates = {f: r for f, r in _PRODUCT_RATES.items() if f not in BLOCK_BITS or layer.is_product}
+    rates = {f: r for f, r in _PRODUCT_RATES.items() if f not in BLOCK_FORMS or layer.is_matmul}
     forms = {
         form: work.products * rates.get(form, 1) + passes.get(form, 0) * share + node
         for form in layer.forms
@@ -113,7 +112,7 @@ def _measure(planner: Planner, layer: Layer, load: Workload, threads: int, scrat
     kernels: dict[Form, float] = {}
     conversions = 0.0
     for form in dict.fromkeys(("float", *planner.options[layer])):
-        unpacked = form in FLOAT_ONCE_LOADED or (layer.window and form in BLOCK_BITS)
+        unpacked = form in FLOAT_ONCE_LOADED or (layer.window and form in BLOCK_FORMS)
         if unpacked and kernels:
             kernels[form] = kernels["float"]
             continue
@@ -121,7 +120,7 @@ def _measure(planner: Planner, layer: Layer, load: Workload, threads: int, scrat
         model = alone(planner.model, plan, layer, {layer.input: ir.Shape(load.shape)})
         by_operator = _profiled(model, feed, threads, scratch)
         converting = sum(by_operator[op] for op in _CONVERSIONS if op in by_operator)
-        if not layer.window and form not in ACTIVATION_BITS:
+        if not layer.window and form not in STATIC_FORMS:
             converting = 0
         kernels[form] = (sum(by_operator.values()) - converting) * load.runs
         conversions += converting * load.runs

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quantry.engine.arrays import Array
+from quantry.engine.tensors.arrays import Array
 
 _PRICES = 600
 

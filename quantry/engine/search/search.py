@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
 
-from quantry.catalog.schemes import BLOCK_BITS, FLOAT_ONCE_LOADED, INTEGER_FORMS
+from quantry.catalog.forms import BLOCK_FORMS, FLOAT_ONCE_LOADED, INTEGER_FORMS, Form
+from quantry.engine.accuracy.judge import Judge
 from quantry.engine.emit.emit import emit
-from quantry.engine.emit.files import save_model
+from quantry.engine.evaluation.device_runner import DeviceRunner
 from quantry.engine.graph.layers import Layer
+from quantry.engine.model_io.save import save_model
 from quantry.engine.plan.options import Options
 from quantry.engine.search.costs import measure_times
 from quantry.engine.search.survey import Survey
 from quantry.engine.search.tradeoffs import Prediction, Tradeoffs, restricted
 from quantry.engine.search.trials import Trial, choose
-from quantry.engine.testbed import Testbed
-from quantry.engine.verify.judge import Judge
-from quantry.schemas.recipe import Form
 
 _MOST_EVALUATIONS = 5
 # Costs this close cannot be told apart, so the more accurate mix is taken.
@@ -42,7 +41,9 @@ class Outcome:
 
 
 class Search:
-    def __init__(self, survey: Survey, bed: Testbed, judge: Judge, gains_already: bool) -> None:
+    def __init__(
+        self, survey: Survey, bed: DeviceRunner, judge: Judge, gains_already: bool
+    ) -> None:
         """`gains_already` says that some layers are packed, so the rest may all stay in float."""
         self._survey, self._bed, self._judge = survey, bed, judge
         self._gains_already = gains_already
@@ -184,4 +185,4 @@ def _as_cheap(one: Prediction, other: Prediction) -> bool:
 
 
 def _multiplies_floats(form: Form) -> bool:
-    return form not in INTEGER_FORMS and form not in BLOCK_BITS
+    return form not in INTEGER_FORMS and form not in BLOCK_FORMS

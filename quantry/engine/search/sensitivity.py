@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quantry.engine.arrays import Array
+from quantry.engine.accuracy.judge import Judge
+from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
-from quantry.engine.emit.studies import switchable
+from quantry.engine.emit.probe_models import switchable
 from quantry.engine.graph.layers import Layer
-from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.planner import Mix, Planner
-from quantry.engine.verify.judge import Judge
+from quantry.engine.tensors.arrays import Array
 
 # Float multiply-adds, or their worth in time, to spend on all the runs together.
 _EFFORT = 3e11

@@ -1,8 +1,7 @@
 """The bytes that a layer takes in the file, in each form."""
 
-from quantry.catalog.schemes import BLOCK_BITS, FLOAT_FORMS
+from quantry.catalog.forms import BLOCK_FORMS, FLOAT_FORMS, FORMS, Form
 from quantry.engine.graph.layers import Layer
-from quantry.schemas.recipe import Form
 
 # Nodes, names and small constants that a form adds.
 _WRAPPING_BYTES = 400
@@ -15,8 +14,8 @@ def stored_bytes(layer: Layer, form: Form, block: int) -> float:
     total = float(_WRAPPING_BYTES)
     for weight in layer.weights:
         rows, columns = weight.shape
-        if form in BLOCK_BITS:
-            total += columns * -(-rows // block) * ((block + 1) * BLOCK_BITS[form] / 8 + 2)
+        if form in BLOCK_FORMS:
+            total += columns * -(-rows // block) * ((block + 1) * FORMS[form].weights.bits / 8 + 2)
         else:
             total += columns * (rows + 4 + 32 * form.endswith("outliers"))
     return total

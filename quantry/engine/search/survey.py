@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from quantry.catalog.schemes import FLOAT_FORMS, INTEGER_FORMS
+from quantry.catalog.forms import FLOAT_FORMS, INTEGER_FORMS, Form
+from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.graph.layers import Layer
-from quantry.engine.intake import Intake
 from quantry.engine.plan.options import Options
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.search.costs import Times, estimate_times
 from quantry.engine.search.sensitivity import measure_sensitivities, samples_wanted
 from quantry.engine.search.tradeoffs import Tradeoffs, restricted
-from quantry.schemas.recipe import Form
 
 # A named scheme has no budget to spend, so it buys accuracy wherever 1% of time gains this much.
 _DB_FOR_A_PERCENT = 0.3
@@ -22,7 +21,7 @@ _DB_FOR_A_PERCENT = 0.3
 @dataclass(frozen=True)
 class Survey:
     planner: Planner
-    intake: Intake
+    intake: JobInputs
 
     @cached_property
     def estimated_times(self) -> dict[Layer, Times]:

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quantry.catalog.schemes import ACTIVATION_BITS
+from quantry.catalog.forms import STATIC_FORMS, Form
+from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
-from quantry.engine.parallel import ordered_map
 from quantry.engine.plan.options import Options
 from quantry.engine.plan.planner import Mix, Planner
 from quantry.engine.search.costs import Times
 from quantry.engine.search.frontier import Menu, frontier, point
 from quantry.engine.search.sizes import stored_bytes
-from quantry.schemas.recipe import Form, Goal
+from quantry.schemas.recipe import Goal
 
 # How much the other measure counts, so that of two equal mixes the better in it wins.
 _WEIGHTS: dict[Goal, tuple[float, float]] = {"latency": (1.0, 0.1), "size": (0.01, 1.0)}
@@ -57,7 +57,7 @@ class Tradeoffs:
             made, leaving = [], 0.0
             for layer in layers:
                 times, forms = self.times[layer], options[layer]
-                calibrated = np.array([form in ACTIVATION_BITS for form in forms])
+                calibrated = np.array([form in STATIC_FORMS for form in forms])
                 taken = np.array([times.forms[form] for form in forms]) + times.around
                 taken += calibrated * (times.enter + times.leave)
                 block = self.planner.choices[layer.name].block_size

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from quantry.engine.accuracy.judge import Assessment
 from quantry.engine.search.tradeoffs import Prediction
-from quantry.engine.verify.judge import Assessment
 from quantry.schemas.measurements import Latency
 
 # Among equally fast models, accuracy is not worth more bytes than this.

@@ -3,11 +3,11 @@ import onnx_ir as ir
 import pytest
 
 from quantry.engine.bitserial.device import BitserialDevice
-from quantry.engine.bitserial.matching import find_packed, neighbours
-from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.graph.editor import Editor, set_attributes
 from quantry.engine.graph.inspect import constant
-from tests.engine.lowbit.networks import Network, on_both, pack, stock
+from quantry.engine.packed.matching import find_packed, neighbours
+from quantry.errors import RuntimeRefusal
+from tests.engine.binary.networks import Network, on_both, pack, stock
 
 
 def packed_pair(folder, both_outputs=False):

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 from quantry.engine.bitserial import oracle
 from quantry.engine.bitserial.methods import fastest_method, methods
-from quantry.engine.bitserial.packing import BinaryLayer, Levels, Sliding, pack_bits
 from quantry.engine.bitserial.stack import Crew, Stack
-from quantry.engine.devices.interface import RuntimeRefusal
+from quantry.engine.packed.layer import BinaryLayer, Levels, Sliding, pack_bits
+from quantry.errors import RuntimeRefusal
 from tests.engine.bitserial.test_oracle import float_convolution
 
 LEVELS = {1: Levels((0.0,), -1, 2), 2: Levels((0.5, 1.5, 2.5), 0, 1)}

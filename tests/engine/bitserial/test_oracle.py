@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from quantry.engine.bitserial import oracle
-from quantry.engine.bitserial.packing import Levels, Sliding, pack_bits
+from quantry.engine.packed.layer import Levels, Sliding, pack_bits
 
 random = np.random.default_rng(0)
 

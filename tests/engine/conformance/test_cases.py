@@ -11,7 +11,7 @@ from quantry.engine.conformance.generator import random_graph
 from quantry.engine.conformance.makers import MAKERS
 from quantry.engine.conformance.probes import probes
 from quantry.engine.conformance.render import OPERAND_TYPES, render
-from quantry.engine.verify.saturation import saturating_layers
+from quantry.engine.target_checks.saturation import saturating_layers
 
 
 def test_the_generator_knows_every_operator_in_the_catalog():

@@ -5,15 +5,15 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from quantry.catalog.schemes import default_budget, schemes_of
+from quantry.catalog.schemes import schemes_of
 from quantry.catalog.targets import TARGETS
 from quantry.engine.conformance.generator import random_graph
 from quantry.engine.conformance.makers import MAKERS
 from quantry.engine.conformance.render import render
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.tasks import quantize
-from quantry.schemas.recipe import Recipe
-from tests.engine.jobs import session_for
+from quantry.engine.jobs.entry_points import quantize
+from quantry.schemas.recipe import Recipe, default_budget
+from tests.engine.runs import session_for
 
 PAIRS = [(scheme, name) for name, target in TARGETS.items() for scheme in schemes_of(target)]
 FLOORS_DB = {"a1w1": 0, "a2w1": 0, "w2": 0, "w4": 12, "w8": 30, "int16": 30, "fp16": 40}

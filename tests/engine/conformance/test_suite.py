@@ -11,10 +11,11 @@ from quantry.engine.conformance.isolation import Isolation
 from quantry.engine.conformance.lineups import Lineup, alone
 from quantry.engine.conformance.probes import probes
 from quantry.engine.conformance.suite import Suite
-from quantry.engine.devices.interface import RuntimeRefusal, on_disk
+from quantry.engine.devices.interface import on_disk
 from quantry.engine.devices.registry import get_device
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import constant
+from quantry.errors import RuntimeRefusal
 
 
 class Tampered:

@@ -5,7 +5,7 @@ import pytest
 
 from quantry.engine.conformance.bundle import write_bundle
 from quantry.engine.conformance.cases import random_case
-from quantry.engine.conformance.task import conformance, replay
+from quantry.engine.jobs.conformance import conformance, replay
 from quantry.errors import InputError
 
 

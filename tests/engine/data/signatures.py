@@ -6,7 +6,7 @@ import onnx_ir as ir
 from quantry.engine.context import Context
 from quantry.engine.data.reader import open_samples
 from quantry.schemas.inputs import InputRule
-from tests.formats.files import npz, upload
+from tests.files.files import npz, upload
 
 
 def taking(inputs):

@@ -3,7 +3,7 @@ import onnx_ir as ir
 import pytest
 
 from tests.engine.data.signatures import assert_same, counting
-from tests.formats.files import refused
+from tests.files.files import refused
 
 
 def per_sample(**stacks):

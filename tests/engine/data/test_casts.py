@@ -7,7 +7,7 @@ from quantry.engine.data.casts import cast
 from quantry.engine.data.signature import Input
 from quantry.errors import InputError
 from tests.engine.data.signatures import assert_same
-from tests.formats.files import refused
+from tests.files.files import refused
 
 
 @pytest.mark.parametrize(

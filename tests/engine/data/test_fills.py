@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from quantry.errors import InputError
 from quantry.schemas.inputs import InputRule
 from tests.engine.data.signatures import AXIS_NAMES, DECODER_FILLS, assert_same, counting, decoder
-from tests.formats.files import npy, refused
+from tests.files.files import npy, refused
 
 IDS = counting(2, 5, dtype=np.int64)
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tests.engine.data.signatures import assert_same
-from tests.formats.files import refused, zipped
+from tests.files.files import refused, zipped
 
 ORANGE = (250, 120, 10)
 NOISE = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)

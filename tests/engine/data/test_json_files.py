@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from quantry.engine.data import json_files
 from tests.engine.data.signatures import Opener, assert_same
-from tests.formats.files import refused
+from tests.files.files import refused
 
 MODEL = {"x": ["n", 2]}
 LINES = '{"x": [1, 2.5]}\n{"x": [3, 4]}\n'

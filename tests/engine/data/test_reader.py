@@ -9,7 +9,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.engine.data.signatures import assert_same, counting, taking
-from tests.formats.files import model_bytes, npy, npz, refused, zipped
+from tests.files.files import model_bytes, npy, npz, refused, zipped
 
 MODEL = {"x": ["n", 3]}
 X = counting(12, 3) / 4

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
 from quantry.engine.data import stored
-from quantry.formats.archives import Member
+from quantry.files.archives import Member
 from tests.engine.data.signatures import assert_same, counting
-from tests.formats.files import npy, upload
+from tests.files.files import npy, upload
 
 
 @given(array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4), st.integers(1, 200))

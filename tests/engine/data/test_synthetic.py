@@ -11,7 +11,7 @@ from tests.engine.data.signatures import (
     decoder,
     taking,
 )
-from tests.formats.files import refused
+from tests.files.files import refused
 
 IDS = np.int64([[5, 6, 7]])
 CACHE = "past_key_values.0.value"

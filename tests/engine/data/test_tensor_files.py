@@ -1,7 +1,7 @@
 import onnx
 import pytest
 
-from tests.formats.files import refused, weight, zipped
+from tests.files.files import refused, weight, zipped
 
 STRING, FLOAT = onnx.TensorProto.STRING, onnx.TensorProto.FLOAT
 FAULTS = {

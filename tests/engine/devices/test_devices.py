@@ -10,9 +10,9 @@ import onnxruntime as ort
 import pytest
 
 from quantry.engine.devices.gpu import ProviderSession, refuse_fallback
-from quantry.engine.devices.interface import RuntimeRefusal, on_disk
+from quantry.engine.devices.interface import on_disk
 from quantry.engine.devices.registry import available_devices, get_device
-from quantry.errors import InputError
+from quantry.errors import InputError, RuntimeRefusal
 
 WEIGHTS = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
 MODEL = """

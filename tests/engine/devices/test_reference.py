@@ -6,7 +6,7 @@ import pytest
 
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.devices.reference.device import ReferenceSession
-from tests.engine.twins.forms import Graph, build, f32, u8
+from tests.engine.float_lowering.quantized_graphs import Graph, build, f32, u8
 
 
 def agree(case, scratch):

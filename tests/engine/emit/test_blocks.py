@@ -10,7 +10,7 @@ from quantry.engine.graph.layers import find_layers
 from quantry.engine.plan.choices import Choice
 from quantry.engine.plan.plan import Plan
 from quantry.engine.plan.solver import LayerSolver
-from tests.engine.graph.graphs import build, normal, run
+from tests.engine.graphs import build, normal, run
 
 READERS = {
     "MatMul": ("float[3, 41] x", "MatMul (x, w)", (41, 7), normal(3, 41)),

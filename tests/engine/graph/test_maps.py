@@ -4,9 +4,9 @@ import pytest
 from onnx import helper
 
 import quantry
-from quantry.engine import tasks
+from quantry.engine.jobs import entry_points as tasks
 from quantry.schemas.recipe import Recipe
-from tests.formats.files import npz, rows, upload
+from tests.files.files import npz, rows, upload
 
 
 def classifier(classes):

@@ -3,8 +3,8 @@ import onnx_ir as ir
 import pytest
 
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.partitions.chain import Chain
+from quantry.errors import RuntimeRefusal
 from tests.engine.partitions.graphs import of_types, parsed
 
 MODEL = """g (float[2] x) => (float[2] z, float[2] n, float[1] w) <float[1] w = {3}> {

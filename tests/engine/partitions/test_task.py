@@ -7,7 +7,7 @@ from quantry.engine.conformance.generator import random_graph
 from quantry.engine.conformance.makers import MAKERS
 from quantry.engine.conformance.render import render
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.partitions.task import partition
+from quantry.engine.jobs.partition import partition
 from quantry.errors import InputError
 from tests.engine.partitions.graphs import parsed
 

@@ -1,13 +1,13 @@
 import numpy as np
 
-from quantry.engine.graph.grids import Grid
 from quantry.engine.graph.inspect import constant
 from quantry.engine.graph.layers import is_float, operator_of
+from quantry.engine.graph.quant_params import QuantParams
 from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.plan.placement import Group
 from quantry.engine.plan.propagation import propagate
-from tests.engine.graph.graphs import LOWEST, build, normal
-from tests.engine.jobs import draws, quantize, weight
+from tests.engine.graphs import LOWEST, build, normal
+from tests.engine.runs import draws, quantize, weight
 
 
 def sites(text, own, **constants):
@@ -20,7 +20,7 @@ def sites(text, own, **constants):
         data = operator.data or range(len(node.inputs))
         inputs = {i: v for i, v in enumerate(node.inputs) if i in data and is_float(v)}
         groups.append(Group(node, operator, inputs, dict(enumerate(node.outputs))))
-    found = propagate(groups, lambda value, _: Grid(own[value.name], own[value.name]))
+    found = propagate(groups, lambda value, _: QuantParams(own[value.name], own[value.name]))
     return {
         name: [grid.scale for grid in (*site.inputs.values(), *site.outputs.values())]
         for name, site in found.items()

@@ -4,8 +4,8 @@ import pytest
 from quantry.engine.search import survey
 from quantry.engine.search.trials import choose
 from tests.engine.awkward import CASES
-from tests.engine.graph.graphs import build
-from tests.engine.jobs import (
+from tests.engine.graphs import build
+from tests.engine.runs import (
     draws,
     images,
     language_model,

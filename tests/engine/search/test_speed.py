@@ -3,14 +3,14 @@
 import onnx_ir as ir
 import pytest
 
-from quantry.catalog.schemes import BLOCK_BITS, INTEGER_FORMS
-from quantry.engine import testbed
+from quantry.catalog.forms import BLOCK_FORMS, INTEGER_FORMS
+from quantry.engine.evaluation import device_runner as testbed
 from quantry.engine.search import costs, search, trials
 from quantry.schemas.measurements import Latency
-from tests.engine.jobs import images, language_model, quantize, residual_network, sentences
+from tests.engine.runs import images, language_model, quantize, residual_network, sentences
 
 NETWORKS = [(residual_network, images), (language_model, sentences)]
-QUICK_FORMS = (*INTEGER_FORMS, *BLOCK_BITS)
+QUICK_FORMS = (*INTEGER_FORMS, *BLOCK_FORMS)
 INTEGER_OPERATORS = {"QuantizeLinear", "DynamicQuantizeLinear", "MatMulNBits"}
 
 
@@ -22,7 +22,7 @@ def script(monkeypatch, speedup):
         speedups = [speedup(used, opened is None) for used in operators]
         return [Latency(float_ms=1, ms=1 / one, speedup=one, threads=1) for one in speedups]
 
-    monkeypatch.setattr(testbed.Testbed, "race", race)
+    monkeypatch.setattr(testbed.DeviceRunner, "race", race)
 
 
 @pytest.mark.parametrize(("network", "samples"), NETWORKS)

@@ -12,11 +12,11 @@ import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 from onnx_ir.passes.common import InlinePass
 
-from quantry.engine.arrays import Feed
-from quantry.engine.devices.interface import RuntimeRefusal
 from quantry.engine.devices.reference import mended, recurrent, windows
+from quantry.engine.float_lowering.lower import lower_operators
 from quantry.engine.graph.maps import read_model
-from quantry.engine.twins.twin import lower_operators
+from quantry.engine.tensors.arrays import Feed
+from quantry.errors import RuntimeRefusal
 from quantry.schemas import measurements
 
 _OPERATORS = [*mended.OPERATORS, *recurrent.OPERATORS, *windows.OPERATORS]

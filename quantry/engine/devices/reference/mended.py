@@ -11,7 +11,7 @@ from onnx.reference.ops.op_quantize_linear import QuantizeLinear_25
 from onnx.reference.ops.op_scatter_elements import ScatterElements
 from scipy import special
 
-from quantry.engine.arrays import Array
+from quantry.engine.tensors.arrays import Array
 
 _SINGLE_AXIS_OPSET = 13
 _BEYOND_ANY_CODE = 2.0**20

@@ -9,7 +9,7 @@ import numpy as np
 from onnx.reference.op_run import OpRun
 from scipy.special import expit
 
-from quantry.engine.arrays import Array
+from quantry.engine.tensors.arrays import Array
 
 # Each with the defaults of the parameters that it takes: alpha, then beta.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {

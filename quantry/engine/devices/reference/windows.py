@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx.reference.op_run import OpRun
 
-from quantry.engine.arrays import Array
+from quantry.engine.tensors.arrays import Array
 
 Settings = dict[str, Any]
 

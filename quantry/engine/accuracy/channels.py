@@ -1,0 +1,101 @@
+"""Finding an output's channels, and those that its total would drown out.
+
+Groups are chosen from the float model's values alone, never from a candidate's error, so the weak
+channels that every embedding has are not picked out for being the worst.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from quantry.engine.tensors.arrays import Array
+from quantry.engine.tensors.values import ordinary
+
+_GAP = 10 ** (15 / 10)  # in power, between the weakest above a group and the strongest in it
+_NARROW = 8  # so few channels are separate quantities, not features
+_WIDEST = 4096
+_LEAST_SCORE = 0.01
+_LEAST_PIXELS = 16
+
+
+@dataclass(frozen=True)
+class Channels:
+    """An output's channel axis, and the sets of channels that are judged apart."""
+
+    axis: int
+    count: int
+    groups: tuple[Array, ...] = ()
+
+
+class _Levels:
+    """Power and range of each index along one axis."""
+
+    def __init__(self, count: int) -> None:
+        self.power = np.zeros(count)
+        self.low = np.full(count, np.inf)
+        self.high = np.full(count, -np.inf)
+
+    def add(self, values: Array, axis: int) -> None:
+        others = tuple(other for other in range(values.ndim) if other != axis)
+        self.power += np.square(values, dtype=np.float64).sum(others)
+        self.low = np.minimum(self.low, values.min(others))
+        self.high = np.maximum(self.high, values.max(others))
+
+
+class ChannelSurvey:
+    """Sees every golden value of one output, and then says what its channels are."""
+
+    def __init__(self, shape: tuple[int, ...], axes: list[int], class_axis: int | None) -> None:
+        self._rank = len(shape)
+        self._counts = {axis: shape[axis] for axis in axes if shape[axis]}
+        self._levels = {
+            axis: _Levels(count)
+            for axis, count in self._counts.items()
+            if axis != class_axis and 1 < count <= _WIDEST
+        }
+
+    def add(self, values: Array, keep: Array | None) -> None:
+        for axis, count in list(self._counts.items()):
+            if values.ndim != self._rank or values.shape[axis] != count:
+                del self._counts[axis]
+                self._levels.pop(axis, None)
+        if self._levels and values.size:
+            values = np.where(ordinary(values) & (True if keep is None else keep), values, 0)
+            for axis, levels in self._levels.items():
+                levels.add(values, axis)
+
+    def channels(self) -> Channels | None:
+        for axis, levels in self._levels.items():
+            if groups := _drowned_groups(levels):
+                return Channels(axis, self._counts[axis], groups)
+        return next((Channels(axis, count) for axis, count in self._counts.items()), None)
+
+
+def _drowned_groups(levels: _Levels) -> tuple[Array, ...]:
+    """Cut the channels into tiers at wide gaps in power, and keep those that mean something."""
+    live = np.flatnonzero(levels.high > levels.low)
+    order = live[np.argsort(-levels.power[live], kind="stable")]
+    unit = (levels.low >= 0) & (levels.high <= 1)
+    cuts: list[int] = []
+    for cut in np.flatnonzero(levels.power[order[:-1]] > _GAP * levels.power[order[1:]]) + 1:
+        above = order[cuts[-1] if cuts else 0 : cut]
+        # Scores differ widely from class to class, and are still one quantity.
+        among_scores = unit[above].all() and unit[order[cut:]].all()
+        if not among_scores or sorted(above) == [0, 1, 2, 3]:
+            cuts.append(int(cut))
+    tiers = [np.sort(tier) for tier in np.split(order, cuts)]
+    groups = []
+    for tier in tiers[1:]:
+        scores = unit[tier].all() and levels.high[tier].max() >= _LEAST_SCORE
+        beside_coordinates = scores and levels.high[tiers[0]].min() >= _LEAST_PIXELS
+        side_by_side = np.ptp(np.searchsorted(live, tier)) < len(tier)
+        a_head = side_by_side and 4 * len(tier) >= len(live)
+        if beside_coordinates or a_head or len(levels.power) <= _NARROW:
+            groups.append(tier)
+    return tuple(groups)
+
+
+def describe(group: Array) -> str:
+    """Sorted indices as ranges: `4-19, 22`."""
+    runs = np.split(group, np.flatnonzero(np.diff(group) > 1) + 1)
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -1,0 +1,51 @@
+"""Running the upload as it came. Where that fails, the model or the data is at fault."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from quantry.engine.data.samples import Sample, Samples
+from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.tensors.arrays import Array
+from quantry.engine.tensors.values import as_array
+from quantry.errors import InputError, RuntimeRefusal
+
+
+def open_float_model(path: Path, threads: int = 1) -> CpuSession:
+    try:
+        return CpuSession(path, threads)
+    except RuntimeRefusal as refusal:
+        raise InputError(
+            "model_refused", f"ONNX Runtime cannot load the float model: {refusal.message}"
+        ) from refusal
+
+
+def run_float_model(session: CpuSession, sample: Sample, names: Sequence[str]) -> dict[str, Array]:
+    try:
+        return dict(zip(names, map(as_array, session.run(sample.feed, names)), strict=True))
+    except RuntimeRefusal as refusal:
+        shapes = ", ".join(f"{name} {list(values.shape)}" for name, values in sample.feed.items())
+        raise InputError(
+            "model_refused",
+            f"The float model fails on a sample ({shapes}). Check that the data is what the model "
+            f"expects. ONNX Runtime says: {refusal.message}",
+        ) from refusal
+
+
+def repeats_itself(session: CpuSession, sample: Sample) -> bool:
+    first, second = (run_float_model(session, sample, session.output_names) for _ in range(2))
+    return all(np.array_equal(first[name], second[name]) for name in first)
+
+
+@contextmanager
+def blaming_bad_input(path: Path, samples: Samples) -> Iterator[None]:
+    """A refusal of a model that the engine made is its own fault, unless the upload fails too."""
+    try:
+        yield
+    except RuntimeRefusal:
+        session = open_float_model(path)
+        for sample in samples:
+            run_float_model(session, sample, session.output_names)
+        raise

@@ -1,0 +1,1 @@
+"""The quantization algorithms, each under its usual name."""

@@ -1,0 +1,85 @@
+"""Hiding from a runtime the patterns that it gets wrong. No fence changes what a graph computes."""
+
+from collections.abc import Collection
+
+import numpy as np
+import onnx_ir as ir
+
+from quantry.catalog.targets import Fault
+from quantry.engine.emit.builder import Builder
+from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, source
+from quantry.engine.graph.layers import operator_of
+from quantry.engine.graph.quant_params import params_of
+from quantry.engine.graph.runtime_bugs import (
+    averages_its_padding,
+    averages_one_axis,
+    may_average_into_few_values,
+    may_overhang,
+)
+
+_LOWEST = np.array(np.finfo(np.float32).min)
+
+
+def fence_float_layers(builder: Builder, calibrated: Collection[str]) -> None:
+    """Keeps ONNX Runtime from quantizing what the plan leaves in float.
+
+    Given float weights between a DequantizeLinear and a QuantizeLinear, it rounds them itself, with
+    one scale and the full range, which is both coarse and unsafe on x86 without VNNI. It also moves
+    a QuantizeLinear up past a MaxPool, whose integer kernel is very slow after a float layer. It
+    looks only at direct neighbours, so a Sum of one operand, which it never removes, hides both.
+    """
+    for node in builder.nodes("Conv", "ConvTranspose", "Gemm", "MatMul"):
+        came_quantized = made_by(node.inputs[1], "DequantizeLinear")
+        if node.name not in calibrated and not came_quantized and _is_dequantized(source(node)):
+            builder.set_input(node, 0, builder.add(node, "Sum", [source(node)]))
+    for node in builder.nodes("QuantizeLinear"):
+        pool = made_by(source(node), "MaxPool")
+        if pool and pool.name not in calibrated and not _is_dequantized(source(pool)):
+            builder.set_input(node, 0, builder.add(node, "Sum", [source(node)]))
+
+
+def fence_pools(builder: Builder, prepared: ir.Model, faults: Collection[Fault]) -> None:
+    """These compute in float, behind a Max that no runtime carries integers across."""
+    for original in prepared.graph.all_nodes():  # whose shapes are all still known
+        always = ("pool-counts-overhang" in faults and may_overhang(original)) or (
+            "tiny-pool" in faults and may_average_into_few_values(original)
+        )
+        with_an_offset = ("pool-pads-with-code-0" in faults and averages_its_padding(original)) or (
+            "global-pool-of-one-axis" in faults and averages_one_axis(original)
+        )
+        if not (always or with_an_offset):
+            continue
+        node = builder.named[str(original.name)]
+        grid = params_of(made_by(source(node), "DequantizeLinear"))
+        if _is_dequantized(source(node)) and (always or grid is None or grid.zero_point):
+            builder.set_input(node, 0, builder.add(node, "Max", [source(node), _LOWEST]))
+
+
+def unshare_square_weights(builder: Builder) -> None:
+    """OpenVINO remembers a packed weight by its address and shape, transposed or not."""
+    for node in filter(_transposes, builder.nodes("Gemm")):
+        cast = made_by(source(node, 1), "Cast")
+        reader, index = (cast, 0) if cast else (node, 1)
+        array = constant(stored := source(reader, index))
+        if array is None or array.shape[0] != array.shape[1]:
+            continue
+        products = (
+            product
+            for one in stored.consumers()
+            for product in (one.successors() if is_op(one, "Cast") else [one])
+        )
+        if not all(map(_transposes, products)):
+            builder.set_input(reader, index, array)
+
+
+def _transposes(product: ir.Node) -> bool:
+    return bool(attribute(product, "transB"))
+
+
+def _is_dequantized(value: ir.Value) -> bool:
+    """Directly, or through operators that the runtime moves a DequantizeLinear past."""
+    while (node := value.producer()) and (operator := operator_of(node)):
+        if operator.range != "input":
+            break
+        value = source(node)
+    return is_op(node, "DequantizeLinear")

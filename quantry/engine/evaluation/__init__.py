@@ -1,0 +1,1 @@
+"""Running and timing finished models on a job's devices."""

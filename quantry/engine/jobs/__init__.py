@@ -1,0 +1,1 @@
+"""The flow of each kind of job, from files to a report."""

@@ -1,0 +1,1 @@
+"""The file format of layers with one-bit weights: writing it, and finding it again."""

@@ -1,0 +1,1 @@
+"""Rewrites of a float model that keep what it computes."""

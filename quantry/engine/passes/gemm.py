@@ -1,0 +1,27 @@
+"""Gemm in the form that has an integer kernel: alpha = beta = 1, and a bias of shape [N]."""
+
+import numpy as np
+
+from quantry.engine.graph.editor import Editor
+from quantry.engine.graph.inspect import attribute, constant, operand
+from quantry.engine.passes.affine import Channels
+
+
+def normalise_gemms(editor: Editor) -> None:
+    for node in editor.nodes("Gemm"):
+        weight = constant(node.inputs[1])
+        if weight is None or weight.dtype.kind != "f":
+            continue
+        if (alpha := attribute(node, "alpha", 1.0)) != 1:
+            editor.set_input(node, 1, weight * weight.dtype.type(alpha))
+        node.attributes.pop("alpha", None)
+
+        columns = weight.shape[0 if attribute(node, "transB", 0) else 1]
+        bias, beta = constant(operand(node, 2)), attribute(node, "beta", 1.0)
+        if bias is None and operand(node, 2) is not None:
+            continue
+        node.attributes.pop("beta", None)
+        if bias is not None and (beta != 1 or bias.shape != (columns,)):
+            vector = Channels(2, 1, columns).vector(bias)
+            shaped = bias if vector is None else vector
+            editor.set_input(node, 2, np.asarray(shaped * beta, bias.dtype))

@@ -1,0 +1,77 @@
+"""The grid that each tensor would have by itself, from the profile and the recipe."""
+
+import onnx_ir as ir
+
+from quantry.catalog.targets import Target
+from quantry.engine.algorithms.activation_params import choose_params, is_symmetric
+from quantry.engine.calibration.observe import Profile
+from quantry.engine.calibration.ranges import choose_range
+from quantry.engine.graph.inspect import constant, is_op
+from quantry.engine.graph.quant_params import QuantParams
+from quantry.engine.plan.choices import Choice, Choices
+from quantry.engine.tensors.arrays import bounded
+
+# A score this far down is a mask, and one at _SILENCED is as good to a Softmax.
+_MASKED = -1000.0
+_SILENCED = -48.0
+
+
+class OwnGrids:
+    def __init__(self, profile: Profile, target: Target, choices: Choices, default: Choice) -> None:
+        self._profile, self._target, self._choices = profile, target, choices
+        self._default = default
+        self._known: dict[tuple[ir.Value, int], QuantParams] = {}
+
+    def __call__(self, value: ir.Value, bits: int) -> QuantParams:
+        if (value, bits) not in self._known:
+            self._known[value, bits] = self._required(value, bits) or self._calibrated(value, bits)
+        return self._known[value, bits]
+
+    def is_fixed(self, value: ir.Value, bits: int) -> bool:
+        """The target or the user has set it."""
+        tensor = self._profile.get(str(value.name))
+        return bool(self._required(value, bits) or (tensor and tensor.histogram is None))
+
+    def _required(self, value: ir.Value, bits: int) -> QuantParams | None:
+        node = value.producer()
+        fixed = self._target.fixed_outputs.get((node.op_type, bits)) if node else None
+        return QuantParams(*fixed, f"uint{bits}") if fixed else None
+
+    def _calibrated(self, value: ir.Value, bits: int) -> QuantParams:
+        choice = self._choice(value)
+        if (array := constant(value)) is not None:
+            low, high = float(bounded(array).min(initial=0)), float(bounded(array).max(initial=0))
+            masks = bool((array < _MASKED).any())
+        else:
+            tensor = self._profile[str(value.name)]
+            # Clipping would make ties of the very values that TopK looks for.
+            ranked = any(is_op(node, "TopK") for node in value.consumers())
+            method = "minmax" if ranked else choice.calibration
+            low, high = choose_range(
+                tensor, method, bits, is_symmetric(choice.symmetry, tensor.low)
+            )
+            masks = tensor.unbounded or tensor.low < _MASKED
+        if masks and _feeds_softmax(value):
+            low = _SILENCED - high
+        grid = choose_params(low, high, choice.symmetry, bits)
+        if self._target.unsigned_only and grid.dtype.startswith("int"):
+            return QuantParams(grid.scale, 2 ** (bits - 1), f"uint{bits}")
+        return grid
+
+    def _choice(self, value: ir.Value) -> Choice:
+        """A rule for a node holds for the tensors that it reads, and then for those it writes."""
+        nodes = [*value.consumers(), value.producer()]
+        if nodes[-1] and is_op(nodes[-1], "Relu", "Clip"):
+            nodes += nodes[-1].predecessors()
+        usual = self._default.calibration, self._default.symmetry
+        choices = (self._choices[str(node.name)] for node in nodes if node)
+        return next((c for c in choices if (c.calibration, c.symmetry) != usual), self._default)
+
+
+def _feeds_softmax(value: ir.Value, depth: int = 6) -> bool:
+    passing = ("Add", "Where", "Mul", "Max", "Cast", "Expand", "Reshape", "Slice", "Unsqueeze")
+    return depth > 0 and any(
+        is_op(node, "Softmax")
+        or (is_op(node, *passing) and _feeds_softmax(node.outputs[0], depth - 1))
+        for node in value.consumers()
+    )

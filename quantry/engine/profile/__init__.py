@@ -1,1 +1,0 @@
-"""Streaming statistics of a float model, and the ranges chosen from them."""

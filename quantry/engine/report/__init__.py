@@ -1,0 +1,1 @@
+"""Building a job's report from what was decided and measured."""

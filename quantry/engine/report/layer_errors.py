@@ -1,0 +1,118 @@
+"""Each layer's error on a few samples: its own, and all that has built up by then."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx_ir as ir
+
+from quantry.engine.calibration.patches import mask_of, without_padding
+from quantry.engine.calibration.taps import Taps
+from quantry.engine.compute.parallel import ordered_map
+from quantry.engine.context import Context
+from quantry.engine.data.samples import Samples
+from quantry.engine.emit.probe_models import side_by_side
+from quantry.engine.graph.layers import Layer
+from quantry.engine.plan.plan import Plan
+from quantry.engine.tensors.arrays import Array, bounded
+
+_SAMPLES = 4
+_KEPT_VALUES = 4096
+_EXACT_DB = 150.0
+
+
+@dataclass
+class Powers:
+    signal: float = 0.0
+    noise: float = 0.0
+
+    @property
+    def sqnr_db(self) -> float | None:
+        if not self.signal > 0:
+            return None
+        return round(min(10 * float(np.log10(self.signal / (self.noise + 1e-300))), _EXACT_DB), 2)
+
+
+@dataclass
+class Evidence:
+    """About one weighted node."""
+
+    own: Powers = field(default_factory=Powers)
+    accumulated: Powers = field(default_factory=Powers)
+    inputs: list[Array] = field(default_factory=list)
+    """Some of the values that it read."""
+    low: float = np.inf
+    high: float = -np.inf
+    clipped: int = 0
+    count: int = 0
+
+    def add(self, other: "Evidence") -> None:
+        for ours, theirs in ((self.own, other.own), (self.accumulated, other.accumulated)):
+            ours.signal += theirs.signal
+            ours.noise += theirs.noise
+        self.inputs += other.inputs
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.clipped += other.clipped
+        self.count += other.count
+
+
+def gather_evidence(
+    model: ir.Model, plan: Plan, quantized: ir.Model, samples: Samples, context: Context
+) -> dict[str, Evidence]:
+    both_ways, pairs = side_by_side(model, plan)
+    layers: dict[str, Layer] = {w.node: layer for layer in plan.layers for w in layer.weights}
+    inputs = {layer.input for layer in plan.layers if layer.input}
+    wanted = [
+        (both_ways, {name for pair in pairs.values() for name in pair} | inputs),
+        (quantized, {name for name, _ in pairs.values()}),
+    ]
+    beside, through = ordered_map(lambda pair: Taps(*pair, context), wanted)
+
+    def examine(index: int) -> dict[str, Evidence]:
+        feed = samples[index].feed
+        seen, final, mask = beside.run(feed), through.run(feed), mask_of(feed)
+        found = {}
+        for node, (name, alone) in pairs.items():
+            golden = seen.get(name, [])
+            found[node] = one = Evidence(
+                _compare(golden, seen.get(alone, []), mask),
+                _compare(golden, final.get(name, []), mask),
+            )
+            site = plan.sites.get(node)
+            ends = site.inputs[0].range if site and 0 in site.inputs else (-np.inf, np.inf)
+            for array in seen.get(str(layers[node].input), []) if node in layers else []:
+                real = array if layers[node].window else without_padding(array, mask)
+                _note_input(one, real, ends, site.inputs[0].scale / 2 if site else 0)
+        return found
+
+    totals = {node: Evidence() for node in pairs}
+    for found in ordered_map(examine, range(min(len(samples), _SAMPLES))):
+        for node, one in found.items():
+            totals[node].add(one)
+    return totals
+
+
+def _compare(goldens: list[Array], others: list[Array], mask: Array | None) -> Powers:
+    powers = Powers()
+    for golden, other in zip(goldens, others, strict=False):
+        if golden.shape != other.shape or not golden.size:
+            continue
+        golden, other = without_padding(golden, mask), without_padding(other, mask)
+        with np.errstate(invalid="ignore", over="ignore"):
+            signal, noise = (float(np.vdot(x, x)) for x in (golden, golden - other))
+        if np.isfinite(signal + noise):
+            powers.signal += signal
+            powers.noise += noise
+    return powers
+
+
+def _note_input(evidence: Evidence, array: Array, ends: tuple[float, float], slack: float) -> None:
+    if not array.size:
+        return
+    if not np.isfinite(array.min() + array.max()):
+        array = bounded(array)
+    evidence.low = min(evidence.low, float(array.min()))
+    evidence.high = max(evidence.high, float(array.max()))
+    evidence.clipped += int(np.count_nonzero((array < ends[0] - slack) | (array > ends[1] + slack)))
+    evidence.count += array.size
+    picks = np.random.default_rng(0).integers(array.size, size=min(array.size, _KEPT_VALUES))
+    evidence.inputs.append(array.reshape(-1)[picks])

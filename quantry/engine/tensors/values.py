@@ -1,0 +1,48 @@
+"""Whatever a runtime returns, as two arrays that can be subtracted."""
+
+from typing import Any
+
+import numpy as np
+
+from quantry.engine.tensors.arrays import FILLER, Array
+
+# What is left of a filler in float16.
+_FILLER_IN_HALF = 1e4
+
+
+def as_array(value: Any) -> Array:
+    """Maps (ZipMap) become rows of their values, and a sequence of tensors one flat array."""
+    if value is None:
+        return np.zeros(0, np.float32)
+    if isinstance(value, dict):
+        return np.array([value[key] for key in sorted(value)])
+    if isinstance(value, list):
+        items = [as_array(item) for item in value]
+        if not items:
+            return as_array(None)
+        if isinstance(value[0], dict):
+            return np.stack(items)
+        return np.concatenate([item.ravel() for item in items])
+    return np.asarray(value)
+
+
+def ordinary(values: Array) -> Array:
+    """Where the values are neither NaN nor as good as infinite."""
+    return np.asarray(np.abs(values) < np.float64(FILLER))
+
+
+def without_specials(golden: Array, got: Array) -> tuple[Array, Array, bool]:
+    """Both with 0 wherever either is NaN or infinite, and whether they matched at those places."""
+    plain = ordinary(golden) & ordinary(got)
+    same_infinity = ~ordinary(golden) & (np.sign(golden) == np.sign(got))
+    same = (np.isnan(golden) & np.isnan(got)) | (same_infinity & (np.abs(got) >= _FILLER_IN_HALF))
+    return np.where(plain, golden, 0), np.where(plain, got, 0), bool((plain | same).all())
+
+
+def padded(values: Array, shape: tuple[int, ...]) -> Array:
+    """With zeros after the end of each axis that is shorter than in `shape`."""
+    if values.shape == shape:
+        return values
+    grown = np.zeros(shape, values.dtype)
+    grown[tuple(map(slice, values.shape))] = values
+    return grown

@@ -1,1 +1,0 @@
-"""Float twins: what a quantized model should compute, and whether a device does."""

@@ -1,1 +1,0 @@
-"""Judging a finished model against the float one."""

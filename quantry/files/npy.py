@@ -1,0 +1,68 @@
+"""The header of a NumPy array file, read and checked before any of its data."""
+
+import io
+import math
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from quantry.catalog import limits
+from quantry.errors import InputError
+from quantry.files.wording import quoted
+
+_LONGEST_HEADER = 4096
+_MOST_AXES = 32
+
+
+@dataclass(frozen=True)
+class Header:
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype[Any]
+
+    @property
+    def data_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def read_header(stream: IO[bytes], size: int, name: str) -> Header:
+    """Leaves the stream at the array's first element. `size` is that of the whole stream."""
+    # NumPy would read as much as a header claims, up to 4 GiB, before it objects to the length.
+    start = io.BytesIO(stream.read(_LONGEST_HEADER))
+    try:
+        major, _ = npy_format.read_magic(start)
+        read = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+        header = Header(*read(start))
+    except Exception as error:  # it is parsed as Python, which fails in many ways
+        raise _damaged(name) from error
+    stream.seek(start.tell())
+    if header.dtype.hasobject:
+        raise InputError(
+            "pickle",
+            f"The array {quoted(name)} holds pickled Python objects, which are unsafe to load. "
+            "Save plain arrays: `numpy.savez(file, **arrays)` for a dictionary, `dtype=str` for "
+            "text, and for samples of different lengths one array each, under keys like "
+            "`0/input_ids`.",
+        )
+    possible = is_possible(header.shape, header.dtype.itemsize) and not header.dtype.shape
+    if not possible or stream.tell() + header.data_bytes > size:
+        raise _damaged(name)
+    return header
+
+
+def is_possible(shape: tuple[int, ...], itemsize: int) -> bool:
+    """The size of a file does not settle it: an array of no bytes could claim any shape."""
+    return (
+        len(shape) <= _MOST_AXES
+        and all(type(length) is int and length >= 0 for length in shape)
+        and 0 < math.prod(length or 1 for length in shape) * itemsize <= limits.UNPACKED_BYTES
+    )
+
+
+def _damaged(name: str) -> InputError:
+    return InputError(
+        "damaged_file",
+        f"The array {quoted(name)} is cut short or damaged. Save or download it again.",
+    )

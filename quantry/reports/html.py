@@ -1,0 +1,59 @@
+"""The whole report as one page, with no script and nothing to fetch."""
+
+import base64
+import hashlib
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from quantry.reports import plots, words
+from quantry.reports.limits import limits_held
+from quantry.reports.outcome import Mishap, Outcome
+from quantry.schemas.report import Layer
+
+_STYLE = files("quantry.reports").joinpath("page/style.css").read_text("utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+POLICY = (
+    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
+)
+"""The content security policy: its own style sheet, and nothing else."""
+
+_MOST_HISTOGRAMS = 12
+
+
+def _as_text(value: object) -> object:
+    """Markup, which is a subclass of str, comes from the templates themselves."""
+    return words.printable(value) if type(value) is str else value
+
+
+_PAGES = Environment(
+    loader=PackageLoader("quantry.reports", "page"),
+    autoescape=True,
+    finalize=_as_text,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_PAGES.globals.update(policy=POLICY, style=_STYLE, words=words, plots=plots)
+
+
+def html(outcome: Outcome) -> str:
+    if isinstance(outcome, Mishap):
+        return _PAGES.get_template("frame.html").render(
+            name=outcome.name, status="error", summary=f"{outcome.message} [{outcome.code}]"
+        )
+    report = outcome.report
+    return _PAGES.get_template("report.html").render(
+        name=outcome.name,
+        status=outcome.status,
+        summary=outcome.summary,
+        report=report,
+        changes=outcome.changes,
+        limits=limits_held(report.outputs),
+        noisiest=_noisiest(report.layers),
+    )
+
+
+def _noisiest(layers: list[Layer]) -> list[Layer]:
+    drawn = [layer for layer in layers if layer.histogram and layer.sqnr_db is not None]
+    return sorted(drawn, key=lambda layer: layer.sqnr_db or 0)[:_MOST_HISTOGRAMS]

@@ -1,0 +1,87 @@
+"""Puts the resources together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+
+from quantry.hosting.settings import Settings
+from quantry.store import Store
+from quantry.store.live import Live
+from quantry_service import (
+    capabilities,
+    dashboard,
+    example,
+    health,
+    jobs,
+    metrics,
+    problems,
+    results,
+    uploads,
+    workers,
+)
+from quantry_service.chores import keep_order
+from quantry_service.context import Backend
+from quantry_service.gate import Gate
+from quantry_service.spec import amend_spec
+from quantry_service.tracing import Tracing
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        backend = Backend(settings, Store(settings), Live(settings.redis_url))
+        app.state.backend = backend
+        chores = asyncio.create_task(keep_order(backend.store, backend.live, settings))
+        yield
+        chores.cancel()
+        await asyncio.wait([chores])
+        await backend.live.close()
+
+    app = FastAPI(
+        title="Quantry",
+        summary="Quantizes ONNX models, and proves the result on samples that it never saw.",
+        version=version("quantry"),
+        lifespan=lifespan,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    v1 = APIRouter(prefix="/v1", responses=problems.RESPONSES)
+    for router in (
+        jobs.router,  # first, as routes are tried in order
+        *uploads.routers(),
+        results.router,
+        workers.router,
+        capabilities.router,
+        example.router,
+    ):
+        v1.include_router(router)
+    app.include_router(v1)
+    app.include_router(health.router, responses=problems.RESPONSES)
+    app.include_router(metrics.router, responses=problems.RESPONSES)
+    app.include_router(dashboard.router)
+    app.state.metrics = metrics.Metrics()
+    # A request passes these from the last to the first.
+    app.add_middleware(Gate, settings)
+    problems.install(app)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["Authorization", "Idempotency-Key", "Last-Event-ID", "X-Request-Id"],
+            expose_headers=[
+                "Content-Disposition",
+                "ETag",
+                "Location",
+                "Retry-After",
+                "X-Request-Id",
+            ],
+        )
+    app.add_middleware(Tracing, app.state.metrics)
+    amend_spec(app)
+    return app

@@ -1,0 +1,55 @@
+"""`/capabilities` and `/access`: what the service can do, and what the caller may."""
+
+import math
+from typing import get_args
+
+from fastapi import APIRouter
+
+from quantry.catalog import limits
+from quantry.schemas.access import Access
+from quantry.schemas.capabilities import EngineCapabilities, engine_capabilities
+from quantry.schemas.devices import DEVICES
+from quantry.schemas.task import MOST_SEEDS, JobKind
+from quantry_service.context import MOST_PAGE_ITEMS, Caller, Shared
+from quantry_service.jobs import MOST_REQUEST_BYTES, MOST_WAIT_SECONDS
+
+router = APIRouter(tags=["service"])
+
+
+class Capabilities(EngineCapabilities):
+    """What this service can do, and the most that it accepts."""
+
+    kinds: list[str]
+    devices: list[str]
+    limits: dict[str, int | None]
+
+
+@router.get("/capabilities")
+def get_capabilities(backend: Shared) -> Capabilities:
+    """`job_seconds` and `job_memory_bytes` are those of the live worker that allows least."""
+    settings, workers = backend.settings, backend.store.workers.alive()
+    seconds = [worker.job_seconds for worker in workers if worker.job_seconds]
+    memory = [worker.job_memory_bytes for worker in workers if worker.job_memory_bytes]
+    return Capabilities(
+        **dict(engine_capabilities()),
+        kinds=list(get_args(JobKind)),
+        devices=list(DEVICES),
+        limits={
+            "upload_bytes": settings.max_upload_bytes,
+            "requests_per_minute": settings.max_requests_per_minute,
+            "queued_jobs": settings.max_queued_jobs,
+            "job_seconds": math.ceil(min(seconds, default=settings.job_seconds)),
+            "job_memory_bytes": min(memory, default=settings.job_memory_bytes),
+            "request_bytes": MOST_REQUEST_BYTES,
+            "wait_seconds": MOST_WAIT_SECONDS,
+            "seeds": MOST_SEEDS,
+            "page_items": MOST_PAGE_ITEMS,
+            **{name.lower(): limit for name, limit in vars(limits).items() if name.isupper()},
+        },
+    )
+
+
+@router.get("/access")
+async def get_access(caller: Caller) -> Access:
+    """The project of the caller's key, and whether it may write."""
+    return Access(project=caller.project, read_only=caller.read_only)

@@ -1,0 +1,30 @@
+"""What lies outside `/v1` and needs no key."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from quantry_service.context import Shared
+
+router = APIRouter(tags=["service"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+@router.head("/healthz", include_in_schema=False)
+@router.get("/healthz")
+async def check_health() -> Health:
+    """200 while the process is up."""
+    return Health()
+
+
+@router.head("/readyz", include_in_schema=False)
+@router.get("/readyz")
+def check_readiness(backend: Shared) -> Health:
+    """200 while Redis and the storage take a write."""
+    backend.store.redis.set("quantry:ready", 1, ex=60)
+    backend.store.blobs.check()
+    return Health()

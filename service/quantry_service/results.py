@@ -1,0 +1,80 @@
+"""What a job has made: its report, in several forms, and its files."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query, Response
+
+from quantry.files.wording import listed
+from quantry.reports.formats import FORMATS, RENDERED_KINDS, FormatName
+from quantry.reports.html import POLICY
+from quantry.reports.outcome import Mishap, Outcome, Result, title_of
+from quantry.schemas.job import MODEL_FILE, MODEL_ZIP, Artifact, Job
+from quantry.schemas.report import Report
+from quantry.schemas.task import AnyReport
+from quantry.store.jobs import artifact_key
+from quantry_service.bodies import FILE_RESPONSE, send_blob
+from quantry_service.context import Backend, Project, Shared
+from quantry_service.problems import Refusal
+
+router = APIRouter(prefix="/jobs/{id}", tags=["jobs"])
+
+
+def _succeeded(id: str, backend: Shared, project: Project) -> Job:
+    return backend.store.jobs.succeeded(project, id)
+
+
+_Succeeded = Annotated[Job, Depends(_succeeded)]
+_Format = Annotated[
+    Literal["json", FormatName],
+    Query(description="All but `json` are for `quantize` and `compare` jobs."),
+]
+_RENDERED = {form.media_type: {"schema": {"type": "string"}} for form in FORMATS.values()}
+
+
+@router.get("/report", response_model=AnyReport, responses={200: {"content": _RENDERED}})
+def get_report(id: str, backend: Shared, project: Project, format: _Format = "json") -> Response:
+    """For a job that failed or was canceled, JSON is refused, and the other forms say why."""
+    if format == "json":
+        return Response(backend.store.jobs.report(project, id), media_type="application/json")
+    job, form = backend.store.jobs.get(project, id), FORMATS[format]
+    if job.kind not in RENDERED_KINDS:
+        message = f"A {job.kind} job's report is JSON only. Leave out `format`."
+        raise Refusal(422, "json_only", message)
+    headers = {
+        "Content-Disposition": f'inline; filename="{form.file}"',
+        "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
+        "X-Content-Type-Options": "nosniff",
+    }
+    text = form.render(_outcome(backend, project, job))
+    return Response(text, headers=headers, media_type=form.media_type)
+
+
+def _outcome(backend: Backend, project: str, job: Job) -> Outcome:
+    if job.error:
+        return Mishap(title_of(job), job.error.code, job.error.message)
+    if job.status == "canceled":
+        return Mishap(title_of(job), "canceled", "The job was canceled.")
+    report = Report.model_validate_json(backend.store.jobs.report(project, job.id))
+    return Result(title_of(job), report)
+
+
+@router.get("/model", **FILE_RESPONSE)
+async def download_result(job: _Succeeded, backend: Shared, project: Project) -> Response:
+    """The quantized model: an ONNX file, or a zip when it has external data."""
+    return await _send(backend, project, job, job.artifact(MODEL_FILE, MODEL_ZIP))
+
+
+@router.get("/artifacts/{name}", **FILE_RESPONSE)
+async def download_artifact(
+    name: str, job: _Succeeded, backend: Shared, project: Project
+) -> Response:
+    return await _send(backend, project, job, job.artifact(name))
+
+
+async def _send(backend: Backend, project: str, job: Job, artifact: Artifact | None) -> Response:
+    if artifact is None:
+        made = listed(artifact.name for artifact in job.artifacts) if job.artifacts else "none"
+        message = f"This {job.kind} job made no such file. Its artifacts: {made}."
+        raise Refusal(404, "not_found", message)
+    key = artifact_key(project, job, artifact.name)
+    return await send_blob(backend.store.blobs, key, artifact.name, artifact.size, artifact.sha256)

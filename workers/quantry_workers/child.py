@@ -1,0 +1,88 @@
+"""What the process that runs the engine on one task does."""
+
+import faulthandler
+import os
+import socket
+import tempfile
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from quantry.api.local import run_engine
+from quantry.engine.compute.memory import memory_limit
+from quantry.engine.compute.quiet_cores import keep_quiet
+from quantry.errors import InputError, QuantryError
+from quantry.schemas.job import JobError
+from quantry.schemas.task import OnProgress, Task
+from quantry_workers.failures import is_disk_full
+from quantry_workers.messages import Assignment, Message
+
+
+class _Supervisor:
+    """The other end of the channel."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._lines = channel.makefile("rb")
+        self._sending = threading.Lock()
+        self._answers = threading.Semaphore(0)
+        self.assignment = Assignment.model_validate_json(self._lines.readline())
+
+    def listen(self) -> None:
+        """Until it has gone, and then there is nobody to work for."""
+        with suppress(OSError):
+            for _ in self._lines:
+                self._answers.release()
+        os._exit(1)
+
+    def send(self, message: Message) -> None:
+        with self._sending:
+            self._channel.sendall(f"{message.model_dump_json()}\n".encode())
+
+    def progress(self, stage: str, share: float) -> None:
+        self.send(Message(stage=stage, share=share))
+
+    @contextmanager
+    def quiet(self, threads: int) -> Iterator[None]:
+        self.send(Message(quiet_threads=threads))
+        self._answers.acquire()
+        try:
+            yield
+        finally:
+            self.send(Message(quiet_threads=0))
+
+
+def work(channel: socket.socket) -> None:
+    faulthandler.enable()
+    with suppress(OSError):  # when memory runs out, Linux should take a job and not its worker
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    supervisor = _Supervisor(channel)
+    threading.Thread(target=supervisor.listen, daemon=True).start()
+    os.chdir(supervisor.assignment.empty)
+    os.environ["TMPDIR"] = tempfile.tempdir = str(supervisor.assignment.scratch)
+    memory_limit.set(supervisor.assignment.memory_bytes)
+    keep_quiet.set(supervisor.quiet)
+    supervisor.send(_last_word(supervisor.assignment.task, supervisor.progress))
+
+
+def _last_word(task: Task, progress: OnProgress) -> Message:
+    try:
+        return Message(report=run_engine(task, progress).model_dump(mode="json"))
+    except Exception as error:
+        return Message(disk_full=True) if is_disk_full(error) else Message(error=_explain(error))
+
+
+def _explain(error: Exception) -> JobError:
+    match error:
+        case InputError():
+            return JobError(code=error.code, message=error.message, fault="input")
+        case QuantryError():
+            return JobError(code=error.code, message=error.message)
+        case MemoryError():
+            message = "The job asked for more memory than the worker has. Use smaller samples."
+            return JobError(code="memory_limit", message=message)
+    traceback.print_exception(error)
+    message = f"The engine failed ({type(error).__name__}: {error}). The worker's log has more."
+    return JobError(code="internal_error", message=message)

@@ -1,0 +1,130 @@
+"""Starting the processes that run the engine, so that a bad model harms only its own job."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import psutil
+
+from quantry_workers.failures import ended
+from quantry_workers.messages import Assignment, Message
+
+_POLL_SECONDS = 0.05
+_ANSWER_SECONDS = 120
+
+# The engine reads untrusted files, so it gets what the libraries need and no credentials.
+_PASSED_ON = ("HOME", "LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "TZ", "XDG_CACHE_HOME")
+_PASSED_PREFIXES = (
+    *("LC_", "MKL_", "NUMBA_", "OMP_", "OPENBLAS_"),
+    *("CUDA_", "CUPY_", "ONEDNN_", "ORT_TENSORRT_"),
+)
+
+
+def child_environment() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in _PASSED_ON or name.startswith(_PASSED_PREFIXES)
+    }
+
+
+@dataclass(frozen=True)
+class Engine:
+    process: psutil.Process
+    _channel: socket.socket
+
+    def messages(self) -> Iterator[Message]:
+        """What it says until it ends, with an empty message whenever it is silent."""
+        unread = b""
+        with suppress(ConnectionError):
+            while True:
+                if not select.select([self._channel], [], [], _POLL_SECONDS)[0]:
+                    yield Message()
+                elif chunk := self._channel.recv(1 << 20):
+                    *lines, unread = (unread + chunk).split(b"\n")
+                    yield from map(Message.model_validate_json, lines)
+                else:
+                    return
+
+    def tell(self, line: str = "") -> None:
+        with suppress(ConnectionError):  # then its messages end too
+            self._channel.sendall(f"{line}\n".encode())
+
+
+class Template:
+    """The worker's end of `workers.template`, which spares each job the engine's start-up."""
+
+    def __init__(self) -> None:
+        self.last_status = 0
+        """How the latest engine ended."""
+        self._start()
+
+    def _start(self) -> None:
+        self._control, theirs = socket.socketpair()
+        self._control.settimeout(_ANSWER_SECONDS)
+        self._answers = self._control.makefile("rb")
+        self._ready = False
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "quantry_workers.template"],
+                stdin=theirs.fileno(),
+                stdout=2,  # whatever a library prints goes to the log
+                cwd="/",
+                env=child_environment(),
+                start_new_session=True,
+            )
+
+    def await_ready(self) -> None:
+        """Another takes the place of one that has died."""
+        if self._process.poll() is not None:
+            self.close()
+            self._start()
+        if not self._ready:
+            self._ready = self._answer() == 0
+        if not self._ready:
+            raise ChildProcessError("The engine did not load. See the lines above.")
+
+    @contextmanager
+    def engine(self, assignment: Assignment) -> Iterator[Engine]:
+        """A fresh process, which is gone, with all that it started, on the way out."""
+        channel, theirs = socket.socketpair()
+        with channel:
+            with theirs, suppress(ConnectionError):
+                socket.send_fds(self._control, [b"\n"], [theirs.fileno()])
+            process = _process(self._answer())
+            try:
+                if process is None:
+                    raise ended(-signal.SIGKILL)
+                engine = Engine(process, channel)
+                engine.tell(assignment.model_dump_json(exclude_unset=True))
+                yield engine
+            finally:
+                if process:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+                self.last_status = self._answer() or -signal.SIGKILL
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._answers.close()
+        self._control.close()
+
+    def _answer(self) -> int | None:
+        """None from one that has died or frozen, which is then certain to be dead."""
+        with suppress(OSError, ValueError):
+            return int(self._answers.readline())
+        self.close()
+        return None
+
+
+def _process(pid: int | None) -> psutil.Process | None:
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid) if pid else None
+    return None

@@ -1,0 +1,86 @@
+"""The time and memory that a job may use, and watching an engine's processes for them."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from quantry.hosting.settings import Settings
+from quantry_workers.failures import over_limit, stalled
+
+_MEMORY_SHARE = 0.9
+_CENSUS_SECONDS = 1  # finding a process's descendants reads all of /proc
+_SIGN_OF_LIFE_SECONDS = 0.1  # of CPU time; threads that only wake to wait again use next to none
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    memory_bytes: int
+    stall_seconds: float | None
+    """None where an engine may wait long for a GPU."""
+
+
+def job_memory_bytes(settings: Settings) -> int:
+    return settings.job_memory_bytes or int(memory_bytes() * _MEMORY_SHARE / settings.concurrency)
+
+
+def memory_bytes(root: Path = Path("/")) -> int:
+    """The machine's, or less where a container or a systemd unit allows less."""
+    limits = [psutil.virtual_memory().total]
+    for file in _cgroup_limit_files(root):
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def _cgroup_limit_files(root: Path) -> Iterator[Path]:
+    """Each ancestor's limit binds too, and a container sees its own group as the topmost."""
+    with suppress(FileNotFoundError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers in ("", "memory"):
+                name = "memory.limit_in_bytes" if controllers else "memory.max"
+                group = Path(path.lstrip("/"))
+                for part in (group, *group.parents):
+                    yield root / "sys/fs/cgroup" / controllers / part / name
+
+
+class Meter:
+    """Measures a process with its descendants."""
+
+    def __init__(self, process: psutil.Process, limits: Limits) -> None:
+        self._process = process
+        self._limits = limits
+        self._family = [process]
+        self._started = self._counted = self._last_busy = time.monotonic()
+        self._cpu_seconds = 0.0
+
+    def check(self) -> None:
+        """Raise if it has passed a limit."""
+        now, limits = time.monotonic(), self._limits
+        if now > self._counted + _CENSUS_SECONDS:
+            with suppress(psutil.Error):
+                self._family = [self._process, *self._process.children(recursive=True)]
+            self._counted = now
+        if now > self._started + limits.seconds:
+            raise over_limit("time_limit", f"{limits.seconds:g} s", "QUANTRY_JOB_SECONDS")
+        # Polled, because ONNX Runtime's threads hang under a limit on address space.
+        if self._total(lambda process: process.memory_info().rss) > limits.memory_bytes:
+            megabytes = f"{limits.memory_bytes / 1e6:,.0f} MB"
+            raise over_limit("memory_limit", megabytes, "QUANTRY_JOB_MEMORY_BYTES")
+        cpu_seconds = self._total(lambda process: sum(process.cpu_times()[:4]))
+        if abs(cpu_seconds - self._cpu_seconds) > _SIGN_OF_LIFE_SECONDS:
+            self._cpu_seconds, self._last_busy = cpu_seconds, now
+        if limits.stall_seconds and now > self._last_busy + limits.stall_seconds:
+            raise stalled(limits.stall_seconds)
+
+    def _total(self, measure: Callable[[psutil.Process], float]) -> float:
+        total = 0.0
+        for process in self._family:
+            with suppress(psutil.Error):
+                total += measure(process)
+        return total

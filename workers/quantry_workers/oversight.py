@@ -1,0 +1,59 @@
+"""Seeing an engine through one task: its progress, its limits and its share of the cores."""
+
+import threading
+from pathlib import Path
+
+from quantry.hosting.settings import Settings
+from quantry.schemas.task import REPORTS, AnyReport, OnProgress, Task
+from quantry_workers.cores import core_share, physical_cores
+from quantry_workers.engine_process import Template
+from quantry_workers.failures import Failure, disk_full, ended, stopped
+from quantry_workers.limits import Limits, Meter, job_memory_bytes
+from quantry_workers.messages import Assignment
+
+_GPUS = {"cuda", "tensorrt"}
+
+
+def oversee(
+    task: Task,
+    folder: Path,
+    template: Template,
+    settings: Settings,
+    progress: OnProgress,
+    stop: threading.Event,
+) -> AnyReport:
+    stall_seconds = None if _GPUS.intersection(task.devices) else settings.stall_seconds
+    limits = Limits(settings.job_seconds, job_memory_bytes(settings), stall_seconds)
+    assignment = Assignment(
+        task=task,
+        memory_bytes=limits.memory_bytes,
+        scratch=folder / "scratch",
+        empty=folder / "empty",
+    )
+    assignment.scratch.mkdir()
+    assignment.empty.mkdir()
+    with (
+        template.engine(assignment) as engine,
+        core_share(engine.process, settings.cache_dir / "cores", physical_cores()) as cores,
+    ):
+        meter = Meter(engine.process, limits)
+        awaits_quiet = False
+        for message in engine.messages():
+            if message.report:
+                return REPORTS[task.kind].model_validate(message.report)
+            if message.error:
+                raise Failure(message.error)
+            if message.disk_full:
+                raise disk_full()
+            if message.stage:
+                progress(message.stage, message.share)
+            if message.quiet_threads is not None:
+                cores.ask(message.quiet_threads)
+                awaits_quiet = message.quiet_threads > 0
+            if stop.is_set():
+                raise stopped()
+            meter.check()
+            if cores.arrange() and awaits_quiet:
+                engine.tell()
+                awaits_quiet = False
+    raise ended(template.last_status)
