@@ -86,3 +86,34 @@ OPERATORS: Mapping[str, Operator] = {
     "Relu": Operator(integer_kernel=False, keeps_channel_scale=True),
     "Clip": Operator(integer_kernel=False),
 }
+
+
+@dataclass(frozen=True)
+class Movement:
+    """What an operator that computes nothing does with the values of its first input."""
+
+    keeps_all: bool
+    """Its output holds each of the input's values exactly once."""
+    keeps_order: bool = False
+    """Only the shape changes, so the flattened output equals the flattened input."""
+    compares: bool = False
+    """The values themselves decide which are kept, as in a maximum."""
+    adds_values: bool = False
+    """The output may also hold a fill value."""
+
+
+_RESHAPES, _PERMUTES = Movement(keeps_all=True, keeps_order=True), Movement(keeps_all=True)
+_SELECTS, _RANKS = Movement(keeps_all=False), Movement(keeps_all=False, compares=True)
+
+MOVEMENTS: Mapping[str, Movement] = {
+    **dict.fromkeys(("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"), _RESHAPES),
+    **dict.fromkeys(("Transpose", "DepthToSpace", "SpaceToDepth"), _PERMUTES),
+    **dict.fromkeys(("Slice", "Split", "Gather", "Expand", "Tile"), _SELECTS),
+    **dict.fromkeys(("MaxPool", "GlobalMaxPool", "TopK"), _RANKS),
+    "Pad": replace(_SELECTS, adds_values=True),
+}
+"""The operators that only move values, whether or not they have an integer kernel."""
+
+RESHAPING = tuple(name for name, row in MOVEMENTS.items() if row.keeps_order)
+REARRANGING = tuple(name for name, row in MOVEMENTS.items() if row.keeps_all)
+MOVING = tuple(name for name, row in MOVEMENTS.items() if not row.adds_values)
