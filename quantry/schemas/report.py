@@ -1,16 +1,19 @@
 """What a job found."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
 from quantry.catalog.forms import Form
 from quantry.schemas.kernels import Kernels
+from quantry.schemas.limit_checks import LimitCheck, derive_checks
 from quantry.schemas.measurements import Device, Latency, OutputMetrics, Reported, Size
 from quantry.schemas.partition import Regions
 from quantry.schemas.recipe import Recipe
 
 Verdict = Literal["passed", "failed", "unverified"]
+
+_CHECKS = "These are all the limits that were checked, with the deciding one first."
 
 
 class Notice(Reported):
@@ -58,6 +61,9 @@ class Candidate(Reported):
     forms: dict[str, int] = Field(description="How many layers take each form.")
     sqnr_db: float | None = Field(description="Of the worst output.")
     within_budget: bool
+    deciding: LimitCheck | None = Field(
+        default=None, description="This is the limit that it missed by most, or came nearest to."
+    )
     bytes: int
     ms: float | None = None
     speedup: float | None = None
@@ -81,6 +87,7 @@ class Verification(Reported):
     verdict: Verdict
     faults: list[str] = Field(default=[])
     outputs: list[OutputMetrics]
+    checks: list[LimitCheck] = Field(default=[], description=_CHECKS)
     latency: Latency | None = None
     kernels: Kernels
 
@@ -108,6 +115,12 @@ class Report(Reported):
     verdict: Verdict
     summary: str
     outputs: list[OutputMetrics]
+    checks: list[LimitCheck] = Field(default=[], description=_CHECKS)
+    deciding: LimitCheck | None = Field(
+        default=None,
+        description="This is the limit that was missed by most or, if all held, the nearest one. "
+        "It is null if no limit was checked.",
+    )
     size: Size
     latency: Latency | None
     kernels: Kernels
@@ -123,6 +136,16 @@ class Report(Reported):
     search: Search | None = None
     recipe: Recipe = Field(description="As resolved: with the same data it builds this model.")
     warnings: list[Notice] = Field(default=[])
+
+    def with_checks(self) -> Self:
+        """Returns a copy with `checks` and `deciding`, which are derived where they are lacking."""
+        checks = self.checks or derive_checks(self.outputs)
+        verifications = [
+            one.model_copy(update={"checks": one.checks or derive_checks(one.outputs)})
+            for one in self.verifications
+        ]
+        found = {"checks": checks, "deciding": next(iter(checks), None)}
+        return self.model_copy(update=found | {"verifications": verifications})
 
 
 class ProfileReport(Reported):

@@ -1,0 +1,145 @@
+"""The metrics by which an output is compared with the float model's.
+
+A row says what a metric is. The keys of a budget, the figures of a report and `/v1/capabilities`
+derive from the rows. How a metric is computed is the business of the row's family, which has one
+module in `quantry.engine.accuracy.families`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+MetricFamilyName = Literal["power", "decisions", "classes"]
+Unit = Literal["dB", "%", "pt", ""]
+"""Figures in `%` and `pt` (percentage points) are stored as shares, so 0.01 is shown as 1."""
+
+
+@dataclass(frozen=True)
+class MetricRow:
+    """One figure that says how near an output is to the float model's."""
+
+    name: str
+    label: str
+    description: str
+    family: MetricFamilyName
+    bound: Literal["floor", "ceiling"]
+    """A limit is a floor where more is better, and a ceiling where less is."""
+    needs: str
+    """What an output must have for the metric to apply, as words that follow "It needs"."""
+    unit: Unit = ""
+    decimals: int | None = None
+    """How many decimals are shown, in the unit. None means three significant digits."""
+    perfect: float | None = None
+    """The value for identical outputs. A figure in dB has none, as it grows without end."""
+    in_budget: bool = True
+    """Whether a budget can set a limit on it. The other metrics are only reported."""
+    least: float | None = None
+    """The lowest limit that a budget may set, if there is one."""
+    most: float | None = None
+    """The highest limit that a budget may set, if there is one."""
+
+    def meets(self, value: float, limit: float) -> bool:
+        """Whether the value is on the good side of the limit, or on it."""
+        # 99 of 100 must meet 0.99, whichever way the division rounds.
+        return value >= limit - 1e-12 if self.bound == "floor" else value <= limit + 1e-12
+
+
+_FLOATS = "floating-point values"
+
+_ROWS = (
+    MetricRow(
+        "sqnr_db",
+        "SQNR",
+        "The signal-to-quantization-noise ratio is the power of the float output over the power "
+        "of the error, in decibels. 6 dB more is half the error.",
+        "power",
+        "floor",
+        _FLOATS,
+        unit="dB",
+        decimals=1,
+    ),
+    MetricRow(
+        "cosine",
+        "Cosine",
+        "The cosine similarity of the two outputs takes all samples as one vector.",
+        "power",
+        "floor",
+        _FLOATS,
+        decimals=5,
+        perfect=1,
+        least=-1,
+        most=1,
+    ),
+    MetricRow(
+        "max_error",
+        "Max error",
+        "This is the largest absolute difference between the two outputs.",
+        "power",
+        "ceiling",
+        _FLOATS,
+        perfect=0,
+        in_budget=False,
+    ),
+    MetricRow(
+        "worst_channel_sqnr_db",
+        "Worst channel",
+        "This is the lowest SQNR of one channel, leaving out those that are all but silent.",
+        "power",
+        "floor",
+        _FLOATS,
+        unit="dB",
+        decimals=1,
+        in_budget=False,
+    ),
+    MetricRow(
+        "agreement",
+        "Agreement",
+        "Agreement is the share of decisions, such as top classes or detections, that are the "
+        "same in both models. 0.99 is 99%.",
+        "decisions",
+        "floor",
+        "a class axis, boxes or integer values",
+        unit="%",
+        decimals=1,
+        perfect=1,
+        least=0,
+        most=1,
+    ),
+    MetricRow(
+        "accuracy_drop",
+        "Accuracy drop",
+        "The accuracy drop is the float model's accuracy on the labels less the quantized "
+        "model's. 0.01 is one percentage point.",
+        "classes",
+        "ceiling",
+        "a class axis, and an array `labels` in the data with one class for each row of scores",
+        unit="pt",
+        decimals=1,
+        perfect=0,
+        least=-1,
+        most=1,
+    ),
+    MetricRow(
+        "kl",
+        "KL divergence",
+        "This is the mean Kullback-Leibler divergence of the quantized model's class "
+        "probabilities from the float model's, in nats.",
+        "classes",
+        "ceiling",
+        "a class axis",
+        perfect=0,
+        least=0,
+    ),
+)
+
+METRICS: Mapping[str, MetricRow] = {row.name: row for row in _ROWS}
+"""Reports show the metrics in this order."""
+BUDGET_METRICS: Mapping[str, MetricRow] = {row.name: row for row in _ROWS if row.in_budget}
+FLOORS = tuple(row.name for row in _ROWS if row.bound == "floor")
+"""The metrics for which more is better."""
+
+BREAKAGES: Mapping[str, str] = {
+    "finite": "It is NaN or infinite in only one of the two models.",
+    "shape": "Its shape is not the float output's.",
+}
+"""What makes an output miss any budget, by the word that stands for it in `missed`."""
