@@ -1,33 +1,33 @@
-"""The names of the devices, and which of them a worker must have to take a job."""
+"""Reading devices' names, and which devices a worker must have to take a job."""
 
 from collections.abc import Collection, Iterable
 from itertools import combinations
-from typing import Literal, get_args
 
+from quantry.catalog.devices import BUILT_IN_DEVICES, CPU, DEVICES, DeviceName
 from quantry.errors import InputError
 
-DeviceName = Literal["cpu", "reference", "openvino", "cuda", "tensorrt", "bitserial"]
-
-DEVICES: tuple[DeviceName, ...] = get_args(DeviceName)
-BUILT_IN: tuple[DeviceName, ...] = ("cpu", "reference", "bitserial")
-"""Every installation has these, so they go along with any other, and count as `cpu` alone."""
+__all__ = ["BUILT_IN", "DEVICES", "DeviceName"]
+BUILT_IN = BUILT_IN_DEVICES
 
 
 def parse_devices(names: str | Iterable[str]) -> list[DeviceName]:
-    """Each once, in the order given. A name may also be several, with commas between."""
+    """The named devices, each once and in the order given. Commas may separate several names."""
     text = names if isinstance(names, str) else ",".join(names)
-    known = {str(name): name for name in DEVICES}
     wanted = dict.fromkeys(filter(None, map(str.strip, text.split(","))))
     for name in wanted:
-        if name not in known:
+        if name not in DEVICES:
             message = f"There is no device {name!r}. The devices are {', '.join(DEVICES)}."
             raise InputError("unknown_device", message)
-    return [known[name] for name in wanted]
+    return list(wanted)
 
 
 def needed(devices: Collection[str]) -> list[str]:
-    """What a worker must offer, to take a job on these devices."""
-    return sorted(set(devices).difference(BUILT_IN)) or ["cpu"]
+    """The devices that a worker must offer, to take a job on these.
+
+    Every installation has the built-in ones. They go along with any other device, and by
+    themselves they count as the CPU.
+    """
+    return sorted(set(devices).difference(BUILT_IN_DEVICES)) or [CPU.name]
 
 
 def route_of(devices: Collection[str]) -> str:

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Sequence
 from importlib.util import find_spec
 
+from quantry.catalog.devices import BUILT_IN_DEVICES, DeviceRow, devices_where
 from quantry.errors import InputError, QuantryError
-from quantry.schemas.devices import BUILT_IN
 from quantry.schemas.measurements import Device
 from quantry_workers.engine_process import child_environment
 from quantry_workers.failures import how_it_ended
@@ -20,10 +20,14 @@ _log = logging.getLogger(__name__)
 
 
 def find_devices(asked: Sequence[str]) -> dict[str, Device]:
-    """Each that is asked for must work. With none: the built-in ones, and OpenVINO if it works."""
-    with_built_in = not asked or any(name in BUILT_IN for name in asked)
-    required = list(dict.fromkeys([*(BUILT_IN if with_built_in else ()), *asked]))
-    optional = ["openvino"] if not asked and find_spec("openvino") else []
+    """The devices that this worker offers, each with its description.
+
+    Each that is asked for must work. If none is, the worker offers the built-in ones, and any other
+    that is installed and works.
+    """
+    with_built_in = not asked or any(name in BUILT_IN_DEVICES for name in asked)
+    required = list(dict.fromkeys([*(BUILT_IN_DEVICES if with_built_in else ()), *asked]))
+    optional = [] if asked else [*devices_where(_is_installed)]
     findings = _probe(required + optional)
     for name, fault in findings.faults.items():
         if name in required:
@@ -32,8 +36,12 @@ def find_devices(asked: Sequence[str]) -> dict[str, Device]:
     return findings.working
 
 
+def _is_installed(row: DeviceRow) -> bool:
+    return row.found_by_module is not None and find_spec(row.found_by_module) is not None
+
+
 def _probe(names: Sequence[str]) -> Findings:
-    """In a job's environment, so that what works now works then."""
+    """Try the devices in a process with a job's environment, so that the result holds for jobs."""
     with tempfile.TemporaryDirectory(prefix="quantry-probe-") as folder:
         try:
             done = subprocess.run(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from quantry.catalog.devices import REFERENCE
 from quantry.engine.conformance.generator import random_graph
 from quantry.engine.conformance.makers import MAKERS
 from quantry.engine.conformance.render import OPERAND_TYPES, render
@@ -78,5 +79,5 @@ def random_case(
 
 def on_reference(model: ir.Model, feed: Feed, scratch: Path) -> Feed:
     with on_disk(model, scratch) as path:
-        runner = get_device("reference").open(path)
+        runner = get_device(REFERENCE.name).open(path)
     return dict(zip(runner.output_names, runner.run(feed), strict=True))

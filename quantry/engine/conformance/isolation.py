@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import onnx
 
+from quantry.catalog.devices import REFERENCE
 from quantry.engine.devices.interface import DeviceBackend
 from quantry.engine.devices.registry import get_device
 from quantry.engine.tensors.arrays import Feed
@@ -44,7 +45,7 @@ class Isolation:
 
     def around(self, device: DeviceBackend) -> DeviceBackend:
         """The reference is NumPy alone, and stays here."""
-        return device if device.name == "reference" else _IsolatedDevice(device, self)
+        return device if device.name == REFERENCE.name else _IsolatedDevice(device, self)
 
     def run(self, device: str, model: bytes, feed: Feed) -> list[Any]:
         command = [sys.executable, "-P", "-m", __name__, str(self._scratch)]

@@ -8,6 +8,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from quantry.catalog.devices import CPU, REFERENCE
 from quantry.engine.conformance.cases import Case
 from quantry.engine.conformance.isolation import Isolation
 from quantry.engine.conformance.makers import MAKERS
@@ -32,7 +33,7 @@ class Lineup:
 
     @property
     def may_skip(self) -> bool:
-        return any(device.name != "reference" for device in self.devices)
+        return any(device.name != REFERENCE.name for device in self.devices)
 
     def within(self, isolation: Isolation) -> "Lineup":
         return Lineup(self.name, [isolation.around(device) for device in self.devices])
@@ -49,7 +50,7 @@ class Lineup:
             host = _host(node)
             index = dealt.get(host.op_type, len(self.devices) - 1)
             taken[-1 if excuse and excuse(self.devices[index], host) else index].add(node)
-        devices = [*self.devices, get_device("reference")]
+        devices = [*self.devices, get_device(REFERENCE.name)]
         takers: list[Allowed] = [nodes.__contains__ for nodes in taken]
         return Chain(model, list(zip(devices, takers, strict=True)), scratch).run(case.feed)
 
@@ -60,12 +61,12 @@ def alone(device: DeviceBackend) -> Lineup:
 
 def synthetic() -> Lineup:
     """Copies of the reference, so that a wrong result here is a fault of the splitting."""
-    return Lineup(SYNTHETIC, [get_device("reference")] * _SYNTHETIC_DEVICES)
+    return Lineup(SYNTHETIC, [get_device(REFERENCE.name)] * _SYNTHETIC_DEVICES)
 
 
 def together(devices: Sequence[DeviceBackend]) -> Lineup:
     """The CPU takes what is left."""
-    members = [*(device for device in devices if device.name != "cpu"), get_device("cpu")]
+    members = [*(device for device in devices if device.name != CPU.name), get_device(CPU.name)]
     return Lineup("+".join(device.name for device in members), members)
 
 

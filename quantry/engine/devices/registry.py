@@ -1,32 +1,27 @@
-"""The devices by name. Each is imported when it is first asked for."""
+"""The devices' backends by name. Each is imported when it is first asked for."""
 
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
+from pkgutil import resolve_name
 
+from quantry.catalog.devices import DEVICES
 from quantry.engine.devices.interface import DeviceBackend
 from quantry.errors import InputError, RuntimeRefusal
-
-_CLASSES = {
-    "cpu": "quantry.engine.devices.cpu.CpuDevice",
-    "reference": "quantry.engine.devices.reference.device.ReferenceDevice",
-    "openvino": "quantry.engine.devices.open_vino.OpenVinoDevice",
-    "cuda": "quantry.engine.devices.gpu.CudaDevice",
-    "tensorrt": "quantry.engine.devices.gpu.TensorRtDevice",
-    "bitserial": "quantry.engine.bitserial.device.BitserialDevice",
-}
 
 
 @cache
 def get_device(name: str) -> DeviceBackend:
-    """Raises InputError if there is no such device, or if it does not work on this machine."""
-    if name not in _CLASSES:
+    """The backend of the device with this name.
+
+    Raises:
+        InputError: There is no such device, or it does not work on this machine.
+    """
+    if name not in DEVICES:
         raise InputError(
-            "unknown_device", f"There is no device {name!r}. Choose from {', '.join(_CLASSES)}."
+            "unknown_device", f"There is no device {name!r}. Choose from {', '.join(DEVICES)}."
         )
-    module, _, class_name = _CLASSES[name].rpartition(".")
     try:
-        device: DeviceBackend = getattr(import_module(module), class_name)()
+        device: DeviceBackend = resolve_name(DEVICES[name].backend)()
     except (ImportError, RuntimeRefusal) as error:
         raise InputError(
             "device_unavailable", f"Device {name} cannot be used on this machine. {error}"
@@ -35,8 +30,9 @@ def get_device(name: str) -> DeviceBackend:
 
 
 def available_devices() -> list[str]:
+    """The names of the devices that work on this machine."""
     usable = []
-    for name in _CLASSES:
+    for name in DEVICES:
         with suppress(InputError):
             usable.append(get_device(name).name)
     return usable
