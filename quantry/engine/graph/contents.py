@@ -5,19 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
+from quantry.catalog.operators import RESHAPING
 from quantry.engine.graph.dimensions import Dim, Dims, product, quotient
 from quantry.engine.graph.inspect import attribute
 
 LONGEST = 16
-"""Longer vectors are data, not shapes."""
+"""Longer vectors are taken for data. It is a judgement: twice the 8 axes that few tensors reach."""
 INTEGERS = (ir.DataType.INT64, ir.DataType.INT32)
 
 
 def follow(node: ir.Node, known: Sequence[Dims | None]) -> Dims | None:
-    """The elements of a node's scalar or vector output, given those of its inputs."""
+    """Work out the elements of a node's scalar or vector output from those of its inputs."""
     if not known or known[0] is None:
         return None
-    if node.op_type in ("Identity", "Reshape", "Squeeze", "Unsqueeze"):
+    if node.op_type in RESHAPING:
         return known[0]
     if any(k is None and value is not None for k, value in zip(known, node.inputs, strict=True)):
         return None

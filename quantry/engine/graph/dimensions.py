@@ -10,11 +10,12 @@ Dims = tuple[Dim, ...]
 
 
 def product(dims: Iterable[Dim]) -> Dim:
+    """Multiply sizes, of which any may be symbolic."""
     return _join(*_split(dims))
 
 
 def quotient(dividend: Dim, divisor: Dim) -> Dim | None:
-    """None unless the division is sure to be exact."""
+    """Divide one size by another, or return None unless the division is sure to be exact."""
     (top, above), (bottom, below) = _split([dividend]), _split([divisor])
     if bottom <= 0 or top % bottom or not below <= above:
         return None

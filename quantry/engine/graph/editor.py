@@ -13,7 +13,7 @@ Operands = Sequence[ir.Value | Array | None]
 
 
 def claim(name: str, taken: set[str]) -> str:
-    """The name, numbered if it is in use."""
+    """Add a name to `taken` and return it, with a number at its end if it was in use."""
     free, count = name, 1
     while free in taken:
         count += 1
@@ -31,23 +31,30 @@ class Editor:
 
     def __init__(self, model: ir.Model) -> None:
         self.model = model
-        self._value_names = {v.name or "" for graph in model.graphs() for v in values(graph)}
-        self._node_names = {node.name or "" for node in model.graph.all_nodes()}
+        self.collect_names()
+
+    def collect_names(self) -> None:
+        """Learn which names are in use. Call it after changing the model by other means."""
+        self._value_names = {v.name or "" for graph in self.model.graphs() for v in values(graph)}
+        self._node_names = {node.name or "" for node in self.model.graph.all_nodes()}
 
     @property
     def opset(self) -> int:
+        """The model's version of the standard operators."""
         return self.model.opset_imports.get("", 0)
 
     def nodes(self, *op_types: str) -> Iterator[ir.Node]:
-        """Today's nodes of these types, or of all, subgraphs included, unless removed meanwhile."""
+        """Yield the nodes of these types, or all, from every graph. Edits meanwhile are safe."""
         for node in list(self.model.graph.all_nodes()):
             if node.graph is not None and (not op_types or is_op(node, *op_types)):
                 yield node
 
     def fresh(self, name: str) -> str:
+        """Reserve a name for a value, numbered if it is in use."""
         return claim(name, self._value_names)
 
     def constant(self, array: Array, name: str) -> ir.Value:
+        """Store an array as a new initializer of the main graph."""
         value = ir.Value(name=self.fresh(name))
         self.store(value, ir.tensor(array, name=value.name))
         return value
@@ -70,7 +77,7 @@ class Editor:
     def add_several(
         self, before: ir.Node, op_type: str, inputs: Operands, count: int, **attributes: Any
     ) -> Sequence[ir.Value]:
-        """The same for a node with `count` outputs."""
+        """Insert a node with `count` outputs, and return those."""
         node = self.add(before, op_type, inputs, **attributes).producer()
         assert node is not None
         node.resize_outputs(count)
@@ -81,7 +88,7 @@ class Editor:
     def node(
         self, op_type: str, inputs: Operands, name: str, attributes: dict[str, Any]
     ) -> ir.Node:
-        """A node that is in no graph yet."""
+        """Make a node with one output that is in no graph yet."""
         output = ir.Value(name=self.fresh(name))
         node = ir.Node("", "", [], outputs=[output], name=claim(name, self._node_names))
         self.rewrite(node, op_type, inputs, **attributes)
@@ -163,6 +170,7 @@ class Editor:
 
 
 def set_attributes(node: ir.Node, **attributes: Any) -> None:
+    """Set attributes of a node from plain Python values."""
     for attr in ir.convenience.convert_attributes(attributes):
         node.attributes[attr.name] = attr
 

@@ -1,6 +1,7 @@
 """Questions about a graph. Nothing here edits one."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,8 @@ import onnx_ir as ir
 from quantry.engine.tensors.arrays import Array
 
 _WORTH_MAPPING = 2**20
+"""Smaller external tensors are copied. It is a judgement, not tuned: large enough that few tensors
+hold a file descriptor, and small enough that the copies take little memory."""
 _RANDOM = frozenset(
     {"Bernoulli", "Multinomial"}
     | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
@@ -17,7 +20,7 @@ _RANDOM = frozenset(
 
 
 def constant(value: ir.Value | None) -> Array | None:
-    """The contents of an initializer or a Constant node: a view, so never write to it."""
+    """Read an initializer or a Constant node's output. Never write to the array: it is a view."""
     if value is None:
         return None
     tensor = value.const_value
@@ -29,7 +32,7 @@ def constant(value: ir.Value | None) -> Array | None:
 
 
 def _mapped(tensor: ir.ExternalTensor) -> Array:
-    """A mapping of its own: saving a model closes the tensor's, and fails if a view is alive."""
+    """Map an external tensor anew: saving a model closes its own map, and fails on a live view."""
     twin = ir.ExternalTensor(
         tensor.location,
         tensor.offset,
@@ -44,9 +47,14 @@ def _mapped(tensor: ir.ExternalTensor) -> Array:
 
 
 def all_nodes(model: ir.Model) -> list[ir.Node]:
-    """Those in branches, loops and functions too."""
+    """List the model's nodes, including those in branches, loops and functions."""
     in_functions = (node for function in model.functions.values() for node in function.all_nodes())
     return [*model.graph.all_nodes(), *in_functions]
+
+
+def count_operators(model: ir.Model) -> Counter[str]:
+    """Count the model's nodes by operator type, those in subgraphs included."""
+    return Counter(node.op_type for node in model.graph.all_nodes())
 
 
 def is_random(model: ir.Model) -> bool:
@@ -55,6 +63,7 @@ def is_random(model: ir.Model) -> bool:
 
 
 def draws_randomly(node: ir.Node) -> bool:
+    """Whether the node's outputs may differ between two runs on the same inputs."""
     if is_op(node, "Dropout") and (training := operand(node, 2)) is not None:
         return scalar(training) != 0
     return is_op(node, *_RANDOM)
@@ -66,24 +75,25 @@ def is_op(node: ir.Node | None, *op_types: str) -> bool:
 
 
 def operand(node: ir.Node, index: int) -> ir.Value | None:
-    """An optional input, which may be left blank or left out."""
+    """Get an optional input of a node, or None if it is left blank or left out."""
     return node.inputs[index] if index < len(node.inputs) else None
 
 
 def source(node: ir.Node, index: int = 0) -> ir.Value:
-    """An input that the operator requires."""
+    """Get an input that the node's operator requires."""
     value = node.inputs[index]
     assert value is not None
     return value
 
 
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
+    """Get the value of a node's attribute, or the default if the node does not set it."""
     found = node.attributes.get(name)
     return default if found is None else found.value
 
 
 def scalar(value: ir.Value | None) -> float | None:
-    """The number in a constant of one element."""
+    """Read the number in a constant of one element, or return None for any other value."""
     if value is not None and value.const_value is not None and value.const_value.size != 1:
         return None  # Without reading a weight to find that out.
     array = constant(value)
@@ -91,12 +101,13 @@ def scalar(value: ir.Value | None) -> float | None:
 
 
 def is_close(value: ir.Value | None, expected: float) -> bool:
+    """Whether the value is a constant that equals this number to five digits."""
     found = scalar(value)
     return found is not None and abs(found - expected) <= 1e-5 * abs(expected)
 
 
 def clamp_bounds(clamp: ir.Node) -> tuple[float, float] | None:
-    """Of a Relu or a Clip, if they are constant inputs."""
+    """Get the two bounds of a Relu or a Clip, or None unless they are constant inputs."""
     if clamp.op_type == "Relu":
         return 0, math.inf
     low = scalar(operand(clamp, 1)) if operand(clamp, 1) else -math.inf
@@ -105,23 +116,24 @@ def clamp_bounds(clamp: ir.Node) -> tuple[float, float] | None:
 
 
 def integers(node: ir.Node, name: str, index: int) -> list[int] | None:
-    """A list such as `axes`, which is an attribute in early opsets and an input in later ones."""
+    """Read a list such as `axes`, an attribute in early opsets and an input in later ones."""
     found = attribute(node, name, constant(operand(node, index)))
     return None if found is None else [int(item) for item in np.ravel(found)]
 
 
 def rank(value: ir.Value) -> int | None:
+    """Get the number of a value's axes, or None if it is not known."""
     return None if value.shape is None else len(value.shape)
 
 
 def made_by(value: ir.Value | None, *op_types: str) -> ir.Node | None:
-    """The value's producer, if it is one of these operators."""
+    """Get the node that produces a value, if it is one of these operators."""
     node = None if value is None else value.producer()
     return node if is_op(node, *op_types) else None
 
 
 def only_reader(value: ir.Value, *op_types: str) -> ir.Node | None:
-    """The one node that sees the value, if it is in the same graph and one of any types given."""
+    """Get a value's one reader, if that is in the same graph and one of any types given."""
     readers = value.consumers()
     if len(readers) != 1 or value.is_graph_output() or readers[0].graph is not value.graph:
         return None
@@ -129,14 +141,14 @@ def only_reader(value: ir.Value, *op_types: str) -> ir.Node | None:
 
 
 def either_order(node: ir.Node | None) -> list[tuple[ir.Value, ir.Value]]:
-    """The operands of a commutative node, both ways round; nothing where there is no node."""
+    """List the two operands of a commutative node both ways round, or nothing for no node."""
     if node is None:
         return []
     return [(source(node, 0), source(node, 1)), (source(node, 1), source(node, 0))]
 
 
 def scaling(node: ir.Node | None) -> tuple[ir.Value, float] | None:
-    """The operand and the factor of a multiplication or division by one number."""
+    """Read a multiplication or division by one number as its operand and its factor."""
     if node is None or not is_op(node, "Mul", "Div"):
         return None
     for data, other in either_order(node)[: 2 if node.op_type == "Mul" else 1]:
@@ -151,6 +163,7 @@ def keeps_rank(number: ir.Value, data: ir.Value) -> bool:
 
 
 def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
+    """Yield the branches or bodies that a node holds."""
     for attr in node.attributes.values():
         if attr.type == ir.AttributeType.GRAPH:
             yield attr.as_graph()
@@ -159,7 +172,7 @@ def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
 
 
 def values(graph: ir.Graph) -> Iterator[ir.Value]:
-    """What the graph itself defines, without its subgraphs."""
+    """Yield the values that a graph itself defines, without those of its subgraphs."""
     yield from graph.inputs
     yield from (value for value in graph.initializers.values() if not value.is_graph_input())
     for node in graph:

@@ -12,7 +12,7 @@ _NOTE = "quantry.declared_type"
 
 
 def read_model(path: str | Path) -> ir.Model:
-    """`ir.load`, for a file that may have such outputs."""
+    """Load a model as `ir.load` does, even if some of its outputs are maps."""
     proto = onnx.load(path, format="protobuf", load_external_data=False)
     hide_map_types(proto.graph)
     model = ir.serde.deserialize_model(proto)
@@ -21,6 +21,7 @@ def read_model(path: str | Path) -> ir.Model:
 
 
 def hide_map_types(graph: onnx.GraphProto) -> None:
+    """Replace the type of each output that holds maps by a note of that type."""
     for value in graph.output:
         if holds_maps(value.type):
             value.metadata_props.add(key=_NOTE, value=value.type.SerializeToString().hex())
@@ -30,7 +31,7 @@ def hide_map_types(graph: onnx.GraphProto) -> None:
 
 
 def restore_map_types(model: ir.Model, path: Path) -> None:
-    """In the file that the model was just saved to: a valid model declares each output's type."""
+    """Write the hidden types of map outputs into the file that the model was just saved to."""
     if not any(_NOTE in value.metadata_props for value in model.graph.outputs):
         return
     proto = onnx.ModelProto.FromString(path.read_bytes())
@@ -42,4 +43,5 @@ def restore_map_types(model: ir.Model, path: Path) -> None:
 
 
 def holds_maps(kind: onnx.TypeProto) -> bool:
+    """Whether a type is a map or a sequence of maps."""
     return any(each.HasField("map_type") for each in (kind, kind.sequence_type.elem_type))

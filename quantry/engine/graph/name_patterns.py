@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from quantry.errors import InputError
 
-_SUGGESTIONS = 5
+_SUGGESTIONS = 5  # As many names as read well in one message.
 
 
 def matching(pattern: str, names: Iterable[str], what: str) -> list[str]:
@@ -26,5 +26,5 @@ def matching(pattern: str, names: Iterable[str], what: str) -> list[str]:
 
 
 def literally(name: str) -> str:
-    """A pattern that matches this name and no other."""
+    """Make a pattern that matches this name and no other."""
     return re.sub(r"[*?\[]", r"[\g<0>]", name)

@@ -6,7 +6,7 @@ from quantry.engine.graph.inspect import is_op
 
 
 def shape_arithmetic(model: ir.Model) -> set[ir.Node]:
-    """Those that depend on the shapes of tensors and on constants, and on no tensor's values."""
+    """Find the nodes that depend on tensors' shapes and on constants, but on no tensor's values."""
     found: set[ir.Node] = set()
     for node in model.graph.all_nodes():
         varying = [value for value in node.inputs if value and not value.is_initializer()]

@@ -27,6 +27,8 @@ def infer_shapes(model: ir.Model) -> "Shapes":
 
 
 class Shapes:
+    """The sizes of a model's values, as numbers and symbols, and the contents of its shapes."""
+
     def __init__(self, model: ir.Model) -> None:
         self._model = model
         self._dims: dict[ir.Value, Dims | None] = {}
@@ -51,6 +53,7 @@ class Shapes:
             )
 
     def dims(self, value: ir.Value | None) -> Dims | None:
+        """Get the sizes of a value's axes, or None if even their number is unknown."""
         if value is None:
             return None
         if value.const_value is not None:
@@ -58,7 +61,7 @@ class Shapes:
         return self._dims.get(value)
 
     def contents(self, value: ir.Value | None) -> Dims | None:
-        """The elements of a short integer vector, as far as they follow from shapes."""
+        """Get the elements of a short integer vector, as far as they follow from shapes."""
         if value is None:
             return None
         if (tensor := value.const_value) is None:
@@ -101,7 +104,7 @@ class Shapes:
             self._contents[node.outputs[0]] = found
 
     def _computed_shape(self, node: ir.Node) -> _Partial | None:
-        """The shape of an output where more is known than the operator's schema can use."""
+        """Work out an output's shape where more is known than the operator's schema can use."""
         operands = [dims for dims in map(self.dims, node.inputs) if dims is not None]
         all_known = len(operands) == len(node.inputs)
         match node.op_type:
@@ -128,7 +131,7 @@ class Shapes:
         return None
 
     def _sliced(self, node: ir.Node, dims: Dims) -> _Partial | None:
-        """A table cut to a computed length, as positions are."""
+        """Work out the shape of a table that is cut to a computed length, as positions are."""
         start, end, axes, step = (self.contents(operand(node, index)) for index in (1, 2, 3, 4))
         if start != (0,) or (operand(node, 4) and step != (1,)):
             return None
@@ -146,7 +149,7 @@ class Shapes:
         return tuple(self._largest(set(column) - {1}) for column in columns)[::-1]
 
     def _largest(self, sizes: set[Dim]) -> Dim:
-        """Broadcasting the same sizes again, as each layer does with a mask, gives one symbol."""
+        """Broadcast the sizes of one axis. The same sizes always give the same symbol."""
         # min(n, limit) either equals n, or is 1, or does not broadcast with it.
         sizes = {size for size in sizes if self._capped.get(size) not in sizes}
         numbers = [size for size in sizes if isinstance(size, int)]
@@ -159,7 +162,7 @@ class Shapes:
         return self._broadcasts[origins]
 
     def _enter(self, node: ir.Node, body: ir.Graph) -> None:
-        """A body's inputs may change size from one iteration to the next."""
+        """Describe a body's inputs by rank only, since sizes may change between iterations."""
         for index, value in enumerate(body.inputs):
             if value.type is None and is_op(node, "Loop", "Scan"):
                 outer = operand(node, index)
@@ -198,7 +201,7 @@ class Shapes:
 
 
 def _listed(shape: ir.Shape | None) -> list[Dim | None] | None:
-    """Some exporters write -1 for a size that they do not know."""
+    """List a shape's sizes, with None for the -1 that some exporters write for an unknown one."""
     if shape is None:
         return None
     return [(dim if dim >= 0 else None) if isinstance(dim, int) else dim.value for dim in shape]
@@ -209,7 +212,7 @@ def _rank_only(dims: _Partial | None) -> list[Dim | None] | None:
 
 
 def _concatenated(parts: Sequence[Dims], axis: int) -> _Partial:
-    """The other axes are equal. A cache comes first, so the last part's symbols say more."""
+    """Work out a Concat's shape. A cache comes first, so the last part's symbols are preferred."""
     columns = list(zip(*parts, strict=True))
     dims: list[Dim | None] = [
         next((size for size in column if isinstance(size, int)), column[-1]) for column in columns

@@ -14,7 +14,8 @@ from quantry.engine.graph.maps import holds_maps
 Inferred = list[tuple[ir.TypeProtocol | None, ir.Shape | None]]
 
 _SMALL = 64
-"""Inference reads the constants that give axes, sizes and scales, and has no use for weights."""
+"""The most elements in a constant that inference is shown. It is a judgement, not tuned: enough
+for axes, sizes and scales, and few enough that no weight is read."""
 _SHAPE_KEEPING = frozenset(
     {"BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding"}
     | {"DequantizeLinear", "QuantizeLinear", "LayerNormalization", "SkipLayerNormalization"}
@@ -24,6 +25,7 @@ _SHAPE_KEEPING = frozenset(
 
 @cache
 def schema_of(op_type: str, version: int, domain: str = "") -> onnx.defs.OpSchema | None:
+    """Look up a standard operator's schema at an opset, or return None if it has none."""
     try:
         return onnx.defs.get_schema(op_type, version, domain)
     except onnx.defs.SchemaError:
@@ -31,7 +33,7 @@ def schema_of(op_type: str, version: int, domain: str = "") -> onnx.defs.OpSchem
 
 
 def small_constant(value: ir.Value | None) -> Hashable | None:
-    """A key that is equal for equal small constants."""
+    """Make a key that is equal for equal small constants, or return None for any other value."""
     tensor = None if value is None else value.const_value
     if tensor is None or tensor.size > _SMALL or tensor.dtype == ir.DataType.STRING:
         return None
@@ -39,7 +41,7 @@ def small_constant(value: ir.Value | None) -> Hashable | None:
 
 
 def settings(node: ir.Node) -> Hashable:
-    """A key that is equal for nodes that do the same thing to their inputs."""
+    """Make a key that is equal for nodes that do the same thing to their inputs."""
     attributes = tuple((name, _key(attr.value)) for name, attr in sorted(node.attributes.items()))
     return node.domain, node.op_type, attributes, tuple(bool(v.name) for v in node.outputs)
 
@@ -51,6 +53,7 @@ def _key(setting: Any) -> Hashable:
 
 
 def infer_outputs(node: ir.Node, version: int, shapes: Sequence[Dims | None]) -> Inferred:
+    """Infer the type and shape of each of a node's outputs from the shapes of its inputs."""
     schema = schema_of(node.op_type, version, node.domain)
     if schema is None or schema.deprecated:
         return _runtime_outputs(node, shapes)
@@ -88,7 +91,7 @@ def _runtime_schemas() -> dict[tuple[str, str], Any]:
 
 
 def _runtime_outputs(node: ir.Node, shapes: Sequence[Dims | None]) -> Inferred:
-    """ONNX Runtime's own operators expose no inference, but their type variables say enough."""
+    """Infer the types of one of ONNX Runtime's own operators from its type variables."""
     inferred: Inferred = [(None, None)] * len(node.outputs)
     if (schema := _runtime_schemas().get((node.domain, node.op_type))) is None:
         return inferred

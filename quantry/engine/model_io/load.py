@@ -25,7 +25,7 @@ from quantry.files.wording import brief, quoted
 
 # Shape inference reads small constants, and cannot read them from an external file.
 _INLINE_BYTES = 1024
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20  # Any size gives the same digest.
 _HOLDERS = (
     onnx.GraphProto,
     onnx.NodeProto,
@@ -39,17 +39,20 @@ _Part = tuple[Message, str]
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A user's model in memory, with the facts about its files."""
+
     model: ir.Model
     path: Path
     """An .onnx file that a stock session can open."""
     bytes: int
-    """External data included."""
+    """The size of the model and its external data together."""
     external: bool
     fingerprint: str
     """SHA-256 over the model and its data files, the same whether or not they came zipped."""
 
 
 def load_model(path: Path, context: Context) -> LoadedModel:
+    """Read and check a model file or a zip of one. Raises InputError if it cannot be used."""
     with open_model(path, siblings=True) as files:
         members = list(dict.fromkeys([files.model, *files.data.values()]))
         fingerprint = _fingerprint(members)
@@ -96,7 +99,7 @@ def _parse(member: Member) -> onnx.ModelProto:
 
 
 def _parts(message: Message) -> Iterator[_Part]:
-    """Every graph, node, attribute and tensor at any depth, and the field that holds it."""
+    """Yield every graph, node, attribute and tensor at any depth, with the field that holds it."""
     for field, value in message.ListFields():
         if field.message_type is None:
             continue
@@ -126,7 +129,7 @@ def _attributes(parts: Iterable[_Part]) -> Iterator[onnx.AttributeProto]:
 
 
 def _check_unpacked_size(inlined: list[onnx.TensorProto], parts: list[_Part]) -> None:
-    """A few bytes can describe any amount of either, and all of it is held in memory."""
+    """Refuse sparse tensors and external constants that would take too much memory to unpack."""
     size = sum(map(_byte_size, inlined))
     for part, _ in parts:
         if isinstance(part, onnx.SparseTensorProto):
@@ -162,7 +165,7 @@ def _byte_size(tensor: onnx.TensorProto) -> int:
 
 
 def _check_extent(tensor: onnx.TensorProto, files: ModelFiles) -> None:
-    """A tensor need not state its length, so only its shape shows whether the file holds it."""
+    """Refuse an external tensor whose shape says that it reaches past the end of its file."""
     location, offset = _entry(tensor, "location"), _entry(tensor, "offset") or "0"
     if location not in files.data or not is_count(offset):
         raise damaged_model(f"the external tensor {quoted(tensor.name)} is described wrongly")
@@ -172,7 +175,7 @@ def _check_extent(tensor: onnx.TensorProto, files: ModelFiles) -> None:
 
 
 def _usable_in_place(files: ModelFiles) -> bool:
-    """Neither the runtime nor the graph library will read external data through a link."""
+    """Whether the files can be read where they are: not in a zip, and not through a link."""
     folder = files.model.file.parent.resolve()
     return files.model.entry is None and all(
         member.file.resolve() == folder / location and member.file.stat().st_nlink == 1

@@ -12,7 +12,10 @@ _SMALLEST_EXTERNAL = 1024
 
 
 def save_model(model: ir.Model, path: Path, external: bool) -> int:
-    """Gives its bytes. Weights go beside it, as PATH.data, if asked or if they must."""
+    """Write a model and return its size in bytes.
+
+    The weights go beside it, as PATH.data, if `external` asks for that or they exceed 2 GiB.
+    """
     data = path.with_name(f"{path.name}.data")
     constants = [value for graph in model.graphs() for value in graph.initializers.values()]
     sizes = [value.const_value.nbytes for value in constants if value.const_value is not None]

@@ -28,7 +28,7 @@ from quantry.engine.graph.inspect import (
 from quantry.engine.tensors.arrays import Array
 
 _TANH_GAIN = math.sqrt(2 / math.pi)
-_CUBIC = 0.044715
+_CUBIC = 0.044715  # From the definition of Gelu's tanh approximation.
 _GELUS = {
     "Erf": ("none", (0, math.sqrt(0.5))),
     "Tanh": ("tanh", (0, _TANH_GAIN, 0, _CUBIC * _TANH_GAIN)),
@@ -36,20 +36,23 @@ _GELUS = {
 
 
 def recognise_gelu(editor: Editor) -> None:
-    """At any opset, so that the folds do the same at each. `spell_out_gelu` must follow them."""
+    """Replace each spelled-out Gelu by the operator, even at an opset that lacks it.
+
+    The folds then do the same at every opset. `spell_out_gelu` must follow them.
+    """
     for node in editor.nodes(*_GELUS):
         approximate, expected = _GELUS[node.op_type]
         add = only_reader(node.outputs[0], "Add")
         if add is None or not any(is_close(value, 1) for value in add.inputs):
             continue
-        for x, last, gain in _products(add.outputs[0]):
+        for x, last, gain in _gated_readings(add.outputs[0]):
             if _is_polynomial(source(node), x, expected):
                 _finish(editor, last, "Gelu", x, 2 * gain, approximate=approximate)
                 break
 
 
 def spell_out_gelu(editor: Editor) -> None:
-    """Below opset 20, in the spelling that runtimes know."""
+    """Below opset 20, which has no Gelu, write each in the spelling that runtimes recognise."""
     half, one = np.array(0.5, np.float32), np.array(1, np.float32)
     for node in editor.nodes("Gelu") if editor.opset < 20 else ():
         x, add = source(node), partial(editor.add, node)
@@ -63,6 +66,7 @@ def spell_out_gelu(editor: Editor) -> None:
 
 
 def recognise_hard_swish(editor: Editor) -> None:
+    """Replace each spelled-out HardSwish and HardSigmoid by the operator."""
     for node in editor.nodes("Clip", "HardSigmoid"):
         if node.op_type == "HardSigmoid":
             slope, top = attribute(node, "alpha", 0.2), 1.0
@@ -72,7 +76,7 @@ def recognise_hard_swish(editor: Editor) -> None:
         else:
             continue
         expected = ((0.5 - offset) / slope, 1 / 6 / slope) if slope else ()
-        for x, last, gain in _products(node.outputs[0]) if editor.opset >= 14 else ():
+        for x, last, gain in _gated_readings(node.outputs[0]) if editor.opset >= 14 else ():
             if _is_polynomial(source(node), x, expected):
                 _finish(editor, last, "HardSwish", x, top * gain)
                 break
@@ -82,7 +86,7 @@ def recognise_hard_swish(editor: Editor) -> None:
 
 
 def _hard_sigmoid(editor: Editor, clip: ir.Node, top: float) -> None:
-    """Clip(a x + b, 0, top) / top, where b is half of top: a shifted Relu6 is left alone."""
+    """Recognise Clip(a x + b, 0, top) / top, where b is half of top, as a HardSigmoid."""
     end, gain = _scaled_onwards(clip.outputs[0])
     last = end.producer()
     for shifted, offset in either_order(made_by(source(clip), "Add")):
@@ -112,15 +116,15 @@ def _near(found: float, expected: float) -> bool:
     return math.isclose(found, expected, rel_tol=1e-5)
 
 
-def _products(gate: ir.Value) -> Iterator[tuple[ir.Value, ir.Node, float]]:
-    """Each way to read what follows as `gain * x * gate`, with the node that completes it."""
+def _gated_readings(gate: ir.Value) -> Iterator[tuple[ir.Value, ir.Node, float]]:
+    """Yield each way to read what follows as `gain * x * gate`, with the node that ends it."""
     scaled_gate, gain = _scaled_onwards(gate)
-    product = only_reader(scaled_gate, "Mul")
-    for mine, other in either_order(product):
-        if product and mine is scaled_gate:
-            end, later_gain = _scaled_onwards(product.outputs[0])
+    mul = only_reader(scaled_gate, "Mul")
+    for mine, other in either_order(mul):
+        if mul and mine is scaled_gate:
+            end, later_gain = _scaled_onwards(mul.outputs[0])
             for x, earlier_gain in _scaled_from(other):
-                yield x, end.producer() or product, gain * later_gain * earlier_gain
+                yield x, end.producer() or mul, gain * later_gain * earlier_gain
 
 
 def _scaled_onwards(value: ir.Value) -> tuple[ir.Value, float]:
@@ -148,7 +152,7 @@ def _is_polynomial(value: ir.Value, x: ir.Value, expected: tuple[float, ...]) ->
 
 
 def _polynomial(value: ir.Value, x: ir.Value, depth: int) -> Array | None:
-    """The coefficients of the value as a polynomial in x, the constant term first."""
+    """Find the coefficients of the value as a polynomial in x, the constant term first."""
     if value is x:
         return np.array([0.0, 1.0])
     if value.const_value is not None:

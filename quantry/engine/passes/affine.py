@@ -11,19 +11,19 @@ from quantry.engine.tensors.arrays import Array
 
 STEPS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
 _LARGEST = 1e15
-"""Larger constants are masks, and would overflow when multiplied."""
+"""Larger constants are taken for masks. Two of this size still multiply within float32's 3e38."""
 
 
 @dataclass(frozen=True)
-class Channels:
-    """Where a tensor's channels are."""
+class ChannelAxis:
+    """The axis that holds a tensor's channels, with the tensor's rank and their number."""
 
     rank: int
     axis: int
     count: int
 
     def vector(self, array: Array) -> Array | None:
-        """One number for each channel, if that is how the array broadcasts."""
+        """Expand a constant to one number for each channel, if that is how it broadcasts."""
         shape = (1,) * (self.rank - array.ndim) + array.shape
         if len(shape) > self.rank or array.size not in (1, self.count):
             return None
@@ -32,14 +32,16 @@ class Channels:
         return np.broadcast_to(array.reshape(-1).astype(np.float64), self.count)
 
     def operand(self, vector: Array) -> Array:
-        """The smallest float32 constant that broadcasts like the vector."""
+        """Make the smallest float32 constant that broadcasts like the vector."""
         if (vector == vector[0]).all():
             return np.array(vector[0], np.float32)
         return vector.astype(np.float32).reshape(-1, *[1] * (self.rank - self.axis - 1))
 
 
 @dataclass(frozen=True)
-class Chain:
+class AffineChain:
+    """Consecutive nodes that together compute `scale * start + shift`, channel by channel."""
+
     start: ir.Value
     nodes: tuple[ir.Node, ...]
     scale: Array
@@ -49,13 +51,13 @@ class Chain:
     def end(self) -> ir.Value:
         return self.nodes[-1].outputs[0]
 
-    def then(self, later: "Chain") -> "Chain":
+    def then(self, later: "AffineChain") -> "AffineChain":
         scale, shift = self.scale * later.scale, self.shift * later.scale + later.shift
-        return Chain(self.start, self.nodes + later.nodes, scale, shift)
+        return AffineChain(self.start, self.nodes + later.nodes, scale, shift)
 
 
-def chain_from(value: ir.Value, channels: Channels) -> Chain | None:
-    """The longest chain that is the value's only reader."""
+def chain_from(value: ir.Value, channels: ChannelAxis) -> AffineChain | None:
+    """Find the longest chain that is the value's only reader."""
     node = only_reader(value)
     first = step(node, channels) if node else None
     if first is None or first.start is not value:
@@ -64,18 +66,19 @@ def chain_from(value: ir.Value, channels: Channels) -> Chain | None:
     return first.then(rest) if rest else first
 
 
-def image_chains(nodes: Iterator[ir.Node]) -> Iterator[tuple[Chain, Channels]]:
-    """The longest chains that begin at these nodes, with the channels on axis 1."""
+def image_chains(nodes: Iterator[ir.Node]) -> Iterator[tuple[AffineChain, ChannelAxis]]:
+    """Yield the longest chains that begin at these nodes and have their channels on axis 1."""
     for node in nodes:
         shape = node.outputs[0].shape
         if shape is not None and len(shape) > 2 and isinstance(count := shape[1], int) and count:
-            channels = Channels(len(shape), 1, count)
+            channels = ChannelAxis(len(shape), 1, count)
             if first := step(node, channels):
                 rest = chain_from(first.end, channels)
                 yield first.then(rest) if rest else first, channels
 
 
-def step(node: ir.Node, channels: Channels) -> Chain | None:
+def step(node: ir.Node, channels: ChannelAxis) -> AffineChain | None:
+    """Read one node as a chain, if it scales or shifts each channel by a constant."""
     if not is_op(node, *STEPS):
         return None
     read = _normalisation if node.op_type == "BatchNormalization" else _arithmetic
@@ -91,7 +94,7 @@ def step(node: ir.Node, channels: Channels) -> Chain | None:
     return found if (np.abs([found.scale, found.shift]) < _LARGEST).all() else None
 
 
-def _arithmetic(node: ir.Node, channels: Channels) -> Chain | None:
+def _arithmetic(node: ir.Node, channels: ChannelAxis) -> AffineChain | None:
     fixed = [value is not None and value.const_value is not None for value in node.inputs]
     if sum(fixed) != 1 or (node.op_type == "Div" and fixed[0]):
         return None
@@ -105,10 +108,10 @@ def _arithmetic(node: ir.Node, channels: Channels) -> Chain | None:
         "Mul": (vector, zeros),
         "Div": (1 / vector, zeros),
     }[node.op_type]
-    return Chain(source(node, fixed.index(False)), (node,), scale, shift)
+    return AffineChain(source(node, fixed.index(False)), (node,), scale, shift)
 
 
-def _normalisation(node: ir.Node, channels: Channels) -> Chain | None:
+def _normalisation(node: ir.Node, channels: ChannelAxis) -> AffineChain | None:
     arrays = [array for array in map(constant, node.inputs[1:]) if array is not None]
     if attribute(node, "training_mode") or len(node.outputs) > 1 or channels.axis != 1:
         return None
@@ -116,4 +119,4 @@ def _normalisation(node: ir.Node, channels: Channels) -> Chain | None:
         return None
     gain, offset, mean, variance = (array.astype(np.float64) for array in arrays)
     scale = gain / np.sqrt(variance + attribute(node, "epsilon", 1e-5))
-    return Chain(source(node), (node,), scale, offset - mean * scale)
+    return AffineChain(source(node), (node,), scale, offset - mean * scale)

@@ -12,6 +12,7 @@ from quantry.engine.passes.affine import image_chains
 
 
 def keep_blocked_layout(editor: Editor) -> None:
+    """Write the constant arithmetic after each HardSwish as a BatchNormalization."""
     for chain, channels in image_chains(editor.nodes("Add", "Sub", "Mul", "Div")):
         # After a Relu the arithmetic has an integer kernel. After HardSwish it is float anyway.
         if channels.rank == 4 and made_by(chain.start, "HardSwish"):

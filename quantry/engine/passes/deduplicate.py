@@ -10,10 +10,11 @@ from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import constant
 
 _SMALLEST = 1024
+"""The fewest elements worth comparing. It is a judgement: sharing less saves under 1 kB in int8."""
 
 
 def deduplicate(editor: Editor) -> None:
-    """Vectors are left apart: equal biases are quantized with different scales."""
+    """Store equal matrices once. Equal vectors stay apart, since biases get scales of their own."""
     alike: dict[Hashable, list[ir.Value]] = defaultdict(list)
     for value in list(editor.model.graph.initializers.values()):
         tensor = value.const_value

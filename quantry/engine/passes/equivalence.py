@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,41 +16,46 @@ from quantry.engine.passes.widen import NARROW
 from quantry.engine.tensors.arrays import FILLER, Feed
 from quantry.errors import RuntimeRefusal
 
-REWRITE_FAULTS = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
-"""What a rewrite may raise on a model that it did not foresee. None is worth failing a job for."""
 _TOLERANCE = 2e-3
+"""The relative error allowed, 54 dB. It is a judgement, not tuned: it must be well above what
+reordered float32 sums cause, and well below the error of 8-bit quantization."""
 _COARSE_TOLERANCE = 5e-2
-"""Where the model rounds to 8 or 16 bits inside, a change in the last bit can move a whole step."""
+"""The same judgement for a model that rounds to 8 or 16 bits inside, where a change in the last
+bit can move a value by a whole step."""
 _NEGLIGIBLE = 1e-6
+"""An absolute error that always passes: a few float32 roundings of values near 1."""
 _TIES = 0.05
-"""The share of indices or labels that may change places."""
+"""The share of indices or labels that may change, as near ties do. A judgement, not tuned."""
 
 
-class Witness:
-    """Remembers what a model gives for the probes."""
+class EquivalenceCheck:
+    """Compares the outputs of rewritten models with those of the original, on a few probes."""
 
     def __init__(self, model: ir.Model, probes: Sequence[Feed], scratch: Path) -> None:
-        self._probes, self._scratch = probes, scratch
-        self._tolerance = _COARSE_TOLERANCE if _is_coarse(model) else _TOLERANCE
-        self._comparable = not is_random(model)
-        self._expected: list[Any] | None = None
-        if probes:
+        self._model, self._probes, self._scratch = model, probes, scratch
+
+    @cached_property
+    def _expected(self) -> list[Any] | None:
+        if self._probes:
             with suppress(RuntimeRefusal):  # Reported by whichever step needs the model to run.
-                self._expected = self._run(model)
+                return self._run(self._model)
+        return None
 
     @property
-    def saw_it_run(self) -> bool:
+    def original_runs(self) -> bool:
+        """Whether there are outputs of the original to compare with."""
         return self._expected is not None
 
     def objection(self, rewritten: ir.Model) -> str | None:
-        """What is wrong with the rewritten model, if anything can be shown to be."""
+        """Say what is wrong with the rewritten model, or return None if nothing is shown to be."""
         if self._expected is None:
             return None
         try:
             found = self._run(rewritten)
         except RuntimeRefusal as refusal:
             return f"ONNX Runtime refused the result: {refusal.message}"
-        if self._comparable and not _agree(self._expected, found, self._tolerance):
+        tolerance = _COARSE_TOLERANCE if _is_coarse(self._model) else _TOLERANCE
+        if not is_random(self._model) and not _agree(self._expected, found, tolerance):
             return "the outputs changed"
         return None
 

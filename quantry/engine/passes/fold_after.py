@@ -5,11 +5,12 @@ import onnx_ir as ir
 
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import attribute, constant, operand, rank, source
-from quantry.engine.passes.affine import Chain, Channels, chain_from
+from quantry.engine.passes.affine import AffineChain, ChannelAxis, chain_from
 from quantry.engine.tensors.arrays import Array
 
 
 def fold_after_layers(editor: Editor) -> None:
+    """Fold the constant arithmetic after each Conv, ConvTranspose, Gemm and MatMul into it."""
     for node in editor.nodes("Conv", "ConvTranspose", "Gemm", "MatMul"):
         channels = _output_channels(node)
         chain = chain_from(node.outputs[0], channels) if channels else None
@@ -27,8 +28,8 @@ def fold_after_layers(editor: Editor) -> None:
         editor.succeed(chain.end, node.outputs[0])
 
 
-def _fold_into_matmul(editor: Editor, node: ir.Node, chain: Chain) -> None:
-    """MatMul has no bias, so one Add stays behind it."""
+def _fold_into_matmul(editor: Editor, node: ir.Node, chain: AffineChain) -> None:
+    """Fold a chain's scale into a MatMul. It has no bias, so one Add stays behind it."""
     if (chain.scale == 1).all() and [step.op_type for step in chain.nodes] == ["Add"]:
         return
     _scale_outputs(editor, node, chain.scale)
@@ -41,20 +42,20 @@ def _fold_into_matmul(editor: Editor, node: ir.Node, chain: Chain) -> None:
     last.name = name
 
 
-def _output_channels(node: ir.Node) -> Channels | None:
+def _output_channels(node: ir.Node) -> ChannelAxis | None:
     weight = source(node, 1).const_value
     if weight is None or weight.dtype != ir.DataType.FLOAT or weight.size == 0:
         return None
     shape = weight.shape.numpy()
     match node.op_type:
         case "Conv":
-            return Channels(len(shape), 1, shape[0])
+            return ChannelAxis(len(shape), 1, shape[0])
         case "ConvTranspose":
-            return Channels(len(shape), 1, shape[1] * attribute(node, "group", 1))
+            return ChannelAxis(len(shape), 1, shape[1] * attribute(node, "group", 1))
         case "Gemm":
-            return Channels(2, 1, shape[0 if attribute(node, "transB", 0) else 1])
+            return ChannelAxis(2, 1, shape[0 if attribute(node, "transB", 0) else 1])
     axes = rank(node.outputs[0]) or 1
-    return Channels(axes, axes - 1, shape[1]) if len(shape) == 2 else None
+    return ChannelAxis(axes, axes - 1, shape[1]) if len(shape) == 2 else None
 
 
 def _scale_outputs(editor: Editor, node: ir.Node, scale: Array) -> None:

@@ -8,14 +8,16 @@ import onnx_ir as ir
 
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import attribute, constant, is_op, operand, source
-from quantry.engine.passes.affine import STEPS, Chain, Channels, image_chains
+from quantry.engine.passes.affine import STEPS, AffineChain, ChannelAxis, image_chains
 from quantry.engine.tensors.arrays import Array
 
 _LARGEST_SHIFT = 1e3
-"""Past this, t / s would take digits from x when added to it."""
+"""The largest t / s that is added to x. It is a judgement: a shift of this size costs values near 1
+three of float32's seven digits."""
 
 
 def fold_before_convolutions(editor: Editor) -> None:
+    """Fold constant arithmetic into the Convs that read it, or else shorten it."""
     for chain, channels in image_chains(editor.nodes(*STEPS)):
         readers = chain.end.consumers()
         if chain.end.is_graph_output() or not all(_can_absorb(n, chain.end) for n in readers):
@@ -34,6 +36,7 @@ def fold_before_convolutions(editor: Editor) -> None:
 
 
 def is_padded(conv: ir.Node) -> bool:
+    """Whether a Conv's window reaches past the border of its input."""
     if attribute(conv, "auto_pad", "NOTSET").startswith("SAME"):
         shape = source(conv, 1).shape
         return shape is None or any(size != 1 for size in shape[2:])
@@ -57,8 +60,8 @@ def _absorb(editor: Editor, conv: ir.Node, scale: Array, shift: Array) -> None:
         editor.set_input(conv, 1, scaled.reshape(weight.shape))
 
 
-def _merge(editor: Editor, chain: Chain, channels: Channels) -> None:
-    """No layer takes the chain, so at least shorten it."""
+def _merge(editor: Editor, chain: AffineChain, channels: ChannelAxis) -> None:
+    """Shorten a chain that no layer can absorb to one Mul and one Add at most."""
     scales, shifts = bool((chain.scale != 1).any()), bool(chain.shift.any())
     if len(chain.nodes) <= scales + shifts:
         return

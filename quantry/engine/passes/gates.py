@@ -8,10 +8,11 @@ from quantry.engine.graph.inspect import either_order, made_by, only_reader
 
 
 def merge_residual_gates(editor: Editor) -> None:
+    """Rewrite x + x * g as x * (g + 1) wherever g has one value for each channel."""
     for add in editor.nodes("Add"):
         for x, gated in either_order(add):
-            product = made_by(gated, "Mul") if only_reader(gated) else None
-            gate = next((g for data, g in either_order(product) if data is x), None)
+            mul = made_by(gated, "Mul") if only_reader(gated) else None
+            gate = next((g for data, g in either_order(mul) if data is x), None)
             if gate is not None and _is_per_channel(gate):
                 raised = editor.add(add, "Add", [gate, np.ones((), np.float32)])
                 editor.rewrite(add, "Mul", [x, raised])

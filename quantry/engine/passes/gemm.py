@@ -4,10 +4,11 @@ import numpy as np
 
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import attribute, constant, operand
-from quantry.engine.passes.affine import Channels
+from quantry.engine.passes.affine import ChannelAxis
 
 
 def normalise_gemms(editor: Editor) -> None:
+    """Fold each Gemm's alpha and beta into its constants, and make its bias a vector."""
     for node in editor.nodes("Gemm"):
         weight = constant(node.inputs[1])
         if weight is None or weight.dtype.kind != "f":
@@ -22,6 +23,6 @@ def normalise_gemms(editor: Editor) -> None:
             continue
         node.attributes.pop("beta", None)
         if bias is not None and (beta != 1 or bias.shape != (columns,)):
-            vector = Channels(2, 1, columns).vector(bias)
+            vector = ChannelAxis(2, 1, columns).vector(bias)
             shaped = bias if vector is None else vector
             editor.set_input(node, 2, np.asarray(shaped * beta, bias.dtype))

@@ -4,25 +4,24 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from quantry.engine.graph.editor import Editor, claim
-from quantry.engine.graph.inspect import values
+from quantry.engine.graph.inspect import made_by, values
 
 
-def normalised(model: ir.Model) -> Editor:
-    """A copy without functions, with unique names and every constant in the main graph."""
-    model = model.clone()
+def normalise(editor: Editor) -> None:
+    """Inline functions, make names unique, and make each constant a main-graph initializer."""
+    model = editor.model
     # Before version 4, initializers had to be listed as inputs.
     model.ir_version = max(model.ir_version, 4)
     _inline_functions(model)
-    inputs = [value for value in model.graph.inputs if not value.is_initializer()]
-    model.graph.inputs.clear()
-    model.graph.inputs.extend(inputs)
+    common.RemoveInitializersFromInputsPass()(model)
     _name_uniquely(model)
-    editor = Editor(model)
-    _gather_constants(editor)
+    editor.collect_names()
+    _copy_constant_outputs(editor)
+    common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    common.LiftSubgraphInitializersToMainGraphPass()(model)
     for graph in list(model.graphs()):
         editor.release(*values(graph))
     common.RemoveUnusedOpsetsPass()(model)
-    return editor
 
 
 def _inline_functions(model: ir.Model) -> None:
@@ -39,7 +38,7 @@ def _inline_functions(model: ir.Model) -> None:
 
 
 def _name_uniquely(model: ir.Model) -> None:
-    """The first to bear a name keeps it, and the main graph comes first."""
+    """Rename repeated values and nodes. The first keeps its name, main graph first."""
     named = [value for graph in model.graphs() for value in values(graph) if value.name]
     taken, seen = {value.name or "" for value in named}, set()
     for value in named:
@@ -57,27 +56,16 @@ def _name_uniquely(model: ir.Model) -> None:
         seen.add(node.name)
 
 
-def _gather_constants(editor: Editor) -> None:
-    for graph in list(editor.model.graph.subgraphs()):
-        for value in list(graph.initializers.values()):
-            if not value.is_graph_input() and value.const_value is not None:
-                _lift(editor, graph, value, value.const_value)
-    for node in editor.nodes("Constant"):
-        if "sparse_value" not in node.attributes and node.graph is not None:
-            tensor = ir.convenience.get_const_tensor(node.outputs[0])
-            assert tensor is not None
-            _lift(editor, node.graph, node.outputs[0], tensor)
-
-
-def _lift(editor: Editor, graph: ir.Graph, value: ir.Value, tensor: ir.TensorProtocol) -> None:
-    name = value.name or ""
-    stored = ir.Value(name=editor.fresh(f"{name}_value") if value.is_graph_output() else name)
-    editor.store(stored, tensor)
-    if value.is_graph_output():
-        graph.append(copy := editor.node("Identity", [stored], f"{name}_copy", {}))
-        for reader, index in value.uses():
-            reader.replace_input_with(index, stored)
-        editor.succeed(value, copy.outputs[0])
-    else:
-        value.replace_all_uses_with(stored)
-        editor.release(value)
+def _copy_constant_outputs(editor: Editor) -> None:
+    """Put an Identity behind each constant that a graph returns, or it could not be lifted."""
+    for graph in list(editor.model.graphs()):
+        for value in dict.fromkeys(graph.outputs):
+            in_body = value.is_initializer() and graph is not editor.model.graph
+            if not (in_body or made_by(value, "Constant")):
+                continue
+            name = value.name
+            graph.append(node := editor.node("Identity", [value], f"{name}_copy", {}))
+            copy, value.name = node.outputs[0], editor.fresh(f"{name}_value")
+            copy.name, copy.type, copy.shape = name, value.type, value.shape
+            copy.doc_string = value.doc_string
+            graph.outputs[:] = [copy if output is value else output for output in graph.outputs]

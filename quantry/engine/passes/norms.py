@@ -23,7 +23,7 @@ from quantry.engine.tensors.arrays import Array
 
 @dataclass(frozen=True)
 class RootMeanSquare:
-    """sqrt(mean(data ** 2) + epsilon), over the last axis."""
+    """A matched sqrt(mean(data ** 2) + epsilon), taken over the last axis."""
 
     data: ir.Value
     epsilon: float
@@ -31,8 +31,7 @@ class RootMeanSquare:
 
 
 def recognise_layer_norm(editor: Editor) -> None:
-    if editor.opset < 17:
-        return
+    """Replace each spelled-out layer normalisation by LayerNormalization, of opset 17."""
     for node in editor.nodes("Div", "Mul", "Add"):
         if node.op_type == "Add":
             _as_scale_and_offset(editor, node)
@@ -45,6 +44,7 @@ def recognise_layer_norm(editor: Editor) -> None:
 
 
 def divided_by_own_root(node: ir.Node) -> RootMeanSquare | None:
+    """Match a node that divides a tensor by its own root mean square."""
     if node.op_type == "Div":
         root = _root(made_by(source(node, 1), "Sqrt"))
         return root if root and root.data is source(node) else None
@@ -55,7 +55,7 @@ def divided_by_own_root(node: ir.Node) -> RootMeanSquare | None:
 
 
 def follow(node: ir.Node, op_type: str, width: int) -> tuple[ir.Node, Array | None]:
-    """The next node and its constant, if it applies one number to each channel."""
+    """Step on to the next node and its constant, if that applies one number to each channel."""
     reader = only_reader(node.outputs[0], op_type)
     for data, other in either_order(reader):
         if reader and (vector := _vector(other, data, width)) is not None:
@@ -71,7 +71,7 @@ def _vector(value: ir.Value, data: ir.Value, width: int) -> Array | None:
 
 
 def _as_scale_and_offset(editor: Editor, add: ir.Node) -> None:
-    """x * k + (offset - mean * k), where k = gain / root."""
+    """Recognise TensorFlow's spelling: x * k + (offset - mean * k), where k = gain / root."""
     for scaled, rest in either_order(add):
         sub = made_by(rest, "Sub")
         for x, k in either_order(sub and made_by(scaled, "Mul")):
@@ -112,13 +112,13 @@ def _root(node: ir.Node | None) -> RootMeanSquare | None:
 
 
 def _uncentred(value: ir.Value) -> ir.Value | None:
-    """x, given x - mean(x)."""
+    """Find x, if the value is x - mean(x)."""
     sub = made_by(value, "Sub")
     return source(sub) if sub and _averaged(source(sub, 1)) is source(sub) else None
 
 
 def _averaged(value: ir.Value) -> ir.Value | None:
-    """x, given its mean over the last axis."""
+    """Find x, if the value is the mean of x over its last axis."""
     mean = made_by(value, "ReduceMean")
     if mean is None or not attribute(mean, "keepdims", 1):
         return None

@@ -1,8 +1,6 @@
 """Raising a model's opset in place.
 
-Most versions of an operator only admit more types or options. The table lists the others. Unlike
-the converters of onnx and onnxscript, this keeps every name, and works in subgraphs, around foreign
-operators and without serialising anything.
+Most versions of an operator only admit more types or options. `_CHANGES` lists the others.
 """
 
 from collections.abc import Callable
@@ -21,7 +19,7 @@ _OLDEST = 7  # ONNX Runtime runs nothing older.
 
 
 def raise_opset(editor: Editor, version: int) -> None:
-    """Go as far towards `version` as the operators allow, and never down."""
+    """Convert the model as far towards opset `version` as its operators allow, and never down."""
     model = editor.model
     if _OLDEST <= model.opset_imports.setdefault("", version) < version:
         present = {node.op_type for node in editor.nodes()}
@@ -42,7 +40,7 @@ def raise_opset(editor: Editor, version: int) -> None:
 
 
 def _to_inputs(editor: Editor, node: ir.Node, names: tuple[str, ...]) -> None:
-    """Attributes became the inputs after the first, in this order."""
+    """Turn these attributes into the inputs after the first, in this order."""
     for index, name in enumerate(names, 1):
         if name in node.attributes:
             array = np.asarray(node.attributes.pop(name).value)
@@ -97,7 +95,7 @@ def _lost_resize_mode(node: ir.Node) -> bool:
 
 
 def _softmax_on_one_axis(editor: Editor, node: ir.Node) -> None:
-    """It used to run over `axis` and all the axes after it."""
+    """Keep the meaning before opset 13, where Softmax runs over `axis` and all axes after it."""
     data, axis = source(node), attribute(node, "axis", 1)
     if axis in (-1, (rank(data) or 0) - 1):
         set_attributes(node, axis=-1)

@@ -9,6 +9,7 @@ from quantry.engine.tensors.arrays import Array
 
 
 def fold_padding(editor: Editor) -> None:
+    """Move each Pad with zeros into the `pads` of the Convs that read it."""
     for conv in editor.nodes("Conv"):
         pad, axes = made_by(source(conv), "Pad"), rank(source(conv, 1))
         if pad is None or axes is None or attribute(conv, "auto_pad", "").startswith("SAME"):
@@ -23,7 +24,7 @@ def fold_padding(editor: Editor) -> None:
 
 
 def _zero_widths(pad: ir.Node, axes: int) -> Array | None:
-    """Two rows, before and after, with a column for each axis."""
+    """Read the widths of a Pad with zeros as two rows, before and after, with a column an axis."""
     given, fill = constant(operand(pad, 1)), operand(pad, 2)
     chosen = constant(operand(pad, 3)) if operand(pad, 3) else np.arange(axes)
     if given is None or chosen is None or attribute(pad, "mode", "constant") != "constant":

@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
+from quantry.engine.graph.branches import inline_branch
 from quantry.engine.graph.dimensions import Dims
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import (
@@ -21,7 +22,6 @@ from quantry.engine.graph.inspect import (
 )
 from quantry.engine.graph.shapes import Shapes
 from quantry.engine.graph.signatures import settings, small_constant
-from quantry.engine.passes.branches import take_branch
 from quantry.engine.tensors.arrays import Array
 
 _FOLDABLE = frozenset(
@@ -32,18 +32,22 @@ _FOLDABLE = frozenset(
     Where""".split()  # noqa: SIM905
 )
 _FREE_GROWTH = 1024
-"""The elements by which a folded result may exceed its inputs."""
+"""The elements by which a folded result may exceed its inputs. It is a judgement, not tuned: enough
+for shapes and short ranges, and few enough that no large fill is stored in the file."""
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 
 
 def simplify(editor: Editor) -> None:
+    """Fold constants and shape arithmetic, and remove idle, repeated and dead nodes."""
     shapes = Shapes(editor.model)
     seen: dict[Hashable, ir.Node] = {}
 
     def visit(node: ir.Node) -> None:
         if any(True for _ in subgraphs(node)):
-            return take_branch(editor, node)
+            if is_op(node, "If") and (condition := scalar(node.inputs[0])) is not None:
+                inline_branch(editor, node, bool(condition))
+            return None
         if node.domain != "" or draws_randomly(node):
             return None
         if _fold(editor, shapes, node):
@@ -130,7 +134,7 @@ def _fix_target(editor: Editor, shapes: Shapes, node: ir.Node) -> None:
 
 
 def _unchanged_input(shapes: Shapes, node: ir.Node) -> ir.Value | None:
-    """The input that the node passes on as it is."""
+    """Find the input that the node passes on as it is, if there is one."""
     if not node.inputs or (data := node.inputs[0]) is None:
         return None
     dims = shapes.dims(node.outputs[0])
@@ -160,7 +164,7 @@ def _unchanged_input(shapes: Shapes, node: ir.Node) -> ir.Value | None:
 
 
 def _share(editor: Editor, node: ir.Node, seen: dict[Hashable, ir.Node]) -> None:
-    """Compute once what is computed twice."""
+    """Make the readers of a node read an earlier node that computes the same."""
     operands = tuple(small_constant(value) or value for value in node.inputs)
     key = id(node.graph), settings(node), operands
     earlier = seen.get(key)

@@ -13,6 +13,7 @@ _FLOAT = ir.DataType.FLOAT
 
 
 def widen(editor: Editor) -> None:
+    """Make the model compute in float32, keeping the types of its inputs and outputs."""
     graph, others = editor.model.graph, _other_floats(editor.model)
     ends = {
         value: value.dtype for value in (*graph.inputs, *graph.outputs) if value.dtype in others
@@ -39,7 +40,7 @@ def widen(editor: Editor) -> None:
 
 
 def _other_floats(model: ir.Model) -> Collection[ir.DataType]:
-    """Float64 counts where layers have it as weights: elsewhere it is there for its precision."""
+    """List the types to convert. Float64 is one only if layers have weights of it."""
     in_double = any(
         value and value.is_initializer() and value.dtype == ir.DataType.DOUBLE
         for node in model.graph.all_nodes()
@@ -54,7 +55,7 @@ def _widened(tensor: ir.TensorProtocol, others: Collection[ir.DataType]) -> ir.T
 
 
 def _widened_type(kind: ir.TypeProtocol) -> ir.TypeProtocol:
-    """A new object, for the old one is shared with the model that this one was cloned from."""
+    """Make a new float32 type, since the old object is shared with the original model."""
     if isinstance(kind, ir.SequenceType | ir.OptionalType):
         return type(kind)(_widened_type(kind.elem_type))
     return ir.TensorType(_FLOAT)

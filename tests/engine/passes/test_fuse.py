@@ -7,6 +7,8 @@ from quantry.engine.context import Context
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.passes import fuse
 from quantry.engine.passes.prepare import prepare
+from quantry.engine.passes.runner import Pass
+from quantry.engine.passes.table import PASSES
 from tests.engine.graphs import LOWEST, build, feed_for, find, fused, normal, ops
 
 CONSTANTS = {
@@ -167,7 +169,7 @@ def test_nothing_is_fused_without_proof(tmp_path, monkeypatch):
     def faulty(editor):
         find(editor.model, "Softmax").op_type = "LogSoftmax"
 
-    monkeypatch.setattr(fuse, "_FUSIONS", (faulty,))
+    monkeypatch.setitem(PASSES, "fuse", (Pass("faulty", faulty),))
     assert fuse.fuse_for_onnxruntime(model, FEEDS[:1], context) is model
     assert [warning.code for warning in context.warnings] == ["fusion_skipped"]
 

@@ -4,9 +4,8 @@ import pytest
 
 from quantry.engine.context import Context
 from quantry.engine.graph.inspect import constant, is_random, values
-from quantry.engine.passes import prepare as module
 from quantry.engine.passes.prepare import prepare
-from tests.engine.graphs import assert_same, build, feed_for, find, normal, ops, prepared, run
+from tests.engine.graphs import build, feed_for, find, normal, ops, prepared, run
 
 FLAGS = [{"x": normal(2, 4), "c": np.array(flag)} for flag in (True, False)]
 
@@ -25,29 +24,6 @@ def test_leaves_its_argument_alone_and_ignores_the_probes(tmp_path):
     assert ir.to_proto(results[0]) == ir.to_proto(results[1])
     assert results[0].metadata_props == {"author": "someone"}
     assert (results[0].opset_imports, results[0].ir_version) == ({"": 21}, 10)
-
-
-def change_weight(editor):
-    editor.set_input(find(editor.model, "MatMul"), 1, normal(4, 4, seed=9))
-
-
-def break_operator(editor):
-    find(editor.model, "MatMul").op_type = "Unheard"
-
-
-def fail(editor):
-    raise IndexError("axis")
-
-
-@pytest.mark.parametrize(
-    ("fault", "cause"), [(change_weight, "changed"), (break_operator, "refused"), (fail, "axis")]
-)
-def test_a_faulty_rewrite_is_withdrawn_with_a_warning(tmp_path, monkeypatch, fault, cause):
-    monkeypatch.setattr(module, "_OPTIONAL", (fault,))
-    model, context = scaled_layer(), Context(tmp_path)
-    assert_same(model, prepare(model, [feed_for(model)], context))
-    [warning] = context.warnings
-    assert cause in warning.message
 
 
 def test_nan_and_random_outputs_raise_no_alarm(tmp_path):

@@ -37,12 +37,13 @@ from quantry.engine.passes.transformer.masks import (
 
 @dataclass(frozen=True)
 class _Scores:
-    product: ir.Node
+    matmul: ir.Node
     scale: float = 1.0
     terms: tuple[Term, ...] = ()
 
 
 def fuse_attention(editor: Editor) -> None:
+    """Replace each spelled-out attention by the Attention operator."""
     shapes, masks = infer_shapes(editor.model), Masks(editor)
     for softmax in editor.nodes("Softmax"):
         axes = len(shapes.dims(source(softmax)) or ())
@@ -66,7 +67,7 @@ def _scores(value: ir.Value) -> _Scores | None:
         return _Scores(node) if _has_no_weight(node) else None
     if found := scaling(node):
         inner = _scores(found[0])
-        return _Scores(inner.product, inner.scale * found[1]) if inner and not inner.terms else None
+        return _Scores(inner.matmul, inner.scale * found[1]) if inner and not inner.terms else None
     options = [(data, Term(mask)) for data, mask in either_order(made_by(value, "Add"))]
     if is_op(node, "Where"):
         for kept in (1, 2):
@@ -74,7 +75,7 @@ def _scores(value: ir.Value) -> _Scores | None:
                 options.append((source(node, kept), Term(source(node), fill, kept == 1)))
     for data, term in options:
         if inner := _scores(data):
-            return _Scores(inner.product, inner.scale, (*inner.terms, term))
+            return _Scores(inner.matmul, inner.scale, (*inner.terms, term))
     return None
 
 
@@ -90,7 +91,7 @@ def _weighted_sum(weights: ir.Value) -> ir.Node | None:
 
 
 def _has_no_weight(matmul: ir.Node) -> bool:
-    """Layers with weights are quantized, as are the products that came quantized."""
+    """Whether a MatMul is free to fuse: it has no weight, and did not come quantized."""
     operands = source(matmul), source(matmul, 1)
     return not any(v.const_value is not None or made_by(v, "DequantizeLinear") for v in operands)
 
@@ -100,7 +101,7 @@ def _fuse(
 ) -> None:
     straight = tuple(range(axes))
     swapped = (*straight[:-2], axes - 1, axes - 2)
-    operands = source(scores.product), source(scores.product, 1), source(last, 1)
+    operands = source(scores.matmul), source(scores.matmul, 1), source(last, 1)
     if any(len(shapes.dims(value) or ()) != axes for value in operands):
         return
     q, k, v = (
@@ -145,19 +146,19 @@ def _fuse(
 
 
 def _dims(heads: Heads, shapes: Shapes) -> Dims:
-    """[batch, heads, length, width], with one head where there is no such axis."""
+    """Get the sizes as [batch, heads, length, width], with one head where there is no such axis."""
     dims = heads.dims(shapes) or ()
     return (dims[0], 1, *dims[1:]) if len(dims) == 3 else dims
 
 
 def _compatible(q: Heads, k: Heads, v: Heads, scores: _Scores, shapes: Shapes) -> bool:
-    """MatMul and Add broadcast in ways that the operator does not."""
+    """Whether the operands fit Attention, which broadcasts less than MatMul and Add do."""
     sizes = [_dims(heads, shapes) for heads in (q, k, v)]
     if any(len(d) != 4 or isinstance(d[1], str) or isinstance(d[3], str) for d in sizes):
         return False
     if len({dims[:2] for dims in sizes}) > 1:
         return False
-    full = shapes.dims(scores.product.outputs[0]) or ()
+    full = shapes.dims(scores.matmul.outputs[0]) or ()
     for term in scores.terms:
         own = shapes.dims(term.value)
         if own is None or len(own) > len(full):
@@ -168,6 +169,9 @@ def _compatible(q: Heads, k: Heads, v: Heads, scores: _Scores, shapes: Shapes) -
 
 
 def _is_padding(terms: tuple[Term, ...], shapes: Shapes) -> bool:
-    """A bias for each head differs from layer to layer, and searching each would cost too much."""
+    """Whether the mask hides keys by the input's values, and alike for all heads.
+
+    A bias for each head differs from layer to layer, and searching each would cost too much.
+    """
     for_all_heads = all((shapes.dims(term.value) or ())[-3:-2] in ((), (1,)) for term in terms)
     return for_all_heads and depends_on_data(terms)

@@ -16,7 +16,10 @@ _BY_TOKEN = (0, 2, 1, 3)
 
 @dataclass(frozen=True)
 class Heads:
-    """`gain * Transpose(value, order)`, then turned by `rotary`: [batch, heads, length, width]."""
+    """Queries, keys or values as [batch, heads, length, width], and how they are computed.
+
+    They are `gain * Transpose(value, order)`, turned by the node `rotary` if there is one.
+    """
 
     value: ir.Value
     order: tuple[int, ...] = _BY_HEAD
@@ -35,7 +38,7 @@ class Heads:
 
 
 def trace(heads: Heads, shapes: Shapes) -> Heads:
-    """Back through scalings and transpositions."""
+    """Follow the heads back through scalings and transpositions."""
     node = heads.value.producer()
     if found := scaling(node):
         return trace(replace(heads, value=found[0], gain=heads.gain * found[1]), shapes)
@@ -47,7 +50,7 @@ def trace(heads: Heads, shapes: Shapes) -> Heads:
 
 
 def unrepeated(heads: Heads, shapes: Shapes) -> Heads:
-    """Back through the copies that grouped-query attention makes of each head."""
+    """Follow the heads back through the copies that grouped-query attention makes of each."""
     reshape = made_by(heads.value, "Reshape")
     expand = reshape and made_by(source(reshape), "Expand")
     unsqueeze = expand and made_by(source(expand), "Unsqueeze")
@@ -65,7 +68,7 @@ def unrepeated(heads: Heads, shapes: Shapes) -> Heads:
 
 
 def unturned(heads: Heads, shapes: Shapes) -> Heads:
-    """Back through a rotary embedding, which works in either layout."""
+    """Follow the heads back through a rotary embedding, which works in either layout."""
     node = made_by(heads.value, "RotaryEmbedding")
     if node is None or heads.order != _BY_HEAD:
         return heads
@@ -73,7 +76,7 @@ def unturned(heads: Heads, shapes: Shapes) -> Heads:
 
 
 def by_token(editor: Editor, before: ir.Node, heads: Heads, dims: Dims) -> ir.Value:
-    """[batch, length, heads * width]. The Reshape usually undoes another, and both then vanish."""
+    """Lay the heads out as [batch, length, heads * width], which usually undoes a Reshape."""
     count, width = int(dims[1]), int(dims[3])
     value = editor.add(before, "Reshape", [heads.value, np.array([0, 0, count * width], np.int64)])
     if heads.rotary is None:
@@ -83,6 +86,7 @@ def by_token(editor: Editor, before: ir.Node, heads: Heads, dims: Dims) -> ir.Va
 
 
 def in_order(editor: Editor, before: ir.Node, heads: Heads) -> ir.Value:
+    """Lay the heads out as [batch, heads, length, width]."""
     return editor.add(before, "Transpose", [heads.value], perm=list(heads.order))
 
 

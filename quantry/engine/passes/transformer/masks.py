@@ -12,13 +12,14 @@ from quantry.engine.graph.inspect import is_op
 from quantry.engine.tensors.arrays import FILLER
 
 HIDDEN = -9000.0
-"""A score this far below another has a weight of exactly zero."""
+"""A score this far below another has a weight of exactly zero. It leaves room for the scores
+themselves under BERT's mask of -10,000."""
 _LOWEST = np.finfo(np.float32).min
 
 
 @dataclass(frozen=True)
 class Term:
-    """`scores + value`, or with a fill `Where(value, scores, fill)`, or the other way round."""
+    """One masking step: `scores + value`, or a Where on `value` between the scores and `fill`."""
 
     value: ir.Value
     fill: float | None = None
@@ -27,14 +28,14 @@ class Term:
 
 @dataclass(frozen=True)
 class Mask:
-    """[batch or 1, heads or 1, queries, keys], and the keys that are left in it, if not all."""
+    """An additive mask of [batch or 1, heads or 1, queries, keys], and which keys it keeps."""
 
     value: ir.Value
     keys: ir.Value | None
 
 
 def can_combine(terms: tuple[Term, ...]) -> bool:
-    """Adding a mild fill instead of writing it would change how it ties with another mask."""
+    """Whether the terms can be summed. A mild fill cannot: it would tie otherwise with another."""
     return len(terms) < 2 or all(term.fill is None or term.fill < -FILLER for term in terms)
 
 
@@ -67,7 +68,7 @@ class Masks:
         has_heads: bool,
         drop_keys: bool,
     ) -> Mask:
-        """`operands` are the queries and the keys, with their lengths on axis -2."""
+        """Combine the terms into a mask. `operands` are queries and keys, lengths on axis -2."""
         key = id(before.graph), terms, lengths, has_heads, drop_keys
         if key not in self._built:
             add = self._editor.add

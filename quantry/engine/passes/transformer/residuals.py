@@ -11,6 +11,7 @@ from quantry.engine.graph.inspect import made_by, source
 
 
 def keep_residuals_apart(editor: Editor) -> None:
+    """Write each residual Add before a norm as a Sum."""
     for norm in editor.nodes("LayerNormalization", "RMSNormalization"):
         add = made_by(source(norm), "Add")
         if add is None or source(add).dtype != ir.DataType.FLOAT:

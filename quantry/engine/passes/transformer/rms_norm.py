@@ -7,6 +7,7 @@ from quantry.engine.passes.norms import divided_by_own_root, follow
 
 
 def fuse_rms_norm(editor: Editor) -> None:
+    """Replace each spelled-out RMS normalisation by the RMSNormalization operator."""
     for node in editor.nodes("Div", "Mul"):
         if root := divided_by_own_root(node):
             last, gain = follow(node, "Mul", root.width)

@@ -21,6 +21,7 @@ from quantry.engine.passes.transformer.heads import Heads, trace
 
 
 def fuse_rotary(editor: Editor) -> None:
+    """Replace each spelled-out rotary embedding by the RotaryEmbedding operator."""
     shapes = infer_shapes(editor.model)
     tables: dict[Hashable, ir.Value] = {}
     for add in editor.nodes("Add"):
@@ -51,7 +52,7 @@ def _match(add: ir.Node, shapes: Shapes) -> tuple[ir.Value, ir.Value, ir.Value] 
 
 
 def _suits(factor: ir.Value, x: ir.Value, shapes: Shapes) -> bool:
-    """The same for every head, and never the larger of the two."""
+    """Whether a factor is the same for every head, and does not enlarge x by broadcasting."""
     own, (batch, _, length, width) = shapes.dims(factor), shapes.dims(x) or ()
     if own is None or len(own) > 4:
         return False
@@ -77,7 +78,7 @@ def _is_turned(value: ir.Value, x: ir.Value, width: int) -> bool:
 
 
 def _columns(value: ir.Value, x: ir.Value, width: int) -> tuple[int, int] | None:
-    """The stretch of x's last axis that the value holds."""
+    """Find the stretch of x's last axis that the value is a slice of."""
     node = made_by(value, "Slice")
     if node is None or source(node) is not x or integers(node, "axes", 3) not in ([-1], [3]):
         return None
@@ -120,7 +121,7 @@ def _repeats(value: ir.Value) -> bool:
 
 
 def _table(editor: Editor, before: ir.Node, factor: ir.Value, x: Heads, half: int) -> ir.Value:
-    """[batch, length, half]: the operator broadcasts nothing."""
+    """Expand a factor to [batch, length, half], because the operator broadcasts nothing."""
     zero, one, last = (np.array([number], np.int64) for number in (0, 1, -1))
     batch, length = (
         editor.add(before, "Shape", [x.value], start=axis, end=axis + 1) for axis in x.order[::2]
