@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-MetricFamilyName = Literal["power", "decisions", "classes"]
+MetricFamilyName = Literal["power", "decisions"]
 Unit = Literal["dB", "%", "pt", ""]
 """Figures in `%` and `pt` (percentage points) are stored as shares, so 0.01 is shown as 1."""
 
@@ -37,6 +37,12 @@ class MetricRow:
     """The lowest limit that a budget may set, if there is one."""
     most: float | None = None
     """The highest limit that a budget may set, if there is one."""
+    counts_answers: bool = False
+    """Whether it is a share of decisions, which moves in steps of one decision."""
+    baseline_tolerance: float | None = None
+    """By how much it may be worse than in a baseline report. With None it is not compared."""
+    relative_tolerance: bool = False
+    """Whether that tolerance is a share of the baseline's figure."""
 
     def meets(self, value: float, limit: float) -> bool:
         """Whether the value is on the good side of the limit, or on it."""
@@ -57,6 +63,7 @@ _ROWS = (
         _FLOATS,
         unit="dB",
         decimals=1,
+        baseline_tolerance=1,
     ),
     MetricRow(
         "cosine",
@@ -104,13 +111,15 @@ _ROWS = (
         perfect=1,
         least=0,
         most=1,
+        counts_answers=True,
+        baseline_tolerance=0.01,
     ),
     MetricRow(
         "accuracy_drop",
         "Accuracy drop",
         "The accuracy drop is the float model's accuracy on the labels less the quantized "
         "model's. 0.01 is one percentage point.",
-        "classes",
+        "decisions",
         "ceiling",
         "a class axis, and an array `labels` in the data with one class for each row of scores",
         unit="pt",
@@ -118,17 +127,21 @@ _ROWS = (
         perfect=0,
         least=-1,
         most=1,
+        counts_answers=True,
+        baseline_tolerance=0.01,
     ),
     MetricRow(
         "kl",
         "KL divergence",
         "This is the mean Kullback-Leibler divergence of the quantized model's class "
         "probabilities from the float model's, in nats.",
-        "classes",
+        "decisions",
         "ceiling",
         "a class axis",
         perfect=0,
         least=0,
+        baseline_tolerance=0.25,
+        relative_tolerance=True,
     ),
 )
 
