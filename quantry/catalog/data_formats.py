@@ -14,6 +14,8 @@ class FileType:
     """A kind of file that holds samples."""
 
     name: str
+    description: str
+    """What a message calls such a file."""
     extensions: tuple[str, ...]
     """The usual ones, for file pickers and messages. They never decide what a file is."""
     signature: bytes | str
@@ -38,32 +40,29 @@ class DataFormatRow:
     """The type of the dataset's file or, in an archive, of most of its members."""
     archived: bool = False
     """The dataset is a zip or a folder."""
+    preparer: str | None = None
+    """The function, as `module:name`, that turns its records into tensors if they are not yet."""
     member_name: str | None = None
     """A regular expression. One member with such a name gives an archive this format."""
 
     @property
     def extensions(self) -> tuple[str, ...]:
         """The usual extensions of the file that is uploaded."""
-        own = () if self.files is None else self.files.extensions
-        return ZIP.extensions if self.archived else own
+        return (ZIP if self.archived or self.files is None else self.files).extensions
 
 
-NPY = FileType("npy", (".npy",), rb"\x93NUMPY", check="quantry.files.npy:check_npy")
-ZIP = FileType("zip", (".npz", ".zip"), rb"PK(\x03\x04|\x05\x06)")
-IMAGE = FileType("image", (".jpg", ".jpeg", ".png"), rb"\xff\xd8\xff|\x89PNG\r\n")
-JSON = FileType("json", (".json", ".jsonl"), r"[\[{]", check="quantry.files.json_text:check_json")
+NPY = FileType(
+    "npy", "a NumPy array", (".npy",), rb"\x93NUMPY", check="quantry.files.npy:check_npy"
+)
+ZIP = FileType("zip", "a zip", (".npz", ".zip"), rb"PK(\x03\x04|\x05\x06)")
+IMAGE = FileType("image", "an image", (".jpg", ".jpeg", ".png"), rb"\xff\xd8\xff|\x89PNG\r\n")
+JSON = FileType(
+    "json", "JSON", (".json", ".jsonl"), r"[\[{]", check="quantry.files.json_text:check_json"
+)
 
 _READERS = "quantry.engine.data.formats"
 
-ONNX_TEST_DATA = DataFormatRow(
-    "onnx-test-data",
-    "Zip of ONNX test data",
-    "`test_data_set_N/input_M.pb`. A tensor goes to the input that it names, or else to input "
-    "number M.",
-    f"{_READERS}.onnx_test_data:read_test_data",
-    archived=True,
-    member_name=r"(?P<sample>(.*/)?test_data_set_\d+)/input_(?P<index>\d{1,6})\.pb",
-)
+TEST_DATA_INPUT = r"(?P<sample>(.*/)?test_data_set_\d+)/input_(?P<index>\d{1,6})\.pb"
 
 _ROWS = (
     DataFormatRow(
@@ -73,6 +72,7 @@ _ROWS = (
         f"{_READERS}.images:read_images",
         IMAGE,
         archived=True,
+        preparer="quantry.engine.data.pictures:prepare_pictures",
     ),
     DataFormatRow(
         "npz",
@@ -105,7 +105,15 @@ _ROWS = (
         f"{_READERS}.json_samples:read_json",
         JSON,
     ),
-    ONNX_TEST_DATA,
+    DataFormatRow(
+        "onnx-test-data",
+        "Zip of ONNX test data",
+        "`test_data_set_N/input_M.pb`. A tensor goes to the input that it names, or else to input "
+        "number M.",
+        f"{_READERS}.onnx_test_data:read_test_data",
+        archived=True,
+        member_name=TEST_DATA_INPUT,
+    ),
 )
 
 DATA_FORMATS: Mapping[str, DataFormatRow] = {row.name: row for row in _ROWS}

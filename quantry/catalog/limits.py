@@ -1,6 +1,8 @@
 """The most that one model, dataset or profile may hold.
 
 `/v1/capabilities` publishes each name in lower case, and docs/data.md says what each one counts.
+Unless a comment names its source, a limit is a judgement, not a measurement: it is far above what
+real files need, and low enough that a hostile file cannot exhaust a worker.
 """
 
 from quantry.errors import InputError

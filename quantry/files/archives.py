@@ -32,7 +32,7 @@ class Member:
     name: str
     size: int
     file: Path
-    """What holds it on disk: the zip, or the file itself."""
+    """The file on disk that holds it: the zip, or the file itself."""
     entry: Entry | None = None
 
     @classmethod
@@ -49,6 +49,7 @@ class Member:
             raise InputError("unreadable_file", message) from error
 
     def head(self, size: int = HEAD_BYTES) -> bytes:
+        """Its first bytes."""
         with self.open() as stream:
             return stream.read(size)
 
@@ -62,7 +63,7 @@ class Member:
                 raise EOFError(f"{quoted(self.name)} is shorter than the zip says")
 
     def offset(self) -> int | None:
-        """Where its bytes start in `file`, unless they are compressed."""
+        """Where its bytes start in `file`, or None if they are compressed."""
         if self.entry is None:
             return 0
         if self.entry.method != zipfile.ZIP_STORED:
@@ -86,6 +87,7 @@ def open_archive(path: Path, role: Role) -> Iterator[list[Member]]:
 
 @contextmanager
 def reporting_damage(role: Role) -> Iterator[None]:
+    """Turn the errors of a damaged zip into an `InputError`."""
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
@@ -113,16 +115,19 @@ def scan(path: Path, role: Role) -> Iterator[Member]:
 
 
 def check_member_count(count: int, role: Role) -> None:
+    """Refuse an archive with more files than the limit."""
     limits.enforce(count, limits.ARCHIVE_MEMBERS, f"The {role} holds {{}} files", _SEND_LESS[role])
 
 
 def check_unpacked_size(size: int, role: Role) -> None:
+    """Refuse an archive that unpacks to more bytes than the limit."""
     limits.enforce(
         size, limits.UNPACKED_BYTES, f"The {role} unpacks to {{}} bytes", _SEND_LESS[role]
     )
 
 
 def check_path_length(path: str) -> None:
+    """Refuse a path that is longer than the limit."""
     length = len(path.encode(errors="replace"))
     limits.enforce(
         length, limits.PATH_BYTES, f"The path {quoted(path)} has {{}} bytes", "Shorten it."

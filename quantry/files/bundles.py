@@ -4,14 +4,13 @@ import os
 import shutil
 import stat
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import Message
 
 from quantry.files.archives import open_archive
 from quantry.files.models import open_model
+from quantry.files.protos import nested_messages
 from quantry.schemas.job import MODEL_FILE
 from quantry.schemas.task import external_data_of
 
@@ -40,6 +39,7 @@ def pack_dataset(dataset: Path, archive: Path) -> Path:
 
 
 def write_zip(members: dict[str, Path], archive: Path) -> Path:
+    """Store files in a new zip under the given names, and return its path."""
     with zipfile.ZipFile(archive, "w") as bundle:
         for name, file in members.items():
             entry = plain_entry(readable_name(name))
@@ -50,7 +50,7 @@ def write_zip(members: dict[str, Path], archive: Path) -> Path:
 
 
 def plain_entry(name: str) -> zipfile.ZipInfo:
-    """With no trace of time or owner, the same files give the same zip, which is uploaded once."""
+    """A zip entry with no time or owner, so that the same files give the same zip."""
     entry = zipfile.ZipInfo(name)
     entry.create_system, entry.external_attr = _UNIX, (stat.S_IFREG | 0o644) << 16
     return entry
@@ -68,19 +68,10 @@ def unpack_model(archive: Path, output: Path) -> None:
         model = onnx.load_model_from_string(bundle.read(MODEL_FILE))
         with bundle.open(external_data_of(Path(MODEL_FILE)).name) as source, data.open("wb") as to:
             shutil.copyfileobj(source, to)
-    for tensor in _tensors(model):
+    for tensor in (
+        part for part, _ in nested_messages(model) if isinstance(part, onnx.TensorProto)
+    ):
         for entry in tensor.external_data:
             if entry.key == "location":
                 entry.value = data.name
     output.write_bytes(model.SerializeToString())
-
-
-def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
-    """Every tensor at any depth: initializers, attributes, subgraphs and functions."""
-    if isinstance(message, onnx.TensorProto):
-        yield message
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for child in [value] if isinstance(value, Message) else value:
-                yield from _tensors(child)

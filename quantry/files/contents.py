@@ -5,11 +5,14 @@ import re
 from pathlib import Path
 from typing import Literal
 
+from quantry.catalog.data_formats import FILE_TYPES
 from quantry.errors import InputError
 
-Content = Literal["onnx", "zip", "npy", "json", "image", "unknown"]
+ONNX, UNKNOWN = "onnx", "unknown"
+"""What a file can be besides one of the types in `FILE_TYPES`."""
 Role = Literal["model", "dataset"]
 
+# One block of a tar archive, whose signature lies deepest.
 HEAD_BYTES = 512
 
 ADVICE: dict[Role, str] = {
@@ -18,15 +21,8 @@ ADVICE: dict[Role, str] = {
 }
 
 _SAFETENSORS = rb'(?s).{4}\x00{4}\{\s*"'
-
-_SIGNATURES: list[tuple[Content, bytes]] = [
-    ("unknown", _SAFETENSORS),  # it starts with a length, which may look like anything
-    ("zip", rb"PK(\x03\x04|\x05\x06)"),
-    ("npy", rb"\x93NUMPY"),
-    ("image", rb"\xff\xd8\xff|\x89PNG\r\n"),
-    # The IR version, then the tag of any other field of a ModelProto.
-    ("onnx", rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42\x72]"),
-]
+# The IR version, then the tag of any other field of a ModelProto.
+_MODEL = rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42\x72]"
 
 _LFS_FIX = "Run `git lfs pull`, or download the file itself, and send that."
 _HTML_FIX = (
@@ -52,12 +48,18 @@ _MISTAKES: list[tuple[bytes, str, str, str | None]] = [
 ]
 
 
-def identify(head: bytes) -> Content:
-    for content, signature in _SIGNATURES:
-        if re.match(signature, head):
-            return content
-    text = head.decode(json.detect_encoding(head), errors="replace")
-    return "json" if text.lstrip().startswith(("[", "{")) else "unknown"
+def identify(head: bytes) -> str:
+    """The type of the file that starts with these bytes: of `FILE_TYPES`, `ONNX` or `UNKNOWN`."""
+    if re.match(_SAFETENSORS, head):  # it starts with a length, which may look like anything
+        return UNKNOWN
+    if re.match(_MODEL, head):
+        return ONNX
+    text = head.decode(json.detect_encoding(head), errors="replace").lstrip()
+    for name, file_type in FILE_TYPES.items():
+        start = file_type.signature
+        if re.match(start, head) if isinstance(start, bytes) else re.match(start, text):
+            return name
+    return UNKNOWN
 
 
 def refuse_mistake(head: bytes, role: Role, subject: str) -> None:
@@ -71,7 +73,8 @@ def refuse_mistake(head: bytes, role: Role, subject: str) -> None:
             raise InputError(code, f"{subject} is {what}. {fix or ADVICE[role]}")
 
 
-def identify_file(path: Path, role: Role) -> Content:
+def identify_file(path: Path, role: Role) -> str:
+    """The type of a file, as `identify` names it. Common mistakes are refused by name."""
     try:
         with path.open("rb") as file:
             head = file.read(HEAD_BYTES)
@@ -80,6 +83,6 @@ def identify_file(path: Path, role: Role) -> Content:
             "unreadable_file", f"Cannot read the {role} {str(path)!r}: {error.strerror}."
         ) from error
     content = identify(head)
-    if content == "unknown":
+    if content == UNKNOWN:
         refuse_mistake(head, role, f"The {role} file")
     return content

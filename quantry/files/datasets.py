@@ -1,117 +1,97 @@
-"""Which kind of dataset a file or folder is, and the refusals that need no model."""
+"""Which format a dataset has, and the refusals that need no model."""
 
 import random
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from pkgutil import resolve_name
 
+from quantry.catalog.data_formats import DATA_FORMATS, FILE_TYPES, ZIP, FileType
 from quantry.errors import InputError
 from quantry.files.archives import Member, reporting_damage, scan
-from quantry.files.contents import (
-    ADVICE,
-    Content,
-    identify,
-    identify_file,
-    refuse_mistake,
-)
-from quantry.files.json_text import check_nesting, json_ends
-from quantry.files.npy import read_header
+from quantry.files.contents import ADVICE, ONNX, identify, identify_file, refuse_mistake
 from quantry.files.wording import listed, quoted
 
-ArchiveFormat = Literal["npz", "npz-files", "onnx-test-data", "images"]
-Format = Literal["npy", "json", ArchiveFormat]
-
-TEST_DATA_INPUT = re.compile(r"(?P<sample>(.*/)?test_data_set_\d+)/input_(?P<index>\d{1,6})\.pb")
-
-_ARCHIVE_FORMATS: dict[Content, ArchiveFormat] = {
-    "image": "images",
-    "npy": "npz",
-    "zip": "npz-files",
-}
+# A judgement, not tuned: enough to find an archive's commonest type, and few enough for a request.
 _MEMBERS_INSPECTED = 2000
+
+_OF_ONE_FILE = {r.files.name: r for r in DATA_FORMATS.values() if r.files and not r.archived}
+_OF_MEMBERS = {r.files.name: r for r in DATA_FORMATS.values() if r.files and r.archived}
+_OF_NAMES = {r.name: re.compile(r.member_name) for r in DATA_FORMATS.values() if r.member_name}
 
 
 @dataclass(frozen=True)
 class DatasetInfo:
-    format: Format
-    """`npz` is any zip or folder of .npy files, and `json` includes JSON Lines."""
+    """What can be said of a dataset without a model."""
+
+    format: str
+    """The name of its row in `DATA_FORMATS`."""
 
 
 def inspect_dataset(path: Path) -> DatasetInfo:
     """Check a dataset in bounded time and memory. Its samples are checked when a job reads them."""
-    content = "zip" if path.is_dir() else identify_file(path, "dataset")
-    if content == "zip":
+    content = ZIP.name if path.is_dir() else identify_file(path, "dataset")
+    if content == ZIP.name:
         with reporting_damage("dataset"):
             return DatasetInfo(_archive_format(path))
-    if content == "npy":
-        _check_array(Member.of_file(path, "arr_0"))
-        return DatasetInfo("npy")
-    if content == "json":
-        _check_json(path)
-        return DatasetInfo("json")
-    if content == "onnx":
+    file = Member.of_file(path, "arr_0")
+    if content in _OF_ONE_FILE:
+        _check(file, FILE_TYPES[content])
+        return DatasetInfo(_OF_ONE_FILE[content].name)
+    if content == ONNX:
         raise _model_as_dataset()
-    if content == "image":
+    if content in _OF_MEMBERS:
         raise InputError(
-            "not_a_dataset", "The dataset is a single image. Send a zip or folder of many images."
+            "not_a_dataset",
+            f"The dataset is a single {content}. Send a zip or folder of many {content}s.",
         )
-    start = Member.of_file(path, path.name).head(16).decode(errors="replace")
+    known = [extension for row in DATA_FORMATS.values() for extension in row.extensions]
     raise InputError(
         "not_a_dataset",
-        f"The dataset starts with {start!r}, so it is not .npz, .npy, a zip, JSON (which starts "
-        f"with `[`) or JSON Lines (whose lines start with `{{`). {ADVICE['dataset']}",
+        f"The dataset starts with {file.head(16).decode(errors='replace')!r}, which none of the "
+        f"known formats does: {', '.join(dict.fromkeys(known))}. {ADVICE['dataset']}",
     )
 
 
-def _archive_format(path: Path) -> ArchiveFormat:
+def _archive_format(path: Path) -> str:
     spread: list[Member] = []
-    is_test_data = False
+    by_name = None
     # At random, and not every so many: images and their annotations often alternate.
     draw = random.Random(0)
     for count, member in enumerate(scan(path, "dataset"), 1):
-        is_test_data |= bool(TEST_DATA_INPUT.fullmatch(member.name))
+        named = (name for name, pattern in _OF_NAMES.items() if pattern.fullmatch(member.name))
+        by_name = by_name or next(named, None)
         if len(spread) < _MEMBERS_INSPECTED:
             spread.append(member)
         elif (place := draw.randrange(count)) < _MEMBERS_INSPECTED:
             spread[place] = member
     if not spread:
         raise InputError("no_samples", f"The dataset holds no samples. {ADVICE['dataset']}")
-    if is_test_data:
-        return "onnx-test-data"
+    if by_name:
+        return by_name
     spread.sort(key=lambda member: member.name)
     contents = [identify(member.head()) for member in spread]
     # The commonest wins, so that `labels.npy` among photographs does not decide.
-    commonest = max(_ARCHIVE_FORMATS, key=contents.count)
+    commonest = max(_OF_MEMBERS, key=contents.count)
     if commonest not in contents:
-        if "onnx" in contents:
+        if ONNX in contents:
             raise _model_as_dataset()
         refuse_mistake(spread[0].head(), "dataset", f"{quoted(spread[0].name)} in the dataset")
+        known = "; ".join(row.label for row in DATA_FORMATS.values() if row.archived)
         raise InputError(
             "no_samples",
-            "The dataset holds no .npy, .npz, JPEG or PNG files and no `test_data_set_N` folders, "
-            f"only {listed(member.name for member in spread)}. {ADVICE['dataset']}",
+            f"The dataset holds only {listed(member.name for member in spread)}, so it has none "
+            f"of the known formats ({known}). {ADVICE['dataset']}",
         )
     for member, content in zip(spread, contents, strict=True):
-        if content == commonest == "npy":
-            _check_array(member)
-    return _ARCHIVE_FORMATS[commonest]
+        if content == commonest:
+            _check(member, FILE_TYPES[content])
+    return _OF_MEMBERS[commonest].name
 
 
-def _check_array(member: Member) -> None:
-    with member.open() as stream:
-        read_header(stream, member.size, member.name.removesuffix(".npy"))
-
-
-def _check_json(path: Path) -> None:
-    start, end = json_ends(path)
-    check_nesting(start, "The dataset")
-    if end and not end.endswith(("]", "}")):
-        raise InputError(
-            "invalid_json",
-            "The dataset is JSON that is cut short or has text after its last sample: it must "
-            "end with `]` or `}`. Save it again with `json.dump`.",
-        )
+def _check(member: Member, file_type: FileType) -> None:
+    if file_type.check:
+        resolve_name(file_type.check)(member)
 
 
 def _model_as_dataset() -> InputError:

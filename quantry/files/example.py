@@ -32,7 +32,7 @@ _WEIGHT_SHAPES = {
 
 
 def write_example(folder: Path) -> tuple[Path, Path]:
-    """Writes model.onnx and samples.npz, and gives their paths."""
+    """Write model.onnx and samples.npz into the folder, and return their paths."""
     random = np.random.default_rng(0)
     model = onnx.parser.parse_model(_GRAPH)
     for layer, shape in _WEIGHT_SHAPES.items():

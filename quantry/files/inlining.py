@@ -11,7 +11,7 @@ from quantry.errors import InputError
 
 
 def operator_key(domain: str, name: str, overload: str) -> int:
-    """A hash, since the names of a large model's nodes need not fit in memory."""
+    """A hash that identifies an operator, as a large model's names may not fit in memory."""
     return hash(f"{'' if domain == 'ai.onnx' else domain}:{name}:{overload}")
 
 
@@ -31,17 +31,22 @@ class Body:
 
 
 def check_nodes(count: int) -> None:
+    """Refuse a model with more nodes than the limit."""
     excess = "With its subgraphs and function calls, the model has {} nodes"
     limits.enforce(count, limits.MODEL_NODES, excess, "Export loops as loops, or split the model.")
 
 
 def check_depth(depth: int) -> None:
+    """Refuse a model that nests more deeply than the limit."""
     excess = "The model nests subgraphs and function calls {} deep"
     limits.enforce(depth, limits.MODEL_NESTING, excess, "Export it with less nesting.")
 
 
 def graph_passed_to_function() -> InputError:
-    """Each function could use its graph twice and pass it on, which no count of calls shows."""
+    """The error for a model that passes a graph to a function.
+
+    Each function could use its graph twice and pass it on, which no count of calls shows.
+    """
     return InputError(
         "unsupported_model",
         "The model passes a graph to a function as an attribute. Inline its functions first, "
@@ -50,7 +55,10 @@ def graph_passed_to_function() -> InputError:
 
 
 def inlined_nodes(main: Body, functions: dict[int, Body]) -> int:
-    """A call counts as a node too, since inlining it is work even if the function is empty."""
+    """The number of nodes after inlining.
+
+    A call counts as a node too, since inlining it is work even if the function is empty.
+    """
     measured: dict[int, tuple[int, int]] = {}
 
     def measure(body: Body, callers: tuple[int, ...]) -> tuple[int, int]:

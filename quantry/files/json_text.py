@@ -8,15 +8,29 @@ from typing import Any
 import numpy as np
 
 from quantry.catalog import limits
+from quantry.errors import InputError
 from quantry.files.archives import Member
 from quantry.files.wording import quoted
 
 SPACE = " \t\r\n\ufeff"  # joined files each bring their byte order mark
 
+# A judgement, not tuned: enough to pass any white space at a file's ends.
 _END_BYTES = 1 << 16
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+
+
+def check_json(member: Member) -> None:
+    """Refuse a JSON dataset that is cut short, or that nests too deeply near its start."""
+    start, end = json_ends(member.file)
+    check_nesting(start, "The dataset")
+    if end and not end.endswith(("]", "}")):
+        raise InputError(
+            "invalid_json",
+            "The dataset is JSON that is cut short or has text after its last sample: it must "
+            "end with `]` or `}`. Save it again with `json.dump`.",
+        )
 
 
 def json_ends(path: Path) -> tuple[str, str]:
@@ -35,7 +49,7 @@ def json_ends(path: Path) -> tuple[str, str]:
 
 
 def check_nesting(text: str, subject: str) -> None:
-    """`text` starts with a value, and may stop anywhere."""
+    """Refuse JSON that nests too deeply. `text` starts with a value, and may stop anywhere."""
     steps = _STRING.sub("", text).encode(errors="replace").translate(_STEPS, _NOT_BRACKETS)
     depth = np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max(initial=0)
     limits.enforce(
@@ -47,7 +61,7 @@ def check_nesting(text: str, subject: str) -> None:
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """For a decoder's `object_pairs_hook`: left to itself, it keeps the last value in silence."""
+    """An `object_pairs_hook` that refuses a repeated key, of which `json` keeps the last."""
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from quantry.catalog import limits
+from quantry.catalog.data_formats import FILE_TYPES, ZIP
 from quantry.errors import InputError
 from quantry.files.archives import Member, reporting_damage, scan
-from quantry.files.contents import ADVICE, identify, identify_file, refuse_mistake
+from quantry.files.contents import ADVICE, ONNX, identify, identify_file, refuse_mistake
 from quantry.files.outline import Outline, read_outline
 from quantry.files.wire import WireError
 from quantry.files.wording import brief, listed, quoted
 
-_DATASETS = {"npy": "a NumPy array", "json": "JSON", "image": "an image"}
-# One file of raw weights in 30,000 starts like a model by chance. More than these are no chance.
+# About one file of raw weights in 30,000 starts like a model by chance (1/256 * 63/256 * 8/256).
+# More than this many in one zip are real models.
 _MOST_CANDIDATES = 6
 # ONNX Runtime takes the offset of a tensor at this location for an address in its own memory.
 _MEMORY_LOCATION = "_ORT_MEM_ADDR_"
@@ -23,6 +24,8 @@ _MEMORY_LOCATION = "_ORT_MEM_ADDR_"
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """What an upload's check learns about a model."""
+
     nodes: int
     data_files: list[str]
     """The locations of external data, as the model spells them."""
@@ -30,9 +33,11 @@ class ModelInfo:
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """The files that make up one model."""
+
     model: Member
     data: dict[str, Member]
-    """By location."""
+    """The files of external data, by the locations that the model gives."""
     nodes: int
 
 
@@ -44,16 +49,19 @@ def inspect_model(path: Path, *, siblings: bool) -> ModelInfo:
 
 @contextmanager
 def open_model(path: Path, *, siblings: bool) -> Iterator[ModelFiles]:
-    """Damage met while reading the files inside the block is reported as bad input too."""
+    """Find and check a model's files.
+
+    Damage that is met while they are read inside the block is reported as bad input too.
+    """
     content = identify_file(path, "model")
-    if content in _DATASETS:
+    if content in FILE_TYPES and content != ZIP.name:
         raise InputError(
             "not_a_model",
-            f"The model file is {_DATASETS[content]}, not an ONNX model. "
+            f"The model file is {FILE_TYPES[content].description}, not an ONNX model. "
             "If it holds samples, send it as the dataset.",
         )
     with reporting_damage("model"):
-        yield _zipped(path) if content == "zip" else _bare(path, content == "onnx", siblings)
+        yield _zipped(path) if content == ZIP.name else _bare(path, content == ONNX, siblings)
 
 
 def _bare(path: Path, looks_right: bool, siblings: bool) -> ModelFiles:
@@ -104,6 +112,7 @@ def _outline(model: Member, looks_right: bool) -> Outline:
 
 
 def damaged_model(cause: Exception | str) -> InputError:
+    """The error for a model that cannot be parsed."""
     return InputError(
         "damaged_file",
         f"The ONNX model is cut short or damaged: {brief(cause)}. Export or download it again.",
@@ -113,7 +122,7 @@ def damaged_model(cause: Exception | str) -> InputError:
 def _only_model(path: Path) -> tuple[Member, Outline]:
     candidates, mistaken = [], None
     for member in scan(path, "model"):
-        if identify(member.head()) == "onnx":
+        if identify(member.head()) == ONNX:
             candidates.append(member)
         elif not mistaken and member.name.lower().endswith(".onnx"):
             mistaken = member
@@ -167,6 +176,7 @@ def _data_files(
 
 
 def short_data_file(location: str, size: int, needed: int) -> InputError:
+    """The error for a file of external data that is shorter than the model needs."""
     return InputError(
         "damaged_file",
         f"The external data file {quoted(location)} has {size:,} bytes, and the model needs "

@@ -10,14 +10,19 @@ from numpy.lib import format as npy_format
 
 from quantry.catalog import limits
 from quantry.errors import InputError
+from quantry.files.archives import Member
 from quantry.files.wording import quoted
 
+# A plain type with the most axes needs under 1,000 bytes.
 _LONGEST_HEADER = 4096
+# NumPy's own limit before version 2.
 _MOST_AXES = 32
 
 
 @dataclass(frozen=True)
 class Header:
+    """The shape, order and type of the array in a .npy file."""
+
     shape: tuple[int, ...]
     fortran_order: bool
     dtype: np.dtype[Any]
@@ -28,7 +33,10 @@ class Header:
 
 
 def read_header(stream: IO[bytes], size: int, name: str) -> Header:
-    """Leaves the stream at the array's first element. `size` is that of the whole stream."""
+    """Read and check a header, leaving the stream at the array's first element.
+
+    `size` is that of the whole stream.
+    """
     # NumPy would read as much as a header claims, up to 4 GiB, before it objects to the length.
     start = io.BytesIO(stream.read(_LONGEST_HEADER))
     try:
@@ -52,8 +60,17 @@ def read_header(stream: IO[bytes], size: int, name: str) -> Header:
     return header
 
 
+def check_npy(member: Member) -> None:
+    """Refuse a .npy file that is pickled, or whose header does not fit its size."""
+    with member.open() as stream:
+        read_header(stream, member.size, member.name.removesuffix(".npy"))
+
+
 def is_possible(shape: tuple[int, ...], itemsize: int) -> bool:
-    """The size of a file does not settle it: an array of no bytes could claim any shape."""
+    """Whether an array can have this shape.
+
+    The size of its file does not settle that, because an array of no bytes could claim any shape.
+    """
     return (
         len(shape) <= _MOST_AXES
         and all(type(length) is int and length >= 0 for length in shape)

@@ -1,4 +1,8 @@
-"""A model's size and external data, found in bounded memory and without loading its weights."""
+"""A model's size and external data, found in bounded memory and without loading its weights.
+
+This walks the file's bytes, because it decides whether the file is safe to parse. `protos` walks a
+model that has been parsed.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -45,14 +49,16 @@ _COMPILED = ("EPContext", "Snpe")
 
 @dataclass(frozen=True)
 class Outline:
+    """What a model needs, as far as can be told without its weights."""
+
     nodes: int
-    """With subgraphs, and with each function's nodes at every call."""
+    """The number of nodes, with those of subgraphs and with each function's nodes at every call."""
     data_files: dict[str, int]
     """Each external location, and the least size that the file there must have."""
 
 
 def read_outline(stream: IO[bytes], size: int) -> Outline:
-    """Raises `WireError` unless the stream holds a whole model."""
+    """Count a model's nodes and list its data files. A damaged model raises `WireError`."""
     return _Walk(Wire(stream)).model(size)
 
 
@@ -60,7 +66,7 @@ class _Walk:
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
         self.body = Body()
-        """That of the function being read, or else the model's."""
+        """The nodes of the function that is being read, or else those of the main graph."""
         self.functions: dict[int, Body] = {}
         self.data_files: dict[str, int] = {}
         self.nodes_seen = self.graphs_seen = self.outputs_seen = 0
@@ -162,6 +168,7 @@ _VISITORS: dict[str, Callable[[_Walk, str, int], object]] = {
 
 
 def is_count(text: str) -> bool:
+    """Whether the text is a whole number that fits in 64 bits."""
     return text.isascii() and text.isdigit() and len(text) < 20
 
 

@@ -30,6 +30,7 @@ def inspect_profile(path: Path) -> None:
 
 
 def read_profile(path: Path) -> ProfileFile:
+    """Parse and validate a profile's file."""
     _checked_size(path)
     try:
         content = path.read_bytes()

@@ -8,6 +8,7 @@ from quantry.catalog import limits
 
 VARINT, BYTES = 0, 2
 _FIXED_LENGTHS = {1: 8, 5: 4}
+# A judgement, not tuned: far longer than any name, and small enough to hold.
 _LONGEST_TEXT = 1 << 20
 
 
@@ -16,13 +17,15 @@ class WireError(Exception):
 
 
 class Wire:
+    """A reader of Protocol Buffers fields that counts them against the limit."""
+
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = io.BufferedReader(cast(io.RawIOBase, stream))  # a zip's own reads are slow
         self._fields_seen = 0
         self.position = 0
 
     def fields(self, length: int) -> Iterator[tuple[int, int, int]]:
-        """Those of the message that starts here: number, wire type, and the value or its length."""
+        """The fields of the message that starts here: number, wire type, and value or length."""
         end = self.position + length
         while self.position < end:
             self._fields_seen += 1
@@ -45,6 +48,7 @@ class Wire:
                 self.position = stop
 
     def text(self, length: int) -> str:
+        """Read the current field as a string."""
         if length > _LONGEST_TEXT:
             raise WireError("a name is implausibly long")
         data = self._stream.read(length)

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+# These keep a message to a few lines, whatever the file holds.
 _NAMES_SHOWN = 12
 _NAME_LENGTH = 120
 _CAUSE_LENGTH = 300
 
 
 def quoted(name: str) -> str:
+    """A name in quotes, cut short if it is very long."""
     return repr(name[:_NAME_LENGTH])
 
 
@@ -26,6 +28,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def shape_text(shape: Sequence[int | str | None] | None) -> str:
+    """A shape such as `[batch, 3, ?, ?]`."""
     if shape is None:
         return "any shape"
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"

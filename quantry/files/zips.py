@@ -29,6 +29,8 @@ _EXTRA_64, _SEE_EXTRA = 1, 0xFFFFFFFF
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """What a zip's index says about one of its files."""
+
     name: str
     size: int
     packed_size: int
@@ -39,12 +41,13 @@ class Entry:
     link: bool
 
     def data_offset(self, file: IO[bytes]) -> int:
+        """Seek to the start of the entry's stored bytes, and return that position."""
         file.seek(self.header_offset)
         name_length, extra_length = _record(file, _LOCAL_HEADER)
         return file.seek(name_length + extra_length, os.SEEK_CUR)
 
     def open(self, path: Path) -> IO[bytes]:
-        """Reading to the end checks the checksum."""
+        """Open the entry's contents. Reading them to the end checks the checksum."""
         info = zipfile.ZipInfo(self.name)
         info.file_size, info.compress_size = self.size, self.packed_size
         info.compress_type, info.CRC = self.method, self.checksum
@@ -61,7 +64,7 @@ class _EntryStream(zipfile.ZipExtFile):
 
 
 def read_index(file: IO[bytes]) -> Iterator[Entry]:
-    """Raises `BadZipFile` where the index is damaged."""
+    """The entries of a zip, in its own order. A damaged index raises `BadZipFile`."""
     start, end = _index_span(file)
     file.seek(start)
     packed = 0

@@ -20,6 +20,7 @@ from quantry.errors import InputError
 from quantry.files.archives import Member, open_archive
 from quantry.files.wording import brief
 
+# A judgement, not tuned: far above any generated case, and small enough to hold in memory.
 _LARGEST_BYTES = 64 << 20
 _MANIFEST, _MODEL = "case.json", "model.onnx"
 
@@ -38,7 +39,10 @@ class _Manifest(BaseModel):
 def write_bundle(
     folder: Path, case: Case, device: str, actual: Sequence[Any], message: str | None
 ) -> str:
-    """Gives the file's name. Tensors are TensorProto files, as in ONNX's own test data."""
+    """Write a case and a device's results as a zip, and return the file's name.
+
+    Tensors are TensorProto files, as in ONNX's own test data.
+    """
     manifest = _Manifest(
         case=case.name,
         seed=case.seed,
@@ -62,7 +66,7 @@ def write_bundle(
 
 
 def read_bundle(path: Path, context: Context) -> tuple[Case, str]:
-    """The case, and the device that it ran on."""
+    """The case in a bundle, and the name of the device that it ran on."""
     model_file = context.scratch / _MODEL
     try:
         with open_archive(path, "dataset") as members:

@@ -17,20 +17,23 @@ _TIME_AXIS_NAMES = ("past", "seq|len|time|token")
 
 
 def is_mask(each: Input) -> bool:
+    """Whether the input's name says that it is a mask."""
     return "mask" in each.name.lower()
 
 
 def is_positions(each: Input) -> bool:
+    """Whether the input numbers the positions of a sequence, by its name or its `fill`."""
     named = each.dtype.kind in "iu" and bool(_POSITIONS.search(each.name))
     return each.fill == "positions" or named
 
 
 def is_cache_flag(each: Input) -> bool:
-    """Such as `use_cache_branch`, which tells a merged decoder whether there is a past."""
+    """Whether the input tells a merged decoder that there is a past, as `use_cache_branch` does."""
     return each.dtype.kind == "b" and bool(_CACHE.search(each.name)) and not is_mask(each)
 
 
 def is_cache(each: Input) -> bool:
+    """Whether the input is part of a key-value cache, by its name and shape or its `fill`."""
     if each.fill == "empty":
         return True
     # The name alone is not enough: a forecaster's `past_values` are its main input.
@@ -69,7 +72,7 @@ class Axes:
 
     @classmethod
     def of(cls, shapes: Mapping[str, Shape], inputs: Mapping[str, Input]) -> "Axes":
-        """The earlier of two shapes that disagree counts."""
+        """Gather what these shapes say. Where two disagree, the earlier counts."""
         known = [(inputs[name], shape) for name, shape in shapes.items() if shape]
         plain = [(each, shape) for each, shape in known if not is_cache(each)]
         named: dict[str, int] = {}
@@ -94,7 +97,7 @@ class Axes:
         return cls(named, next(batches, None), sequence, past)
 
     def size(self, each: Input, axis: int) -> int | None:
-        """None if nothing at hand says."""
+        """The size that an axis of an input should have, or None if nothing at hand says."""
         dims = each.dims or ()
         dim = dims[axis]
         if isinstance(dim, int):

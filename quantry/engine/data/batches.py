@@ -7,7 +7,7 @@ import numpy as np
 
 from quantry.catalog import limits
 from quantry.engine.context import Context
-from quantry.engine.data.shapes import Reading, read_sample, read_stack
+from quantry.engine.data.shapes import AxisFit, read_sample, read_stack
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, Arrays, StoredArray
 from quantry.engine.tensors.arrays import Feed
@@ -17,14 +17,19 @@ from quantry.files.wording import quoted, shape_text
 
 @dataclass(frozen=True)
 class Runs:
+    """A dataset as numbered runs of the model, which are loaded when they are asked for."""
+
     count: int
     load: Callable[[int], Feed]
-    """The inputs in the model's shapes but their stored types, and any labels."""
+    """Gives a run's inputs, in the model's shapes but their stored types, and any labels."""
     name: Callable[[int], str]
 
 
 def runs_of_stacks(arrays: Arrays, inputs: Mapping[str, Input], context: Context) -> Runs:
-    """One row a run, or as many as a fixed batch takes. A scalar is shared by every run."""
+    """Cut stacked arrays into runs of one row, or of as many as a fixed batch takes.
+
+    A scalar is shared by every run.
+    """
     shared = {
         name: array
         for name, array in arrays.items()
@@ -33,33 +38,33 @@ def runs_of_stacks(arrays: Arrays, inputs: Mapping[str, Input], context: Context
     stacks = {name: arrays[name] for name in inputs if name in arrays and name not in shared}
     if any(array.shape == (0,) for array in stacks.values()):
         raise no_samples()
-    readings = {name: read_stack(array.shape, inputs[name]) for name, array in stacks.items()}
-    fixed = (inputs[name].fixed_batch for name, reading in readings.items() if reading.batched)
+    axis_fits = {name: read_stack(array.shape, inputs[name]) for name, array in stacks.items()}
+    fixed = (inputs[name].fixed_batch for name, fit in axis_fits.items() if fit.batched)
     batch = next(filter(None, fixed), 1)
     steps = {
-        name: (inputs[name].fixed_batch or batch) if reading.batched else 1
-        for name, reading in readings.items()
+        name: (inputs[name].fixed_batch or batch) if fit.batched else 1
+        for name, fit in axis_fits.items()
     }
-    if len({reading.shape[0] / steps[name] for name, reading in readings.items()}) > 1:
-        lengths = ", ".join(f"{name!r} has {r.shape[0]}" for name, r in readings.items())
+    if len({fit.shape[0] / steps[name] for name, fit in axis_fits.items()}) > 1:
+        lengths = ", ".join(f"{name!r} has {r.shape[0]}" for name, r in axis_fits.items())
         raise InputError(
             "sample_count_mismatch",
             f"The arrays differ in their number of samples: {lengths}. Make their first axes "
             "agree, or save each sample under keys like `0/INPUT`.",
         )
     count = 1
-    if readings:
-        first = next(iter(readings))
-        count = _whole_batches(readings[first].shape[0], steps[first], context)
+    if axis_fits:
+        first = next(iter(axis_fits))
+        count = _whole_batches(axis_fits[first].shape[0], steps[first], context)
         if LABELS in arrays and LABELS not in inputs:
             stacks[LABELS], steps[LABELS] = arrays[LABELS], steps[first]
-            readings[LABELS] = _stacked_labels(arrays[LABELS], readings[first])
-    stacks = {name: array.reshaped(readings[name].shape) for name, array in stacks.items()}
+            axis_fits[LABELS] = _stacked_labels(arrays[LABELS], axis_fits[first])
+    stacks = {name: array.reshaped(axis_fits[name].shape) for name, array in stacks.items()}
 
     def load(run: int) -> Feed:
         parts = {
             name: array.rows(run * steps[name], steps[name])
-            if readings[name].batched
+            if axis_fits[name].batched
             else array.row(run)
             for name, array in stacks.items()
         }
@@ -71,7 +76,7 @@ def runs_of_stacks(arrays: Arrays, inputs: Mapping[str, Input], context: Context
 def runs_of_records(
     records: Mapping[str, Arrays], inputs: Mapping[str, Input], context: Context
 ) -> Runs:
-    """A record that the model takes is one run. Otherwise rows are regrouped to its fixed batch."""
+    """Make a run of each record, or regroup their rows if the model's fixed batch needs that."""
     shaped = {name: _shaped(arrays, inputs, sentence(name)) for name, arrays in records.items()}
     names = list(shaped)
     misfit = next(
@@ -117,14 +122,17 @@ def runs_of_records(
 
 
 def sentence(text: str) -> str:
+    """The text with a capital first letter."""
     return text[:1].upper() + text[1:]
 
 
 def no_samples() -> InputError:
+    """The error for data that holds no samples."""
     return InputError("no_samples", "The data holds no samples. A few hundred are enough.")
 
 
 def check_sample_count(count: int) -> None:
+    """Refuse more samples than the limit."""
     limits.enforce(count, limits.SAMPLES, "The data holds {} samples", "A few hundred are enough.")
 
 
@@ -160,7 +168,7 @@ def _shaped(arrays: Arrays, inputs: Mapping[str, Input], where: str) -> Arrays:
     return shaped
 
 
-def _stacked_labels(labels: StoredArray, first: Reading) -> Reading:
+def _stacked_labels(labels: StoredArray, first: AxisFit) -> AxisFit:
     shape, rows = labels.shape, first.shape[0]
     if shape[:2] == (1, rows) and rows != 1:
         shape = shape[1:]
@@ -173,7 +181,7 @@ def _stacked_labels(labels: StoredArray, first: Reading) -> Reading:
             )
         shape = (1, *shape)
     has_own_batch = not first.batched and len(shape) > 1 and shape[1:2] == first.shape[1:2]
-    return Reading(shape, batched=not has_own_batch)
+    return AxisFit(shape, batched=not has_own_batch)
 
 
 def _loaded(arrays: Arrays) -> Feed:

@@ -10,11 +10,15 @@ from quantry.errors import InputError
 
 
 def type_name(dtype: np.dtype[Any]) -> str:
+    """What messages call an element type."""
     return "text" if dtype.kind in "USO" else dtype.name
 
 
 def cast(array: Array, expected: Input, where: str, typed: bool) -> Array:
-    """Float rounding aside. `typed` is false for JSON, where 3 may well stand for 3.0."""
+    """The array in its input's type. It is refused if that loses more than float rounding.
+
+    `typed` is false for JSON, where 3 may well stand for 3.0.
+    """
     source, target = array.dtype, expected.dtype
     if source == target:
         return array
@@ -56,7 +60,7 @@ def cast(array: Array, expected: Input, where: str, typed: bool) -> Array:
 
 
 def as_labels(array: Array) -> Array:
-    """Whole numbers become int64, however they were saved. Soft labels stay as they are."""
+    """Labels as int64 if they are whole numbers, however saved. Soft labels stay as they are."""
     with np.errstate(all="ignore"):
         whole = array.astype(np.int64)
     return whole if np.array_equal(whole, array) else array

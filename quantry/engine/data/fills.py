@@ -14,7 +14,7 @@ from quantry.files.wording import shape_text
 
 
 def filled(given: Feed, inputs: Mapping[str, Input]) -> Feed:
-    """The whole feed, in the model's order."""
+    """The given arrays and those that the recipe fills in, in the model's order."""
     lacking = [each for name, each in inputs.items() if each.fill and name not in given]
     if not lacking:
         return given
@@ -30,6 +30,7 @@ def filled(given: Feed, inputs: Mapping[str, Input]) -> Feed:
 
 
 def fill_values(each: Input, shape: Shape, past: int) -> Array:
+    """The array that an input's `fill` makes in this shape, after `past` cached tokens."""
     check_size(each, shape)
     if each.fill == "positions":
         return positions(each, shape, past)
@@ -48,6 +49,7 @@ def positions(each: Input, shape: Shape, past: int) -> Array:
 
 
 def check_size(each: Input, shape: Shape) -> None:
+    """Refuse a shape in which the input would be larger than one sample may be."""
     size = math.prod(length or 1 for length in shape) * each.dtype.itemsize
     excess = f"In the shape {shape_text(shape)}, {each.name!r} has {{}} bytes"
     limits.enforce(size, limits.SAMPLE_BYTES, excess, "Use smaller samples.")

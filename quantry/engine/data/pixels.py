@@ -12,6 +12,7 @@ from quantry.errors import InputError
 from quantry.files.wording import shape_text
 from quantry.schemas.inputs import ImageRule
 
+# ImageNet's usual preparation, with the means and deviations that torchvision's models expect.
 EXAMPLE = {
     "size": [224, 224],
     "resize": "crop",
@@ -28,7 +29,7 @@ class Preparation:
     input: Input
     rule: ImageRule
     size: tuple[int, int] | None
-    """Height and width. None keeps each picture's own."""
+    """The height and the width, or None to keep each picture's own."""
     channels: int
     channels_first: bool
 
@@ -60,13 +61,13 @@ class Preparation:
 
     @property
     def scale(self) -> float:
-        """By default to between 0 and 1, unless the input or the statistics are in pixel units."""
+        """What pixels are multiplied by: 1/255 unless the input or the statistics are in pixels."""
         rule = self.rule
         in_pixels = np.max(np.abs(rule.mean)) > 1 or np.max(rule.std) > 1
         return rule.scale or (1 if in_pixels or self.input.dtype.kind != "f" else 1 / 255)
 
     def pixels(self, picture: Image.Image) -> Array:
-        """Bytes in the input's shape: a quarter the size of the finished tensor."""
+        """A picture as bytes in the input's shape, a quarter the size of the finished tensor."""
         mode = "L" if self.channels == 1 else "RGB"
         picture = self._resized(picture if picture.mode == mode else picture.convert(mode))
         array = np.atleast_3d(np.asarray(picture))
@@ -77,6 +78,7 @@ class Preparation:
         return array if len(self.input.dims or ()) == 3 else array[np.newaxis]
 
     def normalised(self, pixels: Array) -> Array:
+        """The finished tensor, from the bytes that `pixels` gave."""
         shape = (-1, 1, 1) if self.channels_first else (-1,)
         precision = np.result_type(self.input.dtype, np.float32)
         mean = np.array(self.rule.mean, precision).reshape(shape)
@@ -117,7 +119,7 @@ class Preparation:
 
 
 def upright(picture: Image.Image) -> Image.Image:
-    """As a viewer shows it: turned as its EXIF tag says, with eight bits a channel."""
+    """The picture as a viewer shows it: turned as its EXIF tag says, with eight bits a channel."""
     ImageOps.exif_transpose(picture, in_place=True)
     if picture.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white
         return Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))

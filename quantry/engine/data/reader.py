@@ -3,23 +3,24 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from pkgutil import resolve_name
 
 import onnx_ir as ir
 
+from quantry.catalog.data_formats import DATA_FORMATS
 from quantry.engine.context import Context
-from quantry.engine.data.array_files import read_npz, read_npz_files, read_test_data
 from quantry.engine.data.batches import Runs, no_samples, runs_of_records, runs_of_stacks, sentence
 from quantry.engine.data.casts import as_labels, cast, type_name
 from quantry.engine.data.fills import check_size, filled
-from quantry.engine.data.image_files import read_images
-from quantry.engine.data.json_files import read_json
+from quantry.engine.data.formats.interface import DataSource, Preparer, Reader
 from quantry.engine.data.keys import by_input
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.signature import Input, model_inputs
-from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset, Spool
+from quantry.engine.data.stored import LABELS, Arrays, Dataset, Spool
 from quantry.engine.tensors.arrays import Feed
-from quantry.files.archives import Member, open_archive
+from quantry.files.archives import open_archive
 from quantry.files.datasets import inspect_dataset
 from quantry.files.wording import listed
 from quantry.schemas.inputs import InputRule
@@ -28,7 +29,10 @@ from quantry.schemas.inputs import InputRule
 def open_samples(
     path: Path, model: ir.Model, rules: Sequence[InputRule], context: Context
 ) -> Samples:
-    """Every sample is read and checked once here, so that reading it later cannot be refused."""
+    """Open a dataset of any format as samples for the model.
+
+    Every sample is read and checked once here, so that reading it later cannot be refused.
+    """
     inputs = model_inputs(model, rules)
     dataset = _read(path.absolute(), inputs, context)
     runs = _runs(dataset, inputs, context)
@@ -52,17 +56,16 @@ def open_samples(
 
 
 def _read(path: Path, inputs: Mapping[str, Input], context: Context) -> Dataset:
-    kind = inspect_dataset(path).format
-    spool = Spool(context.scratch)
-    if kind == "npy":
-        return Dataset.of_stacks({UNNAMED: spool.add_npy(Member.of_file(path, UNNAMED), UNNAMED)})
-    if kind == "json":
-        return read_json(path, inputs, spool)
-    with open_archive(path, "dataset") as members:
-        if kind == "onnx-test-data":
-            return read_test_data(members, inputs, spool)
-        readers = {"npz": read_npz, "npz-files": read_npz_files, "images": read_images}
-        return readers[kind](members, inputs, spool, context)
+    row = DATA_FORMATS[inspect_dataset(path).format]
+    with ExitStack() as stack:
+        members = stack.enter_context(open_archive(path, "dataset")) if row.archived else []
+        source = DataSource(path, members, inputs, Spool(context.scratch), context)
+        read: Reader = resolve_name(row.reader)
+        dataset = read(source)
+        if row.preparer is None:
+            return dataset
+        prepare: Preparer = resolve_name(row.preparer)
+        return prepare(dataset, source)
 
 
 def _runs(dataset: Dataset, inputs: Mapping[str, Input], context: Context) -> Runs:
@@ -110,7 +113,7 @@ def _note_casts(records: list[Arrays], inputs: Mapping[str, Input], context: Con
 
 
 def _digest(feed: Feed) -> str:
-    """Saved profiles record these, so what goes into one must never change."""
+    """The hash of a feed. Saved profiles record these, so what goes into one must never change."""
     digest = hashlib.sha256()
     for name, array in sorted(feed.items()):
         digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())

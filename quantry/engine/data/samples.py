@@ -17,7 +17,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Samples:
-    """A lazy sequence. `read` may be called from several threads at once."""
+    """A sequence of samples that are read on demand, from several threads at once if need be."""
 
     read: Callable[[int], Sample]
     positions: Sequence[int]
@@ -40,7 +40,7 @@ class Samples:
         )
 
     def fingerprint(self) -> str:
-        """The same for the same samples, in any order."""
+        """A hash that is the same for the same samples, in any order."""
         return hashlib.sha256(" ".join(sorted(self.digests)).encode()).hexdigest()
 
     def first(self, count: int) -> "Samples":

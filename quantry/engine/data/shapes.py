@@ -8,27 +8,29 @@ from quantry.files.wording import shape_text
 
 
 @dataclass(frozen=True)
-class Reading:
+class AxisFit:
+    """How an array's axes are read, to fit those of an input."""
+
     shape: Shape
-    """The same elements, with axes of size one added or dropped."""
+    """The array's shape, with axes of size one added or dropped."""
     batched: bool
-    """True: the first axis is the model's batch axis, of any length. False: it counts runs."""
+    """Whether the first axis is the model's batch axis, of any length. Otherwise it counts runs."""
 
 
-def read_stack(shape: Shape, expected: Input) -> Reading:
-    """For an array that holds every sample."""
+def read_stack(shape: Shape, expected: Input) -> AxisFit:
+    """Fit the axes of an array that holds every sample."""
     dims = expected.dims
     if dims is None:
-        return Reading(shape, batched=True)
+        return AxisFit(shape, batched=True)
     if shape[:1] == (1,) and _is_batch(shape[1:], expected):
-        return Reading(shape[1:], batched=True)
+        return AxisFit(shape[1:], batched=True)
     if shape and fits(shape[1:], dims):
-        return Reading(shape, batched=False)
-    return Reading(_as_batch(shape, expected, "The data"), batched=True)
+        return AxisFit(shape, batched=False)
+    return AxisFit(_as_batch(shape, expected, "The data"), batched=True)
 
 
 def read_sample(shape: Shape, expected: Input, where: str) -> Shape:
-    """For one sample's array. The result may still differ from a fixed batch size."""
+    """The shape in which one sample's array fits. It may still differ from a fixed batch size."""
     if expected.takes(shape):
         return shape
     if shape[:1] == (1,) and expected.takes(shape[1:]):
@@ -50,11 +52,11 @@ def _as_batch(shape: Shape, expected: Input, where: str) -> Shape:
     # No batch axis, or none for a single channel, as with grey images.
     ones = [0, *(axis for axis, dim in enumerate(expected.dims or ()) if dim == 1)]
     candidates = {(*shape[:axis], 1, *shape[axis:]) for axis in ones}
-    readings = sorted(each for each in candidates if _is_batch(each, expected))
-    if len(readings) == 1:
-        return readings[0]
-    if readings:
-        fix = f"It could mean {' or '.join(map(shape_text, readings))}: save it with every axis."
+    axis_fits = sorted(each for each in candidates if _is_batch(each, expected))
+    if len(axis_fits) == 1:
+        return axis_fits[0]
+    if axis_fits:
+        fix = f"It could mean {' or '.join(map(shape_text, axis_fits))}: save it with every axis."
     else:
         fix = _fix(shape, expected)
     raise InputError(

@@ -20,18 +20,20 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Input:
+    """One input of a model, with what the recipe says about it."""
+
     name: str
     dtype: np.dtype[Any]
-    """`object` for strings, as the runtime takes them."""
+    """The element type. It is `object` for strings, as the runtime takes them."""
     dims: tuple[Dim, ...] | None
-    """None when even the rank is unknown."""
+    """The declared axes, or None when even the rank is unknown."""
     optional: bool = False
     fill: Fill | None = None
     image: ImageRule | None = None
 
     @property
     def required(self) -> bool:
-        """Whether the data has to hold it."""
+        """Whether the data has to hold this input."""
         return self.fill is None and not self.optional
 
     @property
@@ -40,7 +42,7 @@ class Input:
 
     @property
     def batch_axis(self) -> int:
-        """The first axis, unless another is named as the batch."""
+        """The index of the batch axis: the first, unless another is named as the batch."""
         named = (i for i, dim in enumerate(self.dims or ()) if "batch" in str(dim).lower())
         return next(named, 0)
 
@@ -49,6 +51,7 @@ class Input:
 
 
 def fits(shape: Shape, dims: Sequence[Dim]) -> bool:
+    """Whether a shape has the rank and the fixed sizes of these axes."""
     return len(shape) == len(dims) and all(
         size == dim for size, dim in zip(shape, dims, strict=True) if isinstance(dim, int)
     )
@@ -95,7 +98,7 @@ def _dim(dim: int | ir.SymbolicDim) -> Dim:
 
 
 def _convolved_channels(value: ir.Value) -> int | None:
-    """Exporters often leave the channel axis free, though the first convolution fixes it."""
+    """The number of channels that a first convolution needs, which exporters often leave free."""
     for node, position in value.uses():
         if node.op_type == "Conv" and not node.domain and position == 0 and len(node.inputs) > 1:
             weight = node.inputs[1]

@@ -7,7 +7,8 @@ from quantry.engine.context import Context
 from quantry.engine.data.samples import Sample, Samples
 from quantry.schemas.recipe import SampleLimits
 
-# More than these cost time and change little. A recipe's `samples` can ask for more.
+# These four are judgements, not tuned. More samples than the limits cost time and change little,
+# and a recipe's `samples` can ask for more. The two last only decide when to warn.
 _USUAL_LIMITS = {"calibration": 256, "search": 256, "verdict": 1024}
 _ENOUGH_TO_CALIBRATE = 128
 _FEW_TO_CALIBRATE = 16
@@ -16,6 +17,8 @@ _FEW_TO_JUDGE = 8
 
 @dataclass(frozen=True)
 class Splits:
+    """The samples that calibrate, those that the search sees, and those for the verdict."""
+
     calibration: Samples
     search: Samples
     verdict: Samples
@@ -36,11 +39,13 @@ def split_samples(
     limits: SampleLimits,
     context: Context,
 ) -> Splits:
-    """`profiled` has the hashes of the samples that a given profile has seen.
+    """Divide samples among calibration, the search and the verdict.
 
-    Samples go in the order of their hashes, which shuffles data that was sorted by class and
-    gives the same sets whatever the file's order. Calibration takes from the front and the
-    verdict from the back, so a recipe with a report's counts gets the same two sets again.
+    `profiled` has the hashes of the samples that a given profile has seen.
+
+    Samples go in the order of their hashes, which shuffles data that was sorted by class and gives
+    the same sets whatever the file's order. Calibration takes from the front and the verdict from
+    the back, so a recipe with a report's counts gets the same two sets again.
     """
     most = _USUAL_LIMITS | limits.model_dump(exclude_none=True)
     known = {*data.digests, *profiled}

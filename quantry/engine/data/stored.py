@@ -5,7 +5,7 @@ They are read, not mapped: mapped pages count as resident, and would grow with t
 
 import math
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
@@ -21,13 +21,14 @@ LABELS = "labels"
 UNNAMED = "arr_0"
 """What NumPy calls an array that was saved without a name."""
 
+# These bound the memory of a copy and of a transpose. No result depends on them.
 _CHUNK_BYTES = 1 << 20
 _TRANSPOSE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, slots=True)
 class StoredArray:
-    """Elements in C order, somewhere in a file."""
+    """An array whose elements lie in C order somewhere in a file."""
 
     path: Path
     offset: int
@@ -65,12 +66,14 @@ class Dataset:
     """Arrays under the user's keys, not yet fitted to the model."""
 
     records: dict[str, Arrays]
-    """By a name that messages can use, such as "sample '3'" or "line 7"."""
+    """The arrays of each record, by a name that messages can use, such as "sample '3'"."""
     stacked: bool = False
-    """There is one record, with the samples along the first axis of its arrays."""
+    """Whether there is one record, with the samples along the first axis of its arrays."""
     typed: bool = True
     """False where the format has numbers but no number types, so that a cast is no news."""
-    finish: dict[str, Callable[[Array], Array]] = field(default_factory=dict)
+    files: dict[str, Member] = field(default_factory=dict)
+    """The file of each record that is still to be prepared as tensors, such as a picture."""
+    finish: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
     """What is still to be done to the stored values of some inputs."""
 
     @classmethod
@@ -86,9 +89,11 @@ class Spool:
         self._path = self.folder / "arrays"
 
     def add(self, array: Array) -> StoredArray:
+        """Store an array that is in memory."""
         return self._append([array.tobytes()], array.dtype, array.shape)
 
     def add_npy(self, member: Member, name: str, in_place: bool = True) -> StoredArray:
+        """Store the array of a .npy file, or with `in_place` refer to it where that is possible."""
         with member.open() as stream:
             header = read_header(stream, member.size, name)
             start = member.offset() if in_place else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from quantry.catalog.operators import REARRANGING
 from quantry.engine.data.axes import Axes, is_cache, is_cache_flag, is_mask, is_positions, time_axis
 from quantry.engine.data.fills import check_size, fill_values, positions
 from quantry.engine.data.signature import Input, Shape, model_inputs
@@ -15,12 +16,14 @@ from quantry.errors import InputError
 from quantry.files.wording import shape_text
 from quantry.schemas.inputs import InputRule
 
+# A judgement, not tuned: a short sentence, which every sequence model takes.
 _LENGTH = 32
 _IMAGE_SIDE = 224
-"""A multiple of every usual stride and patch size."""
+"""ImageNet's size, and a multiple of every usual stride and patch size."""
+# One second at 16 kHz, the usual rate of speech models.
 _AUDIO_LENGTH = 16_000
 _AUDIO = re.compile(r"audio|wav|speech|signal|input_values", re.IGNORECASE)
-_KEEP_VALUES = {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
+_KEEP_VALUES = {"Cast", *REARRANGING}
 
 
 def synthetic_feed(
@@ -108,7 +111,7 @@ def _all_shapes(
 
 
 def _past_under_mask(asked: Mapping[str, Shape], inputs: Mapping[str, Input], axes: Axes) -> int:
-    """A mask that is asked to be longer than the tokens implies a cache."""
+    """The length of the cache that is implied by a mask longer than the tokens."""
     lengths = [shape[-1] for name, shape in asked.items() if shape and is_mask(inputs[name])]
     return max(0, lengths[0] - axes.sequence) if lengths and axes.sequence else 0
 
@@ -130,7 +133,7 @@ def _usual_size(each: Input, axis: int) -> int:
 
 
 def _is_padding(each: Input) -> bool:
-    """Repeating a padding mask would hide tokens in the middle, or all of them."""
+    """Whether the input is a padding mask, which would hide real tokens if it were repeated."""
     return is_mask(each) and each.dtype.kind in "biu"
 
 

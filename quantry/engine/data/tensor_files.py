@@ -12,7 +12,7 @@ from quantry.files.wording import brief, quoted
 
 
 def read_tensor(member: Member) -> tuple[str, Array]:
-    """Its name and its values."""
+    """The name and the values of the tensor in a file."""
     subject = quoted(member.name)
     limits.enforce(member.size, limits.SAMPLE_BYTES, f"{subject} has {{}} bytes", "Leave it out.")
     content = member.read()

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quantry.engine.data import json_files
+from quantry.engine.data.formats import json_samples
 from tests.engine.data.signatures import Opener, assert_same
 from tests.files.files import refused
 
@@ -85,7 +85,7 @@ def test_values_take_the_inputs_types(load):
 )
 def test_where_a_chunk_ends_makes_no_difference(tmp_path_factory, rows, note, chunk):
     content = json.dumps([{"note": note, "x": row} for row in rows], indent=1).encode()
-    with mock.patch.object(json_files, "_CHUNK_CHARACTERS", chunk):
+    with mock.patch.object(json_samples, "_CHUNK_CHARACTERS", chunk):
         samples = Opener(tmp_path_factory.getbasetemp())(MODEL, content)
     assert_same(np.concatenate([sample.feed["x"] for sample in samples]), np.float32(rows))
 

@@ -1,29 +1,32 @@
-"""Datasets in JSON: an array of samples or one sample a line, read one sample at a time."""
+"""The reader of JSON: an array of samples or one sample on each line, read a sample at a time."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any, TextIO
 
 import numpy as np
 
 from quantry.catalog import limits
 from quantry.engine.data.batches import check_sample_count, sentence
+from quantry.engine.data.formats.interface import DataSource
 from quantry.engine.data.signature import Input
-from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset, Spool
+from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
 from quantry.files.json_text import SPACE, check_nesting, without_repeats
 from quantry.files.wording import brief
 
+# Only speed depends on this.
 _CHUNK_CHARACTERS = 1 << 20
 _LONGEST_TOKEN = 32
 """An error this near the end of the buffer may only mean that the rest is still unread."""
 _NOT_SPACE = re.compile(f"[^{SPACE}]")
 
 
-def read_json(path: Path, inputs: Mapping[str, Input], spool: Spool) -> Dataset:
+def read_json(source: DataSource) -> Dataset:
+    """A record for each object of a JSON array, or for each line of JSON Lines."""
+    path, inputs, spool = source.path, source.inputs, source.spool
     with path.open("rb") as file:
         encoding = json.detect_encoding(file.read(4))
     records: dict[str, Arrays] = {}
@@ -75,7 +78,7 @@ def _array(value: Any, key: str, expected: Input | None, where: str) -> Array:
 
 
 def _check_text_size(cells: Array, subject: str) -> None:
-    """One string makes NumPy give every element the room of the longest, four bytes a character."""
+    """Refuse text too large as an array, where every element is as wide as the longest."""
     if str in map(type, cells.flat):
         longest = max(len(cell) for cell in cells.flat if isinstance(cell, str))
         excess = f"{subject} text that as an array has {{}} bytes"
@@ -101,7 +104,7 @@ class _Parser:
         self._line = 1
 
     def samples(self) -> Iterator[tuple[int, Any]]:
-        """Each with the line that it starts on."""
+        """The file's samples, each with the line that it starts on."""
         if self._skip("["):
             while not self._skip("]"):
                 yield self._value()

@@ -1,33 +1,38 @@
-"""Datasets of arrays: .npz, zips and folders of .npy or .npz files, and ONNX test data."""
+"""The readers of NumPy's files: .npy, .npz, and zips and folders of either."""
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Mapping
 
 from quantry.catalog import limits
+from quantry.catalog.data_formats import NPY, ZIP, FileType
 from quantry.engine.context import Context
+from quantry.engine.data.formats.interface import DataSource
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset, Spool
-from quantry.engine.data.tensor_files import read_tensor
 from quantry.errors import InputError
 from quantry.files.archives import Member, check_member_count, check_unpacked_size, open_archive
-from quantry.files.contents import Content, identify, refuse_mistake
-from quantry.files.datasets import TEST_DATA_INPUT
+from quantry.files.contents import identify, refuse_mistake
 from quantry.files.wording import listed, quoted
 
 
-def read_npz(
-    members: list[Member], inputs: Mapping[str, Input], spool: Spool, context: Context
-) -> Dataset:
-    return _arranged(_arrays(members, spool, context, in_place=True), inputs, context)
+def read_npy(source: DataSource) -> Dataset:
+    """The samples of one unnamed input, stacked in a .npy file."""
+    array = source.spool.add_npy(Member.of_file(source.path, UNNAMED), UNNAMED)
+    return Dataset.of_stacks({UNNAMED: array})
 
 
-def read_npz_files(
-    members: list[Member], inputs: Mapping[str, Input], spool: Spool, context: Context
-) -> Dataset:
+def read_npz(source: DataSource) -> Dataset:
+    """The arrays of an .npz, or of a zip or folder of .npy files, which is the same thing."""
+    arrays = _arrays(source.members, source.spool, source.context, in_place=True)
+    return _arranged(arrays, source.inputs, source.context)
+
+
+def read_npz_files(source: DataSource) -> Dataset:
+    """A record for each .npz file in a zip or folder."""
+    members, inputs, spool, context = source.members, source.inputs, source.spool, source.context
     records, files, unpacked, copy = {}, 0, 0, spool.folder / "member"
-    for member in _holding("zip", members, context):
+    for member in _holding(ZIP, members, context):
         member.copy_to(copy)
         try:
             with open_archive(copy, "dataset") as inner:
@@ -47,31 +52,18 @@ def _inner_arrays(members: list[Member], spool: Spool, context: Context) -> Arra
     if arrays := _arrays(members, spool, context, in_place=False):
         return arrays
     fix = "Unpack the outer zip, and send the one inside."
-    depth = 3 if any(identify(member.head()) == "zip" for member in members) else 2
+    depth = 3 if any(identify(member.head()) == ZIP.name for member in members) else 2
     limits.enforce(depth, limits.ARCHIVE_NESTING, "Zips lie inside each other {} deep", fix)
     raise InputError(
         "no_samples", f"A zip inside a zip is read as an .npz, and this is none. {fix}"
     )
 
 
-def read_test_data(members: list[Member], inputs: Mapping[str, Input], spool: Spool) -> Dataset:
-    """A tensor goes to the input that it names, or else to the one at its file's number."""
-    records: dict[str, Arrays] = defaultdict(dict)
-    by_position = dict(enumerate(inputs))
-    for member in members:
-        if found := TEST_DATA_INPUT.fullmatch(member.name):
-            name, array = read_tensor(member)
-            if name not in inputs:
-                name = by_position.get(int(found["index"]), posixpath.basename(member.name))
-            records[f"folder {found['sample']!r}"][name] = spool.add(array)
-    return Dataset(dict(records))
-
-
-def _holding(content: Content, members: list[Member], context: Context) -> list[Member]:
+def _holding(file_type: FileType, members: list[Member], context: Context) -> list[Member]:
     wanted, others = [], []
     for member in members:
         head = member.head()
-        if identify(head) == content:
+        if identify(head) == file_type.name:
             wanted.append(member)
             continue
         if member.name.endswith((".npy", ".npz")):
@@ -84,7 +76,7 @@ def _holding(content: Content, members: list[Member], context: Context) -> list[
 
 def _arrays(members: list[Member], spool: Spool, context: Context, in_place: bool) -> Arrays:
     arrays = {}
-    for member in _holding("npy", members, context):
+    for member in _holding(NPY, members, context):
         key = member.name.removesuffix(".npy")
         if key in arrays:
             raise InputError("duplicate_key", f"The data holds {key!r} twice. Keep only one.")
@@ -122,7 +114,7 @@ def _arranged(arrays: Arrays, inputs: Mapping[str, Input], context: Context) -> 
 
 
 def _without_top_folder(arrays: Arrays, inputs: Mapping[str, Input]) -> Arrays:
-    """Zipping a folder puts its name before every key. A number there names a lone sample."""
+    """Drop the folder that zipping put before every key, unless it numbers a lone sample."""
     while not any(key in inputs for key in arrays):
         tops = {key.partition("/")[0] if "/" in key else "" for key in arrays}
         if len(tops) != 1 or not (top := tops.pop()):

@@ -1,10 +1,9 @@
-"""Datasets of JPEG and PNG files, each decoded once."""
+"""Preparing records that are JPEG or PNG files as tensors. Each is decoded once."""
 
 import math
 import struct
 import threading
 import warnings
-from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import partial
 
@@ -12,27 +11,29 @@ from PIL import Image
 
 from quantry.catalog import limits
 from quantry.engine.compute.parallel import ordered_map
-from quantry.engine.context import Context
 from quantry.engine.data.fills import check_size
+from quantry.engine.data.formats.interface import DataSource
 from quantry.engine.data.pixels import Preparation, example_rule, upright
-from quantry.engine.data.signature import Input
-from quantry.engine.data.stored import Dataset, Spool
+from quantry.engine.data.stored import Dataset
 from quantry.engine.tensors.arrays import Feed
 from quantry.errors import InputError
 from quantry.files.archives import Member
-from quantry.files.contents import identify
 from quantry.files.wording import listed, quoted
 
 _UNDECODABLE = (OSError, SyntaxError, ValueError, struct.error)
 _SCALE_DOWN = "Scale it down or leave it out."
-# Pictures are decoded on every core, and a large one takes hundreds of megabytes meanwhile.
+# Pictures are decoded on every core, and one of this size takes 100 MB for each copy meanwhile. The
+# threshold is a judgement, not tuned.
 _LARGE_PIXELS = 25_000_000
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def read_images(
-    members: list[Member], inputs: Mapping[str, Input], spool: Spool, context: Context
-) -> Dataset:
+def prepare_pictures(dataset: Dataset, source: DataSource) -> Dataset:
+    """Decode and resize each record's picture for every input that has an `image` rule.
+
+    Records whose picture cannot be decoded are dropped, with a warning.
+    """
+    inputs, context = source.inputs, source.context
     preparations = [Preparation.of(each, each.image) for each in inputs.values() if each.image]
     if not preparations:
         raise InputError(
@@ -49,16 +50,17 @@ def read_images(
                 f"The recipe gives no `scale` for {each.input.name!r}, so pixels run from 0 to "
                 f"{255 * each.scale:g} before `mean` and `std`. Set it if that is wrong.",
             )
-    images = [member for member in members if identify(member.head()) == "image"]
     with warnings.catch_warnings():  # of large pictures and odd EXIF tags, which both work
         warnings.filterwarnings("ignore", module="PIL")
-        decoded = zip(images, ordered_map(partial(_decode, preparations), images), strict=True)
+        decoded = ordered_map(partial(_decode, preparations), list(dataset.files.values()))
         records = {
-            member.name: {name: spool.add(array) for name, array in pixels.items()}
-            for member, pixels in decoded
+            record: dataset.records[record]
+            | {name: source.spool.add(array) for name, array in pixels.items()}
+            for record, pixels in zip(dataset.files, decoded, strict=True)
             if pixels
         }
-    skipped = [member.name for member in members if member.name not in records]
+    used = {dataset.files[record].name for record in records}
+    skipped = [member.name for member in source.members if member.name not in used]
     if not records:
         raise InputError(
             "no_samples", f"No image could be decoded: {listed(skipped)}. Copy the files again."
@@ -68,11 +70,8 @@ def read_images(
             "files_skipped",
             f"Files that are not whole JPEG or PNG images were skipped: {listed(skipped)}.",
         )
-    return Dataset(
-        {f"image {name!r}": arrays for name, arrays in records.items()},
-        typed=False,
-        finish={each.input.name: each.normalised for each in preparations},
-    )
+    finish = {each.input.name: each.normalised for each in preparations}
+    return Dataset(records, typed=False, finish=finish)
 
 
 def _decode(preparations: list[Preparation], member: Member) -> Feed | None:
