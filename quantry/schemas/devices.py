@@ -36,6 +36,6 @@ def route_of(devices: Collection[str]) -> str:
 
 
 def routes_served(offered: Collection[str]) -> list[str]:
-    """The queues whose jobs a worker with these devices can do."""
+    """The names of the queues whose jobs a worker with these devices can do."""
     sizes = range(1, len(offered) + 1)
     return sorted({route_of(some) for size in sizes for some in combinations(offered, size)})

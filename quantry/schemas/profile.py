@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, FailFast, Field, model_validator
 
+# Part of the file format: 16 bins for each step of an 8-bit range.
 HISTOGRAM_BINS = 4096
 _FLOAT32_MAX = 3.4028235e38
 
@@ -33,7 +34,7 @@ class SavedHistogram(_Saved):
 
 
 class SavedChannels(_Saved):
-    """One entry for each channel."""
+    """A tensor's statistics by channel. Each list has one entry for each channel."""
 
     lows: Values
     highs: Values
@@ -48,7 +49,10 @@ class SavedChannels(_Saved):
 
 
 class SavedTensor(_Saved):
-    """A `min` or `max` that was edited is used as it stands, with no calibration."""
+    """What was observed of one tensor.
+
+    A `min` or `max` that was edited is used as it stands, with no calibration.
+    """
 
     min: Value
     max: Value

@@ -16,17 +16,19 @@ from quantry.engine.graph.inspect import attribute, source
 from quantry.engine.graph.maps import read_model
 from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.packed.matching import Match, find_packed, neighbours
-from quantry.engine.partitions.chain import Chain
+from quantry.engine.partitions.chain import PartitionedSession
 from quantry.engine.partitions.extract import Allowed
 from quantry.engine.tensors.arrays import Feed
 from quantry.errors import RuntimeRefusal
 from quantry.schemas import measurements
 
 _DOMAIN = "quantry"
-"""Of the nodes that stand for stacks while a model is being split. No file holds one."""
+"""The domain of the nodes that stand for stacks while a model is split. No file holds one."""
 
 
 class BitserialDevice:
+    """The backend of the `bitserial` device."""
+
     name = "bitserial"
 
     def open(self, path: Path, threads: int = 1) -> DeviceSession:
@@ -44,23 +46,23 @@ class BitserialDevice:
             (CpuDevice(), lambda _: True),
         ]
         with tempfile.TemporaryDirectory() as scratch:
-            return Chain(model, assignments, Path(scratch), threads)
+            return PartitionedSession(model, assignments, Path(scratch), threads)
 
     def describe(self) -> measurements.Device:
         return CpuDevice().describe().model_copy(update={"name": self.name})
 
 
 class _Kernels(BitserialDevice):
-    """Takes the parts that consist of stacks."""
+    """The backend for those parts of a split model that consist of stacks."""
 
     def __init__(self, stacks: Sequence[Stack]) -> None:
         self._stacks = stacks
 
     def open(self, path: Path, threads: int = 1) -> DeviceSession:
-        return _Part(_read(path).graph, self._stacks)
+        return _StackSession(_read(path).graph, self._stacks)
 
 
-class _Part:
+class _StackSession:
     def __init__(self, graph: ir.Graph, stacks: Sequence[Stack]) -> None:
         self.output_names = [str(value.name) for value in graph.outputs]
         self._steps = [
@@ -83,7 +85,7 @@ def _read(path: Path) -> ir.Model:
 
 
 def _collapse(model: ir.Model, runs: Sequence[Sequence[Match]]) -> None:
-    """Each run becomes one node, which the partitioner cannot cut through."""
+    """Replace each run of packed layers by one node, which the partitioner cannot cut through."""
     infer_shapes(model)
     editor = Editor(model)
     for number, run in enumerate(runs):

@@ -10,12 +10,16 @@ from quantry.engine.packed.layer import BinaryLayer
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import RuntimeRefusal
 
+# Offsets are int32.
 _MOST_WORDS = 2**31
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """Offsets count words in one plane of a packed image, which is NHWC and padded with zeros."""
+    """The offsets that one layer's kernel follows on images of one size.
+
+    Offsets count words in one plane of a packed image, which is NHWC and padded with zeros.
+    """
 
     output: tuple[int, int]
     image_words: int
@@ -26,9 +30,9 @@ class Geometry:
     pixels: Array
     """The first output pixel of each window."""
     neighbour: int
-    """From a pixel's window to that of the next in its row."""
+    """The offset from a pixel's window to that of the next pixel in its row."""
     taps: Array
-    """From a window's origin to each of its words."""
+    """The offset from a window's origin to each of its words."""
     borders: Array
     """For each output pixel, its row of `bases`. Those that meet the padding alike share one."""
     bases: Array
@@ -36,7 +40,10 @@ class Geometry:
 
 
 def lay_out(layer: BinaryLayer, tap_sums: Array, method: Method, size: tuple[int, int]) -> Geometry:
-    """`tap_sums` has the sum of the signs at each tap, as [height, width, filters]."""
+    """Work out a layer's offsets for images of this size.
+
+    `tap_sums` has the sum of the signs at each tap, as [height, width, filters].
+    """
     (height, width), kernel, strides = size, layer.kernel, layer.sliding.strides
     top, left, bottom, right = layer.sliding.pads_for(size, kernel)
     words = -(-layer.channels // WORD)
@@ -78,6 +85,7 @@ def aligned(shape: tuple[int, ...], dtype: type | np.dtype[np.generic]) -> Array
 
 
 def aligned_copy(array: Array) -> Array:
+    """A copy of the array that starts a cache line."""
     copy = aligned(array.shape, array.dtype)
     copy[...] = array
     return copy
@@ -101,7 +109,10 @@ def _taps_inside(starts: Array, taps: int, length: int) -> tuple[Array, Array]:
 
 
 def _bases(layer: BinaryLayer, tap_sums: Array, row_taps: Array, column_taps: Array) -> Array:
-    """A plane's product with a filter is the filter's set bits less the bits that differ."""
+    """The sum that each filter gives with a count of zero, at each kind of border.
+
+    A plane's dot product with a filter is the filter's set bits less the bits that differ.
+    """
     levels = layer.levels
     set_bits = (tap_sums.sum(axis=(0, 1)) + layer.depth) // 2
     inside = np.einsum("ry,cx,yxf->rcf", row_taps, column_taps, tap_sums)

@@ -21,10 +21,11 @@ from quantry.engine.bitserial.vectors import fetch_and_add, prefetch
 from quantry.engine.tensors.arrays import Array
 
 BAND = 112
-"""The windows in one task. Every tile divides it."""
+"""The windows in one task: the smallest multiple of 16 floats that every tile divides."""
 TO_PLANES, TO_ROWS, TO_PACKED = range(3)
 """Where results go: floats with channels first or last, or the next layer's levels."""
 _NEXT, _DONE = range(2)
+# A cache line has 64 bytes.
 _FLOATS_A_LINE = 16
 _SOURCES = ("vectors", "methods", "counting", "converting")
 
@@ -32,7 +33,10 @@ Kernel = Callable[..., None]
 
 
 def _compiled(function: Kernel, *variant: int) -> Kernel:
-    """Numba tells cached functions apart by name, and sees no change in the files they inline."""
+    """Compile a function, cached under a name that covers its variant and the files it inlines.
+
+    Numba tells cached functions apart by name, and would see no change in those files.
+    """
     sources = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES)
     function.__qualname__ = "_".join(map(str, (function.__name__, *variant, zlib.crc32(sources))))
     return njit(cache=True, nogil=True, error_model="numpy")(function)
@@ -40,10 +44,11 @@ def _compiled(function: Kernel, *variant: int) -> Kernel:
 
 @cache
 def plane_packer(bits: int) -> Kernel:
+    """The kernel that packs float images with their channels first."""
     lanes = 2 * float_lanes()
 
     def pack_planes(images: Array, thresholds: Array, places: Array, packed: Array) -> None:
-        """From [images, channels, pixels], with at least a word's worth of pixels."""
+        """Pack [images, channels, pixels], which has at least a word's worth of pixels."""
         count, channels, area = images.shape
         words = np.empty((bits, lanes), np.uint32)
         for image in range(count):
@@ -62,8 +67,10 @@ def plane_packer(bits: int) -> Kernel:
 
 @cache
 def row_packer(bits: int) -> Kernel:
+    """The kernel that packs float images with their channels last."""
+
     def pack_rows(images: Array, thresholds: Array, places: Array, packed: Array) -> None:
-        """From [images, pixels, channels]."""
+        """Pack [images, pixels, channels]."""
         count, area, channels = images.shape
         whole, plane = channels // WORD, count * packed.shape[2]
         rest = np.empty(WORD, np.float32)
@@ -85,6 +92,8 @@ def row_packer(bits: int) -> Kernel:
 
 @cache
 def table_chooser() -> Kernel:
+    """The kernel that picks a look-up table for each pair of an image's nibbles."""
+
     def choose(words: Array, count: int, partner: int, choices: Array) -> None:
         for word in range(0, count, 4):
             choose_tables(words, word, partner, choices)
@@ -94,6 +103,7 @@ def table_chooser() -> Kernel:
 
 @cache
 def convolver(method: Method) -> Kernel:
+    """The kernel that runs a packed layer by this method."""
     bits, lookup, tile, block = astuple(method)
     lanes = float_lanes()
     scratch = (BAND + tile) * method.pixels_a_window * block

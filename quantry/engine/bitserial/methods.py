@@ -9,12 +9,16 @@ from quantry.engine.packed.layer import BinaryLayer
 
 WORD = 32
 """The channels in each word of a packed image."""
+# One AVX-512 vector of bytes, with a filter in each.
 _NARROWEST_BLOCK = 64
+# Table look-ups are summed in 16 bits.
 _LARGEST_LOOKUP_COUNT = 2**16 - 1
 
 
 @dataclass(frozen=True)
 class Method:
+    """One way to count differing bits, with the sizes of its register tile."""
+
     bits: int
     lookup: int
     """The bytes in a vector of table look-ups, or 0 to use a popcount instruction."""
@@ -35,7 +39,7 @@ class Method:
 
 @cache
 def features() -> frozenset[str]:
-    """The host's, unless NUMBA_CPU_FEATURES names others."""
+    """The instruction sets that numba compiles for: the host's, or those in NUMBA_CPU_FEATURES."""
     listed = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
     return frozenset(name[1:] for name in listed if name.startswith("+"))
 
@@ -46,7 +50,7 @@ def float_lanes() -> int:
 
 
 def methods(bits: int) -> list[Method]:
-    """All that this CPU can run, fastest first. The last runs anywhere."""
+    """The methods that this CPU can run, fastest first. The last runs anywhere."""
     found = []
     if "avx512vpopcntdq" in features() and bits == 1:
         found.append(Method(bits, 0, 4))
@@ -58,4 +62,5 @@ def methods(bits: int) -> list[Method]:
 
 
 def fastest_method(layer: BinaryLayer) -> Method:
+    """The fastest method that this CPU has for the layer."""
     return next(method for method in methods(layer.levels.bits) if method.suits(layer))

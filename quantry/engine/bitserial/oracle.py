@@ -27,7 +27,7 @@ def binary_gemm(rows: Array, filters: Array) -> Array:
 
 
 def binary_convolution(packed: Array, weights: Array, sliding: Sliding) -> Array:
-    """Padding is zero bytes, which count as -1 here."""
+    """Convolve one packed plane with the filters. Padding is zero bytes, which count as -1."""
     kernel = weights.shape[1:3]
     padded = pad(packed, sliding.pads_for(packed.shape[1:3], kernel))
     windows = sliding_window_view(padded, kernel, axis=(1, 2))
@@ -47,6 +47,8 @@ def unify(products: list[Array], normalisation: Array) -> Array:
 
 
 def run(layer: BinaryLayer, images: Array) -> Array:
+    """The float output of a packed layer on float images."""
+
     def sums(levels: Array, bits: int) -> Array:
         found = [binary_convolution(p, layer.weights, layer.sliding) for p in planes(levels, bits)]
         return unify(found, filter_normalisation(layer.weights))

@@ -21,9 +21,10 @@ from quantry.engine.packed.layer import BinaryLayer, Levels, Sliding
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import RuntimeRefusal
 
+# A judgement, not tuned: more image sizes than a job usually has, at little memory.
 _SIZES_REMEMBERED = 16
 _PRODUCTS_A_THREAD = 2**25
-"""With less to do than this, a thread would wake too late to help."""
+"""The least work for a helper thread. A judgement: with less, it would wake too late to help."""
 _NO_FLOATS, _NO_WORDS = np.empty(0, np.float32), np.empty((0, 0, 0), np.uint32)
 _NO_PLACES = np.empty(0, np.int32)
 
@@ -100,7 +101,7 @@ class Stack:
         self._axes, self._channels = layers[0].axes, layers[0].channels
 
     def run(self, values: Array) -> Array:
-        """Takes and gives what the ONNX operators would: channels first, or last in a product."""
+        """Run the layers on a tensor with channels first or, for a matmul, last."""
         images, size = self._measure(values)
         stage, filters = self._stages[0], self._stages[-1].layer.filters
         if not self._axes and not values.size:
@@ -123,7 +124,7 @@ class Stack:
         return floats.reshape(*values.shape[:-1], filters)
 
     def _measure(self, values: Array) -> tuple[int, tuple[int, int]]:
-        """The count and the size of the images. A product's rows are one image's only row."""
+        """The count and the size of the images. A matmul's rows are one image's only row."""
         shape, axes = values.shape, self._axes
         fits = len(shape) == axes + 2 if axes else len(shape) > 0
         if not fits or shape[1 if axes else -1] != self._channels or values.dtype != np.float32:
@@ -154,7 +155,7 @@ class Stack:
 
 @cache
 def compile_kernels(method: Method) -> None:
-    """Now, so that no run of a model waits for the compiler."""
+    """Compile a method's kernels ahead of time, so that no run waits for the compiler."""
     levels, one = Levels((0.0,) * (2**method.bits - 1), 0, 1), np.ones(1, np.float32)
     layer = BinaryLayer(np.zeros((1, 1, 1, 1), np.uint8), 1, levels, one, one, Sliding(), axes=1)
     for width in (1, WORD):

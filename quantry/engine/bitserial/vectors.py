@@ -92,6 +92,8 @@ def vector_code(constants: int = 0, gives_index: bool = False) -> Callable[[Any]
     """
 
     def decorate(write: Callable[..., Value]) -> Any:
+        """Register `write` with numba as an intrinsic."""
+
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Value:
             def argument(position: int, kind: Any, value: Value) -> Any:
                 if position < constants:

@@ -20,7 +20,7 @@ def _zero_point(conversion: ir.Node | None) -> Array | None:
 
 
 def _input_zero_point(node: ir.Node, index: int = 0) -> Array | None:
-    """Of a quantized operand."""
+    """The zero point of an operand, if that is quantized."""
     return _zero_point(made_by(operand(node, index), "DequantizeLinear"))
 
 
@@ -33,16 +33,16 @@ def _is_offset(node: ir.Node) -> bool:
     return zero_point is not None and _bits(zero_point) == 8 and bool(zero_point.any())
 
 
-def is_wide_product(node: ir.Node) -> bool:
+def is_wide_matmul(node: ir.Node) -> bool:
     bits = [_bits(_input_zero_point(node, index)) for index in (0, 1)]
     return is_op(node, "MatMul", "Gemm") and bits == [16, 8]
 
 
-def is_second_8_bit_product(node: ir.Node) -> bool:
+def is_second_8_bit_matmul(node: ir.Node) -> bool:
     return follows_a_matmul(node) and _bits(_input_zero_point(node)) == 8
 
 
-def convolves_signed_codes(node: ir.Node) -> bool:
+def convolves_signed_values(node: ir.Node) -> bool:
     zero_point = _input_zero_point(node)
     signed = zero_point is not None and zero_point.dtype == np.int8
     return is_op(node, "Conv", "ConvTranspose") and signed

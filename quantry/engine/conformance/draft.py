@@ -14,16 +14,19 @@ from quantry.engine.tensors.arrays import Array, Feed
 _OPSET = 21
 _IR_VERSION = 10
 INPUT_LIMIT = 2.0
+# Sizes below, at and past the widths of vectors, where kernels change their paths.
 _CHANNELS = (2, 3, 4, 8, 16)
 _FEATURES = (3, 5, 8, 16, 32, 33)
 
 
 @dataclass(eq=False)
 class Tensor:
+    """A tensor of a draft, with the values that it has on the draft's inputs."""
+
     values: Array
     origin: Literal["input", "constant", "node"]
     channel_axis: int | None = None
-    """Of a weight: the axis along which it may have a scale for each output."""
+    """For a weight, the axis along which it may have a scale for each output."""
     name: str = ""
 
     @property
@@ -41,6 +44,8 @@ class Tensor:
 
 @dataclass
 class Step:
+    """A node of a draft."""
+
     op: str
     inputs: Sequence[Tensor | None]
     attributes: dict[str, Any] = field(default_factory=dict)
@@ -48,7 +53,10 @@ class Step:
     outputs: list[Tensor] = field(default_factory=list)
 
     def evaluate(self) -> list[Array]:
-        """Only ranges and shapes are taken from this, so the quickest runtime will do."""
+        """Run the node.
+
+        Only ranges and shapes are taken from this, so the quickest runtime will do.
+        """
         names = [f"x{index}" if tensor else "" for index, tensor in enumerate(self.inputs)]
         feed = {name: t.values for name, t in zip(names, self.inputs, strict=True) if t}
         results = [f"y{index}" for index in range(self.results)]
@@ -66,6 +74,8 @@ class Step:
 
 
 class Draft:
+    """A graph under construction, and the random choices that its nodes are drawn with."""
+
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
         self.steps: list[Step] = []
@@ -75,7 +85,10 @@ class Draft:
 
     @property
     def outputs(self) -> list[Tensor]:
-        """What nothing reads. Indices count where they depend on no earlier rounding."""
+        """The results that nothing reads.
+
+        Indices count only if no earlier rounding affects them.
+        """
         return [
             tensor
             for step in self.steps
@@ -99,7 +112,7 @@ class Draft:
         self.steps.append(step)
 
     def integer(self, low: int, high: int) -> int:
-        """Both ends included."""
+        """A random integer between the two ends, both included."""
         return int(self.rng.integers(low, high, endpoint=True))
 
     def integers(self, low: int, high: int, count: int) -> list[int]:
@@ -112,7 +125,7 @@ class Draft:
         return bool(self.rng.random() < share)
 
     def axis(self, rank: int) -> int:
-        """Counted from either end."""
+        """A random axis, counted from either end."""
         return self.integer(-rank, rank - 1)
 
     def operand(self, *ranks: int) -> Tensor:
@@ -148,7 +161,7 @@ class Draft:
         return Tensor(self.noise(shape), "input")
 
     def weight(self, shape: Sequence[int], terms: int, channel_axis: int | None = None) -> Tensor:
-        """A sum of `terms` products is about as large as its operands, so errors do not grow."""
+        """A random weight, scaled so that a sum of `terms` products is as large as its operands."""
         return Tensor(self.noise(shape, 1.5 / np.sqrt(terms)), "constant", channel_axis)
 
     def bias(self, *shape: int) -> Tensor | None:
@@ -156,6 +169,7 @@ class Draft:
 
 
 def fixed(values: Any, dtype: type = np.int64) -> Tensor:
+    """A constant operand with these values."""
     return Tensor(np.asarray(values, dtype), "constant")
 
 
@@ -165,7 +179,7 @@ def as_model(
     outputs: Mapping[str, Array | None],
     constants: Feed,
 ) -> onnx.ModelProto:
-    """Its inputs and outputs are declared like these arrays."""
+    """A model of these nodes, whose inputs and outputs are declared like the given arrays."""
     graph = helper.make_graph(
         nodes,
         "conformance",

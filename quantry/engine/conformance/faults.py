@@ -10,20 +10,22 @@ import onnx_ir as ir
 
 from quantry.engine.conformance import affected
 from quantry.engine.conformance.cases import Case, on_reference
-from quantry.engine.float_lowering.lower import float_twin
+from quantry.engine.float_lowering.lower import float_equivalent
 from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.kernel_check.criteria import Group
 
 
 @dataclass(frozen=True)
 class Fault:
+    """A known bug of some runtimes, and how to recognise it."""
+
     name: str
     devices: tuple[str, ...]
     description: str
     affects: Callable[[ir.Node], bool]
-    """Asked of each operator, and answered for its whole QDQ group."""
+    """Whether the bug can touch a node. The answer holds for the node's whole QDQ group."""
     graph: str
-    """In ONNX's text form, at opset 21."""
+    """The smallest graph that shows it, in ONNX's text form at opset 21."""
     inputs: Mapping[str, Any]
     exact: bool = False
 
@@ -35,14 +37,14 @@ class Fault:
             for value in model.graph.inputs
             if value.name and value.dtype
         }
-        golden = on_reference(float_twin(model), feed, scratch)
+        golden = on_reference(float_equivalent(model), feed, scratch)
         operators = sorted({node.op_type for node in model.graph})
         operand_type = next(iter(golden.values())).dtype.name
         group: Group | None = None if self.exact else "small-graph"
         return Case(self.name, None, operators, operand_type, group, model, feed, golden)
 
 
-_WIDE_PRODUCT = """g (int16[1, 32] x) => (int16[1, 2] y)
+_WIDE_MATMUL = """g (int16[1, 32] x) => (int16[1, 2] y)
     <float s = {1}, int16 z = {0}, float t = {0.5}, int8 o = {0}, int8[32, 2] k = {WEIGHTS}> {
     a = DequantizeLinear(x, s, z)  w = DequantizeLinear(k, t, o)
     m = MatMul(a, w)  y = QuantizeLinear(m, s, z) }""".replace("WEIGHTS", "0, 0, 2, 2" + ", 0" * 60)
@@ -52,8 +54,8 @@ FAULTS: Sequence[Fault] = (
         "narrowed-activations",
         ("cpu", "bitserial", "openvino"),
         "A MatMul or Gemm with int8 weights rounds its 16-bit input to 8 bits at run time.",
-        affected.is_wide_product,
-        _WIDE_PRODUCT,
+        affected.is_wide_matmul,
+        _WIDE_MATMUL,
         {"x": [[30000, 100] + [0] * 30]},
     ),
     Fault(
@@ -80,9 +82,9 @@ FAULTS: Sequence[Fault] = (
     Fault(
         "fused-products",
         ("openvino",),
-        "On one thread, two 8-bit matrix products in a row, with fixed shapes and a weight scale "
+        "On one thread, two 8-bit matmuls in a row, with fixed shapes and a weight scale "
         "for each channel, are fused into a kernel that gives unrelated values.",
-        affected.is_second_8_bit_product,
+        affected.is_second_8_bit_matmul,
         """g (int8[3, 2] x) => (int8[3, 2] y) <float s = {0.02}, int8 z = {0},
         float[2] t = {0.02, 0.021}, int8[2] o = {0, 0}, int8[2, 2] k = {50, 1, 1, 50}> {
         a = DequantizeLinear(x, s, z)  v = DequantizeLinear<axis = 0>(k, t, o)
@@ -95,7 +97,7 @@ FAULTS: Sequence[Fault] = (
         "halved-weights",
         ("openvino",),
         "On x86 without VNNI, a convolution of int8 inputs drops the lowest bit of each weight.",
-        affected.convolves_signed_codes,
+        affected.convolves_signed_values,
         """g (int8[1, 1, 2, 2] x) => (int8[1, 1, 1, 1] y)
         <float s = {0.1}, float t = {0.5}, float u = {0.05}, int8 z = {0},
         int8[1, 1, 2, 2] k = {1, 0, 0, 0}> {
@@ -116,7 +118,7 @@ FAULTS: Sequence[Fault] = (
     Fault(
         "pool-pads-with-code-0",
         ("openvino",),
-        "An 8-bit AveragePool that counts its padding pads with code 0, not with the zero point.",
+        "An 8-bit AveragePool that counts its padding pads with 0, not with the zero point.",
         affected.counts_offset_padding,
         """g (uint8[1, 1, 4, 4] x) => (uint8[1, 1, 4, 4] y)
         <float s = {0.02}, uint8 z = {117}, float t = {0.005}, uint8 o = {63}> {

@@ -24,7 +24,7 @@ from quantry.schemas import measurements
 
 
 class RuntimeCrash(Exception):
-    """Unlike a refusal, this is never a reason to skip a graph."""
+    """A runtime ended its process. Unlike a refusal, this is never a reason to skip a graph."""
 
 
 class Isolation:
@@ -44,7 +44,10 @@ class Isolation:
                 self._process = None
 
     def around(self, device: DeviceBackend) -> DeviceBackend:
-        """The reference is NumPy alone, and stays here."""
+        """The device, run in the other process.
+
+        The reference cannot crash, and stays in this one.
+        """
         return device if device.name == REFERENCE.name else _IsolatedDevice(device, self)
 
     def run(self, device: str, model: bytes, feed: Feed) -> list[Any]:
@@ -88,7 +91,7 @@ class _IsolatedDevice:
 
 @dataclass
 class _IsolatedSession:
-    """It loads its model anew for every run: a conformance graph is small, and runs once."""
+    """A session that loads its model for every run, as a conformance graph runs only once."""
 
     device: _IsolatedDevice
     model: bytes

@@ -15,7 +15,7 @@ from quantry.engine.conformance.makers import MAKERS
 from quantry.engine.devices.interface import DeviceBackend, on_disk
 from quantry.engine.devices.registry import get_device
 from quantry.engine.graph.inspect import is_op, operand
-from quantry.engine.partitions.chain import Chain
+from quantry.engine.partitions.chain import PartitionedSession
 from quantry.engine.partitions.extract import Allowed
 
 SYNTHETIC = "synthetic"
@@ -27,6 +27,8 @@ Excuse = Callable[[DeviceBackend, ir.Node], bool]
 
 @dataclass(frozen=True)
 class Lineup:
+    """The devices that share the running of each case."""
+
     name: str
     devices: Sequence[DeviceBackend]
     """The seed deals the catalog's operators among them. The last also takes any other."""
@@ -52,25 +54,29 @@ class Lineup:
             taken[-1 if excuse and excuse(self.devices[index], host) else index].add(node)
         devices = [*self.devices, get_device(REFERENCE.name)]
         takers: list[Allowed] = [nodes.__contains__ for nodes in taken]
-        return Chain(model, list(zip(devices, takers, strict=True)), scratch).run(case.feed)
+        return PartitionedSession(model, list(zip(devices, takers, strict=True)), scratch).run(
+            case.feed
+        )
 
 
 def alone(device: DeviceBackend) -> Lineup:
+    """A lineup of one device."""
     return Lineup(device.name, [device])
 
 
 def synthetic() -> Lineup:
-    """Copies of the reference, so that a wrong result here is a fault of the splitting."""
+    """A lineup of copies of the reference, where a wrong result is a fault of the splitting."""
     return Lineup(SYNTHETIC, [get_device(REFERENCE.name)] * _SYNTHETIC_DEVICES)
 
 
 def together(devices: Sequence[DeviceBackend]) -> Lineup:
-    """The CPU takes what is left."""
+    """A lineup of all these devices, in which the CPU takes what is left."""
     members = [*(device for device in devices if device.name != CPU.name), get_device(CPU.name)]
     return Lineup("+".join(device.name for device in members), members)
 
 
 def named(name: str) -> Lineup:
+    """The lineup that a report or a bundle calls by this name."""
     if name == SYNTHETIC:
         return synthetic()
     return Lineup(name, [get_device(member) for member in name.split("+")])

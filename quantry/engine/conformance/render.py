@@ -20,12 +20,12 @@ _NARROWEST_RANGE = 1.0
 
 
 @dataclass(frozen=True)
-class _Grid:
+class _TensorParams:
     scale: Array
     zero_point: Array
     axis: int | None = None
 
-    def codes(self, values: Array) -> Array:
+    def quantize(self, values: Array) -> Array:
         shape = [-1 if axis == self.axis else 1 for axis in range(values.ndim)]
         steps = np.rint(values / self.scale.reshape(shape)) + self.zero_point.reshape(shape)
         limits = np.iinfo(self.zero_point.dtype)
@@ -33,6 +33,7 @@ class _Grid:
 
 
 def render(draft: Draft, operand_type: str) -> tuple[ir.Model, Feed]:
+    """A draft as a model of this operand type, with its inputs."""
     dtype = np.dtype(operand_type)
     writer = _Writer(dtype) if dtype.kind == "f" else _QdqWriter(dtype, draft.rng)
     for step in draft.steps:
@@ -68,15 +69,19 @@ class _Writer:
 
 
 class _QdqWriter(_Writer):
-    """Each reader has a DequantizeLinear of its own, so that a group can move to a device whole."""
+    """Writes QDQ, with a DequantizeLinear for each reader so that any group can move whole."""
 
     def __init__(self, dtype: np.dtype[Any], rng: np.random.Generator) -> None:
         super().__init__(dtype)
         self._rng = rng
-        self._grids: dict[Tensor, _Grid] = {}
+        self._params: dict[Tensor, _TensorParams] = {}
 
     def stored(self, tensor: Tensor) -> Array:
-        return self._grids[tensor].codes(tensor.values) if tensor in self._grids else tensor.values
+        return (
+            self._params[tensor].quantize(tensor.values)
+            if tensor in self._params
+            else tensor.values
+        )
 
     def write(self, step: Step) -> None:
         inputs = [self._operand(step, i, t) if t else "" for i, t in enumerate(step.inputs)]
@@ -85,42 +90,42 @@ class _QdqWriter(_Writer):
         moves = OPERATORS[step.op].range == "input" or step.op == "Pad"
         for tensor, result in zip(step.outputs, results, strict=True):
             if tensor.is_float:
-                self._grids[tensor] = self._grid_of(step, 0) if moves else self._covering(tensor)
+                self._params[tensor] = self._params_of(step, 0) if moves else self._covering(tensor)
                 self._convert("QuantizeLinear", result, tensor.name, tensor)
 
     def _operand(self, step: Step, index: int, tensor: Tensor) -> str:
-        if tensor not in self._grids and (grid := self._new_grid(step, index, tensor)):
-            self._grids[tensor] = grid
+        if tensor not in self._params and (params := self._new_params(step, index, tensor)):
+            self._params[tensor] = params
         name = self._read(tensor)
-        if tensor not in self._grids:
+        if tensor not in self._params:
             return name
         dequantized = f"{step.outputs[0].name}_operand{index}"
         self._convert("DequantizeLinear", name, dequantized, tensor)
         return dequantized
 
-    def _new_grid(self, step: Step, index: int, tensor: Tensor) -> _Grid | None:
+    def _new_params(self, step: Step, index: int, tensor: Tensor) -> _TensorParams | None:
         operator = OPERATORS[step.op]
         if index == operator.bias:
-            data, weight = self._grid_of(step, 0), self._grid_of(step, 1)
+            data, weight = self._params_of(step, 0), self._params_of(step, 1)
             scale = np.asarray(data.scale * weight.scale)
-            return _Grid(scale, np.zeros(scale.shape, np.int32), 0 if scale.ndim else None)
+            return _TensorParams(scale, np.zeros(scale.shape, np.int32), 0 if scale.ndim else None)
         if step.op == "Pad" and index == 2:
-            return self._grid_of(step, 0)
+            return self._params_of(step, 0)
         multiplied = index in operator.weights and operator.range == "observed"
         if multiplied and tensor.origin == "constant":
             return self._for_weight(tensor)
         if multiplied and index == 1 and tensor.origin == "input" and self.dtype == np.int8:
-            return self._for_weight(tensor)  # or the product could saturate all the same
+            return self._for_weight(tensor)  # or the matmul could saturate all the same
         quantized = operator.data is None or index in operator.data or multiplied
         return self._covering(tensor) if quantized else None
 
-    def _grid_of(self, step: Step, index: int) -> _Grid:
+    def _params_of(self, step: Step, index: int) -> _TensorParams:
         tensor = step.inputs[index]
         assert tensor is not None
-        return self._grids[tensor]
+        return self._params[tensor]
 
-    def _covering(self, tensor: Tensor) -> _Grid:
-        """A little wider than the values, by chance, so that no two scales make exact ties."""
+    def _covering(self, tensor: Tensor) -> _TensorParams:
+        """Parameters a little wider than the values, at random, to avoid exact ties."""
         low, high = min(float(tensor.values.min()), 0), max(float(tensor.values.max()), 0)
         limits = np.iinfo(self.dtype)
         symmetric = self._rng.random() < 0.3
@@ -132,18 +137,21 @@ class _QdqWriter(_Writer):
         # 8-bit ranges end at the lowest value, so that some results clamp, and a Relu's at 0.
         below = (width - (high - low)) / 2 if limits.bits > 8 else 0
         zero_point = middle if symmetric else limits.min + round((below - low) / scale)
-        return _Grid(np.array(scale, np.float32), np.array(zero_point, self.dtype))
+        return _TensorParams(np.array(scale, np.float32), np.array(zero_point, self.dtype))
 
-    def _for_weight(self, tensor: Tensor) -> _Grid:
+    def _for_weight(self, tensor: Tensor) -> _TensorParams:
         axis = tensor.channel_axis if self._rng.random() < 0.6 else None
         others = tuple(index for index in range(tensor.rank) if index != axis)
         scale = np.asarray(np.abs(tensor.values).max(others) / _WEIGHT_LIMIT, np.float32)
         if self.dtype == np.uint8 and axis is None and self._rng.random() < 0.5:
-            return _Grid(scale, np.array(128, np.uint8))
-        return _Grid(scale, np.zeros(scale.shape, np.int8), axis)
+            return _TensorParams(scale, np.array(128, np.uint8))
+        return _TensorParams(scale, np.zeros(scale.shape, np.int8), axis)
 
     def _convert(self, op: str, source: str, result: str, tensor: Tensor) -> None:
-        grid = self._grids[tensor]
-        parameters = {f"{tensor.name}_scale": grid.scale, f"{tensor.name}_zero": grid.zero_point}
+        params = self._params[tensor]
+        parameters = {
+            f"{tensor.name}_scale": params.scale,
+            f"{tensor.name}_zero": params.zero_point,
+        }
         self.constants |= parameters
-        self._node(op, [source, *parameters], [result], axis=grid.axis)
+        self._node(op, [source, *parameters], [result], axis=params.axis)

@@ -22,6 +22,8 @@ _NUMBERED_NAME = re.compile(r"'[^'\s]*\d[^'\s]*'")
 
 
 class Suite:
+    """Runs cases on lineups and scores them. Bundles go into `folder`, if there is one."""
+
     def __init__(
         self, lineups: Sequence[Lineup], scratch: Path, folder: Path | None, dump_all: bool = False
     ) -> None:
@@ -98,7 +100,7 @@ class Suite:
         return self._bundles[-1]
 
     def _causes(self, case: Case, lineup: Lineup) -> Sequence[Fault]:
-        """Known faults without whose operators the case passes, and of which it needs each."""
+        """The known faults that explain a failure: the case passes without their operators."""
         suspects = [
             fault
             for fault in FAULTS
@@ -127,7 +129,7 @@ class Suite:
         return case.objection(actual) is None
 
     def _faults_of(self, device: DeviceBackend) -> list[Fault]:
-        """Only those that this version of it shows, on this machine."""
+        """The known faults that this version of the device shows on this machine."""
         if device.name not in self._present:
             listed = [fault for fault in FAULTS if device.name in fault.devices]
             self._present[device.name] = [f for f in listed if shows(device, f, self._scratch)]
@@ -135,6 +137,7 @@ class Suite:
 
 
 def shows(device: DeviceBackend, fault: Fault, scratch: Path) -> bool:
+    """Whether the device has the fault, going by its smallest case."""
     case = fault.smallest_case(scratch)
     try:
         return case.objection(alone(device).run(case, scratch)) is not None
@@ -152,7 +155,7 @@ def _entry(score: DeviceConformance, fault: Fault) -> KnownFault:
 
 
 def _reason(refusal: RuntimeRefusal) -> str:
-    """Without names and source positions, so that graphs refused for one cause count together."""
+    """A refusal without names and source positions, so that those of one cause count together."""
     general = _NUMBERED_NAME.sub("'…'", _SOURCE_POSITION.sub("", refusal.message))
     return textwrap.shorten(general, _REASON_LENGTH, placeholder=" …")
 

@@ -5,23 +5,18 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
 from quantry.engine.devices.interface import on_disk
 from quantry.engine.devices.onnx_runtime import RuntimeSession
 from quantry.engine.devices.processor import identify_processor
+from quantry.engine.devices.saturation_probe import loses_large_products
 from quantry.schemas import measurements
-
-_PROBE = """
-<ir_version: 8, opset_import: ["" : 17]>
-probe (uint8[4, 64] x, int8[64, 16] w) => (int32[4, 16] y) { y = MatMulInteger(x, w) }
-"""
 
 
 class CpuSession(RuntimeSession):
-    """A stock session: only the thread count and the logging differ from the defaults."""
+    """A session on ONNX Runtime's CPU provider. Only its threads and logging differ from stock."""
 
     def __init__(
         self, path: Path, threads: int = 1, options: ort.SessionOptions | None = None
@@ -45,6 +40,8 @@ class CpuSession(RuntimeSession):
 
 
 class CpuDevice:
+    """The backend of the `cpu` device."""
+
     name = "cpu"
 
     def open(self, path: Path, threads: int = 1) -> CpuSession:
@@ -55,6 +52,7 @@ class CpuDevice:
 
 
 def describe_cpu() -> measurements.Device:
+    """This machine's processor and ONNX Runtime's version, as reports give them."""
     processor, flags = identify_processor()
     return measurements.Device(
         name="cpu",
@@ -69,8 +67,6 @@ def describe_cpu() -> measurements.Device:
 
 @cache
 def saturates() -> bool:
-    """Multiplies the largest uint8 by the largest int8, and sees whether the sum is right."""
-    feed = {"x": np.full((4, 64), 255, np.uint8), "w": np.full((64, 16), 127, np.int8)}
+    """Whether ONNX Runtime's 8-bit kernels saturate on this CPU, as on x86 without VNNI."""
     with tempfile.TemporaryDirectory() as folder:
-        (sums,) = CpuSession.of(ir.from_onnx_text(_PROBE), Path(folder)).run(feed)
-    return bool((sums != 64 * 255 * 127).any())
+        return loses_large_products(CpuSession, Path(folder))

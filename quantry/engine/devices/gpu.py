@@ -25,6 +25,8 @@ probe (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}> { y = Ma
 
 
 class ProviderSession(RuntimeSession):
+    """A session on a GPU provider, which is refused if any real work would run elsewhere."""
+
     def __init__(
         self, path: Path, provider: str, settings: Mapping[str, object], threads: int = 1
     ) -> None:
@@ -42,6 +44,7 @@ class ProviderSession(RuntimeSession):
 
 
 def refuse_fallback(runtime: ort.InferenceSession, provider: str) -> None:
+    """Raise `RuntimeRefusal` if the provider did not start, or does not take a heavy node."""
     if provider not in runtime.get_providers():
         raise RuntimeRefusal(
             f"{provider} did not start, so the model would fall back to the CPU. Check the GPU's "
@@ -57,20 +60,22 @@ def refuse_fallback(runtime: ort.InferenceSession, provider: str) -> None:
 
 
 class CudaDevice:
+    """The backend of the `cuda` device."""
+
     name = "cuda"
     provider = "CUDAExecutionProvider"
 
     def __init__(self) -> None:
-        """Proves that the provider works: a wheel lists it even where there is no GPU."""
+        """Prove that the provider works, because a wheel lists it even where there is no GPU."""
         if self.provider in ort.get_available_providers():
             ort.preload_dlls()  # finds NVIDIA's libraries where pip put them
         with (
             tempfile.TemporaryDirectory() as folder,
             on_disk(ir.from_onnx_text(_PROBE), Path(folder)) as path,
         ):
-            (product,) = self.open(path).run({"x": np.ones((2, 2), np.float32)})
-        if product.tolist() != [[4, 6], [4, 6]]:
-            raise RuntimeRefusal(f"{self.provider} gave a wrong result for a 2 by 2 product.")
+            (matmul,) = self.open(path).run({"x": np.ones((2, 2), np.float32)})
+        if matmul.tolist() != [[4, 6], [4, 6]]:
+            raise RuntimeRefusal(f"{self.provider} gave a wrong result for a 2 by 2 matmul.")
 
     def open(self, path: Path, threads: int = 1) -> ProviderSession:
         return ProviderSession(path, self.provider, self._settings(path), threads)
@@ -81,15 +86,17 @@ class CudaDevice:
         )
 
     def _settings(self, path: Path) -> dict[str, object]:
-        return {"use_tf32": 0}  # or float32 products would keep 10 bits
+        return {"use_tf32": 0}  # or float32 matmuls would keep 10 bits
 
 
 class TensorRtDevice(CudaDevice):
+    """The backend of the `tensorrt` device."""
+
     name = "tensorrt"
     provider = "TensorrtExecutionProvider"
 
     def _settings(self, path: Path) -> dict[str, object]:
-        """Each precision only for a model that uses it, as the builder may use it anywhere."""
+        """Enable only the precisions that the model uses, as the builder may use them anywhere."""
         try:
             graph = read_model(path).graph
         except Exception as error:

@@ -27,18 +27,20 @@ class DeviceSession(Protocol):
 
 
 class DeviceBackend(Protocol):
+    """What runs models for one row of `quantry.catalog.devices`."""
+
     @property
     def name(self) -> str: ...
 
     def open(self, path: Path, threads: int = 1) -> DeviceSession:
-        """The files may be deleted once this returns."""
+        """Load a model. Its files may be deleted once this returns."""
 
     def describe(self) -> measurements.Device: ...
 
 
 @contextmanager
 def on_disk(model: ir.Model, scratch: Path) -> Iterator[Path]:
-    """A model held in memory, of any size, as a file that a device can open."""
+    """Save a model of any size to a temporary file that a device can open."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         path = Path(folder, "model.onnx")
         with _SAVING:

@@ -11,6 +11,8 @@ from quantry.errors import RuntimeRefusal
 
 
 class RuntimeSession:
+    """A session of ONNX Runtime whose every error becomes a `RuntimeRefusal`."""
+
     def __init__(
         self, path: Path, options: ort.SessionOptions, provider: str, settings: Mapping[str, object]
     ) -> None:

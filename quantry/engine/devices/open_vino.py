@@ -24,6 +24,8 @@ _FIRST_RUN = threading.Lock()
 
 
 class OpenVinoDevice:
+    """The backend of the `openvino` device."""
+
     name = "openvino"
 
     def __init__(self) -> None:
@@ -54,6 +56,8 @@ class OpenVinoDevice:
 
 
 class OpenVinoSession:
+    """A compiled model, with an inference request for each thread that runs it."""
+
     def __init__(self, compiled: Any, graph: onnx.GraphProto) -> None:
         self.compiled = compiled
         # OpenVINO merges the names of equal tensors, but keeps the order of the outputs.
@@ -92,12 +96,12 @@ class OpenVinoSession:
 
 
 def _plain(array: Any) -> Any:
-    """OpenVINO takes no objects, and only one of the two C types that NumPy calls int64."""
+    """The array in a type that OpenVINO takes: no objects, and one of NumPy's two int64s."""
     return array.astype(np.str_) if array.dtype == object else array.view(array.dtype.str)
 
 
 def _import_without_telemetry() -> Any:
-    """The package imports its model converter if it can, and that reports usage to its maker."""
+    """Import OpenVINO without its model converter, which reports usage to its maker."""
     modules: dict[str, Any] = sys.modules
     modules.setdefault(_CONVERTER, None)  # which makes importing it an ImportError
     try:

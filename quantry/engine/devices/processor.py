@@ -20,7 +20,7 @@ _MACOS_FLAGS = {
 
 
 def identify_processor() -> tuple[str | None, list[str]]:
-    """Its name, and those of its instruction sets that matter to quantization."""
+    """The processor's name, and those of its instruction sets that matter to quantization."""
     name, flags = None, set[str]()
     if platform.system() == "Linux":
         name, flags = parse_cpuinfo(Path("/proc/cpuinfo").read_text())
@@ -40,6 +40,7 @@ def parse_cpuinfo(text: str) -> tuple[str | None, set[str]]:
 
 
 def parse_sysctl(text: str) -> tuple[str | None, set[str]]:
+    """The processor's name and flags, from the output of macOS's `sysctl`."""
     fields = _fields(text)
     present = [
         key.rpartition(".")[2].lower()

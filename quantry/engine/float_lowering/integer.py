@@ -1,4 +1,4 @@
-"""The twins of operators that take integers: dequantize, compute in float, round and clamp."""
+"""The float lowering of operators that take integers: dequantize, compute, round and clamp."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +13,7 @@ _SINGLE_AXIS_OPSET = 13
 
 
 def _simple(op_type: str, r: Rewrite) -> ir.Value:
-    """Inputs: a tensor, scale and zero point for each operand, then the result's two."""
+    """Lower an operator that takes a tensor, scale and zero point for each operand."""
     ends = range(0, 6 if op_type in ("Add", "Mul") else 3, 3)
     operands = [r.dequantized(i, i + 1, i + 2) for i in ends]
     return r.quantized(r.add_like(op_type, operands), ends.stop, ends.stop + 1)
@@ -63,7 +63,7 @@ def _per_filter(r: Rewrite, weight: int) -> list[int]:
 
 
 def _bias(r: Rewrite, index: int) -> list[ir.Value]:
-    """int32, at the input's scale times the weight's."""
+    """The bias in float, if there is one. It is int32, at the input's scale times the weight's."""
     if not r.given(index):
         return []
     return [r.add("Mul", r.floats(index), r.add("Mul", r.floats(1), r.floats(4)))]
@@ -81,14 +81,14 @@ def _conv_integer(r: Rewrite) -> ir.Value:
 
 
 def _per_row(r: Rewrite, index: int) -> list[int] | None:
-    """A vector of parameters for a product's left operand has one for each row."""
+    """The shape for a matmul's left operand's parameters, where there is one for each row."""
     array = constant(r.given(index))
     return [-1, 1] if array is not None and array.ndim == 1 and array.size > 1 else None
 
 
 def _matmul(r: Rewrite) -> ir.Value:
-    product = r.add("MatMul", r.dequantized(0, 1, 2, _per_row(r, 1)), r.dequantized(3, 4, 5))
-    return r.quantized(product, 6, 7)
+    matmul = r.add("MatMul", r.dequantized(0, 1, 2, _per_row(r, 1)), r.dequantized(3, 4, 5))
+    return r.quantized(matmul, 6, 7)
 
 
 def _matmul_integer(r: Rewrite) -> ir.Value:
@@ -125,7 +125,7 @@ def _dynamic_matmul(r: Rewrite) -> ir.Value:
 
 
 def _dynamic_lstm(r: Rewrite) -> ir.Value:
-    """The kernel also rounds the hidden state at each step, which a float LSTM cannot."""
+    """Lower DynamicQuantizeLSTM. Its kernel also rounds the hidden state, which this cannot."""
     shape = [2 if r.setting("direction") == "bidirectional" else 1, 1, -1]
     weights = [
         r.add("Transpose", r.dequantized(data, scale, scale + 1, shape), perm=[0, 2, 1])

@@ -1,7 +1,7 @@
-"""The equivalent float32 model of a quantized one.
+"""The float equivalent of a quantized model: the float32 model that defines its results.
 
 No integer kernel is left in it. QuantizeLinear stays, as it is what rounds and clamps each
-quantized tensor, so a twin must run where nothing is fused: on the reference device.
+quantized tensor, so the float equivalent must run where nothing is fused.
 """
 
 import onnx_ir as ir
@@ -22,17 +22,21 @@ _KEEP_HALF = (
 )
 
 
-def float_twin(model: ir.Model) -> ir.Model:
-    """With the same inputs and outputs, types included. Every tensor keeps its name."""
-    twin = model.clone()
-    InlinePass()(twin)
-    lower_operators(twin)
-    if _mentions_half(twin):
-        _widen_half(twin)
-    return twin
+def float_equivalent(model: ir.Model) -> ir.Model:
+    """A copy of the model that computes in float32 and rounds wherever the model does.
+
+    Its inputs and outputs have the same types, and every tensor keeps its name.
+    """
+    lowered = model.clone()
+    InlinePass()(lowered)
+    lower_operators(lowered)
+    if _mentions_half(lowered):
+        _widen_half(lowered)
+    return lowered
 
 
 def qualified(node: ir.Node) -> str:
+    """A node's type, with its domain in front unless that is the standard one."""
     return f"{node.domain}.{node.op_type}".lstrip(".")
 
 
@@ -54,7 +58,7 @@ def _mentions_half(model: ir.Model) -> bool:
 
 
 def _widen_half(model: ir.Model) -> None:
-    """Each operator computes in float32, and its result is rounded back to float16."""
+    """Make each float16 operator compute in float32, and round its result back."""
     infer_shapes(model)
     editor = Editor(model)
     for node in editor.nodes():

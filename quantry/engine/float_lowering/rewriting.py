@@ -1,4 +1,4 @@
-"""The steps that every operator's twin is written in. They hold in any opset from 10 on."""
+"""The steps that every operator's float lowering is written in. They hold from opset 10 on."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,7 +24,7 @@ class Rewrite:
         return self.editor.add(self.node, op_type, inputs, **attributes)
 
     def add_like(self, op_type: str, inputs: Operands, without: Sequence[str] = ()) -> ir.Value:
-        """With the node's own attributes, and as many outputs."""
+        """Add a node with the replaced node's attributes and number of outputs."""
         node = self.node
         kept = {name: attr for name, attr in node.attributes.items() if name not in without}
         return self.editor.add_several(node, op_type, inputs, len(node.outputs), **kept)[0]
@@ -42,7 +42,9 @@ class Rewrite:
 
     def refusal(self, reason: str) -> RuntimeRefusal:
         node = self.node
-        return RuntimeRefusal(f"The {node.op_type} {node.name!r} has no float twin: {reason}.")
+        return RuntimeRefusal(
+            f"The {node.op_type} {node.name!r} has no float equivalent: {reason}."
+        )
 
     def floats(self, index: int, shape: Sequence[int] | None = None) -> ir.Value:
         value = self.add("Cast", source(self.node, index), to=FLOAT)
@@ -54,14 +56,14 @@ class Rewrite:
     def dequantized(
         self, data: int, scale: int | None, zero: int | None, shape: Sequence[int] | None = None
     ) -> ir.Value:
-        """`shape` is what the scale and the zero point need in order to broadcast."""
+        """An input in float. The scale and the zero point are reshaped to `shape`, to broadcast."""
         value = self.floats(data)
         if zero is not None and self.given(zero):
             value = self.add("Sub", value, self.floats(zero, shape))
         return value if scale is None else self.add("Mul", value, self.floats(scale, shape))
 
     def quantized(self, value: ir.Value, scale: int, zero: int, like: int = 0) -> ir.Value:
-        """With no zero point, it takes the type of the input `like`."""
+        """Quantize a value. With no zero point, it takes the type of the input `like`."""
         origin: ir.Value | Array | None = self.given(zero)
         if origin is None:
             origin = np.zeros((), self.dtype(like, like + 2).numpy())
@@ -74,7 +76,7 @@ class Rewrite:
         return self.add("Cast", value, to=int(self.dtype(index)))
 
     def dtype(self, *indices: int) -> ir.DataType:
-        """That of inputs which share one."""
+        """The element type that these inputs share."""
         for value in filter(None, map(self.given, indices)):
             if cast := made_by(value, "Cast"):
                 return ir.DataType(attribute(cast, "to"))
@@ -87,6 +89,7 @@ class Rewrite:
         raise self.refusal(f"the type of its input {indices[0]} is not declared")
 
     def finish(self, result: ir.Value) -> None:
+        """Put the outputs of the result's node in place of the replaced node's."""
         made = result.producer()
         assert made is not None
         for old, new in zip(tuple(self.node.outputs), made.outputs, strict=False):

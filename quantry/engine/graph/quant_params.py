@@ -1,4 +1,7 @@
-"""The integers that a QuantizeLinear or DequantizeLinear node maps a tensor to."""
+"""Quantization parameters, and reading them from the QDQ nodes that the emitter wrote.
+
+The checks have a reader of their own, `quantized`, which says why.
+"""
 
 from dataclasses import dataclass
 
@@ -13,20 +16,22 @@ _TYPES = (ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.INT16, ir.DataType.UI
 
 @dataclass(frozen=True)
 class QuantParams:
-    """The values (code - zero_point) * scale, for every code of an integer type."""
+    """A scale and a zero point: the integer q stands for `(q - zero_point) * scale`."""
 
     scale: float
     zero_point: int
     dtype: str = "uint8"
 
     @property
-    def codes(self) -> tuple[int, int]:
-        limits = np.iinfo(self.dtype)
-        return int(limits.min), int(limits.max)
+    def limits(self) -> tuple[int, int]:
+        """The lowest and the highest quantized value."""
+        info = np.iinfo(self.dtype)
+        return int(info.min), int(info.max)
 
     @property
     def range(self) -> tuple[float, float]:
-        low, high = self.codes
+        """The lowest and the highest real value that can be represented."""
+        low, high = self.limits
         return (low - self.zero_point) * self.scale, (high - self.zero_point) * self.scale
 
     def covers(self, low: float, high: float) -> bool:
@@ -35,17 +40,18 @@ class QuantParams:
         return least - self.scale / 2 <= low and high <= most + self.scale / 2
 
     def operands(self) -> tuple[Array, Array]:
+        """The scale and the zero point as inputs for a QuantizeLinear or DequantizeLinear."""
         return np.array(self.scale, np.float32), np.array(self.zero_point, self.dtype)
 
     def quantize(self, values: Array) -> Array:
-        """As QuantizeLinear does: ties go to even, and the ends saturate."""
+        """Quantize as QuantizeLinear does: ties go to even, and the ends saturate."""
         with np.errstate(over="ignore"):
-            codes = np.rint(np.nan_to_num(values) / np.float32(self.scale)) + self.zero_point
-        return np.asarray(np.clip(codes, *self.codes), self.dtype)
+            integers = np.rint(np.nan_to_num(values) / np.float32(self.scale)) + self.zero_point
+        return np.asarray(np.clip(integers, *self.limits), self.dtype)
 
 
 def params_of(node: ir.Node | None) -> QuantParams | None:
-    """None unless the node has one constant float32 scale, and 8 or 16 bits."""
+    """A Q or DQ node's parameters, if it has one constant float32 scale and 8 or 16 bits."""
     if node is None or (dtype := _integer_type(node)) not in _TYPES:
         return None
     scale, zero_point = constant(node.inputs[1]), _zero_point(node)
@@ -62,17 +68,19 @@ def quantized(node: ir.Node, array: Array) -> Array | None:
     if dtype is None or not dtype.is_integer() or parameters is None:
         return None
     scale, zero_point = parameters
-    codes = np.rint(array / scale).astype(np.float64) + zero_point
-    return np.asarray(np.clip(codes, dtype.min, dtype.max)).astype(np.int64).astype(dtype.numpy())
+    integers = np.rint(array / scale).astype(np.float64) + zero_point
+    return (
+        np.asarray(np.clip(integers, dtype.min, dtype.max)).astype(np.int64).astype(dtype.numpy())
+    )
 
 
 def dequantized(node: ir.Node) -> Array | None:
     """The output of a DequantizeLinear node whose inputs are all constant."""
-    codes = constant(source(node))
-    if codes is None or (parameters := _spread(node, codes.shape)) is None:
+    integers = constant(source(node))
+    if integers is None or (parameters := _spread(node, integers.shape)) is None:
         return None
     scale, zero_point = parameters
-    return np.asarray((codes.astype(np.float64) - zero_point) * scale, scale.dtype)
+    return np.asarray((integers.astype(np.float64) - zero_point) * scale, scale.dtype)
 
 
 def _spread(node: ir.Node, shape: tuple[int, ...]) -> tuple[Array, Array] | None:

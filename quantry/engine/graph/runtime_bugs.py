@@ -1,4 +1,7 @@
-"""The nodes that runtimes miscompute in integers. The quantizer and conformance both ask."""
+"""The nodes that some runtime miscomputes in integers.
+
+The emitter's workarounds and conformance's known faults both recognise them with these tests.
+"""
 
 import math
 
@@ -9,7 +12,7 @@ from quantry.engine.graph.inspect import attribute, is_op, rank, source
 
 
 def follows_a_matmul(node: ir.Node) -> bool:
-    """A product of fixed rank 2 after another, with nothing between that changes the shape."""
+    """Whether this is a matmul of fixed rank 2 after another, with no change of shape between."""
     if not is_op(node, "Gemm", "MatMul"):
         return False
     value = source(node)
@@ -25,24 +28,26 @@ def follows_a_matmul(node: ir.Node) -> bool:
 
 
 def averages_its_padding(node: ir.Node) -> bool:
+    """Whether this is an AveragePool that has padding and counts it."""
     if not is_op(node, "AveragePool") or not attribute(node, "count_include_pad"):
         return False
     return any(attribute(node, "pads", ())) or attribute(node, "auto_pad", "").startswith("SAME")
 
 
 def averages_one_axis(node: ir.Node) -> bool:
+    """Whether this is a GlobalAveragePool over a single axis."""
     return is_op(node, "GlobalAveragePool") and rank(source(node)) == 3
 
 
 def may_average_into_few_values(node: ir.Node) -> bool:
-    """Fewer than the 16 that fill the narrowest vector."""
+    """Whether this is an AveragePool whose result may not fill a vector of 16 bytes."""
     if not is_op(node, "AveragePool"):
         return False
     return math.prod(size for size in node.outputs[0].shape or () if isinstance(size, int)) < 16
 
 
 def may_overhang(node: ir.Node) -> bool:
-    """An AveragePool that counts its padding, and whose last window may reach past that."""
+    """Whether this AveragePool counts its padding, and its last window may reach past that."""
     if not is_op(node, "AveragePool"):
         return False
     if not (attribute(node, "ceil_mode") and attribute(node, "count_include_pad")):

@@ -24,7 +24,10 @@ def conformance(
     dump_all: bool = False,
     progress: Progress = quietly,
 ) -> ConformanceReport:
-    """By default on every device that works here. Bundles are written into `folder`."""
+    """Hold devices to known results on exact probes and seeded random graphs.
+
+    By default it tests every device that works here. Bundles are written into `folder`.
+    """
     if seeds < 1:
         raise InputError("invalid_seeds", f"Conformance needs at least one seed, not {seeds}.")
     chosen = [get_device(name) for name in dict.fromkeys(devices or available_devices())]
@@ -45,7 +48,7 @@ def conformance(
 
 
 def replay(bundle: Path, *, devices: Sequence[str] = ()) -> ConformanceReport:
-    """By default where it ran before."""
+    """Run a bundle's case again, by default on the device that it ran on before."""
     with job(quietly) as context, Isolation(context.scratch) as isolation:
         case, before = read_bundle(bundle, context)
         lineups = [alone(get_device(name)) for name in dict.fromkeys(devices)] or [named(before)]

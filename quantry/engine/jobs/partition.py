@@ -13,7 +13,7 @@ from quantry.engine.graph.editor import claim
 from quantry.engine.jobs.scope import job
 from quantry.engine.model_io.load import LoadedModel, load_model
 from quantry.engine.model_io.save import save_model
-from quantry.engine.partitions.extract import Allowed, Partition, partitions
+from quantry.engine.partitions.extract import Allowed, NodeGroup, partitions
 from quantry.engine.partitions.parts import split
 from quantry.errors import InputError
 from quantry.files.wording import listed
@@ -29,7 +29,10 @@ def partition(
     runnable: bool = False,
     progress: Progress = quietly,
 ) -> reported.PartitionReport:
-    """Of the model as it is, with no rewrite. Runnable parts are written into `folder`."""
+    """Find the connected groups of some operator types in a model, without rewriting it.
+
+    With `runnable`, each part is written into `folder` as a model.
+    """
     with job(progress) as context:
         upload = load_model(model, context)
         graph = upload.model.graph
@@ -54,7 +57,10 @@ def partition(
 
 
 def _allowing(ops: Sequence[str], graph: ir.Graph) -> Allowed:
-    """A type may have its domain in front, as in `com.microsoft.QGemm`."""
+    """A test for nodes of these types.
+
+    A type may have its domain in front: `com.microsoft.QGemm`.
+    """
     wanted = {op.strip() for op in ops} - {""}
     if not wanted:
         raise InputError("no_operators", "Name at least one operator type, such as Conv.")
@@ -79,7 +85,7 @@ def _spellings(domain: str, op_type: str) -> tuple[str, str]:
 
 
 def _name_nodes(graph: ir.Graph) -> None:
-    """After its type and its output, where it has no name of its own."""
+    """Name each node that has no name of its own after its type and its output."""
     taken, seen = {node.name or "" for node in graph}, set()
     for node in graph:
         if not node.name or node.name in seen:
@@ -115,7 +121,7 @@ def _write_parts(
     return found, written
 
 
-def _by_name(found: Partition, file: str | None = None) -> reported.Partition:
+def _by_name(found: NodeGroup, file: str | None = None) -> reported.Partition:
     return reported.Partition(
         nodes=_names(found.nodes),
         inputs=_names(found.inputs),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from quantry.engine.graph.branches import inline_branch
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import is_op, source, values
 from quantry.engine.kernel_check.goldens import open_unfused
@@ -12,14 +13,14 @@ from quantry.engine.tensors.arrays import Feed
 
 
 def follow_branches(model: ir.Model, samples: Sequence[Feed], scratch: Path) -> Sequence[Feed]:
-    """Replace each If by the branch that the first sample takes. Gives those that go its way."""
+    """Replace each If by the branch that the first sample takes, and return the samples that do."""
     while choices := [node for node in model.graph if is_op(node, "If")]:
         taken = _conditions(model, [str(source(node).name) for node in choices], samples, scratch)
         samples = [one for one, way in zip(samples, taken, strict=True) if way == taken[0]]
         editor = Editor(model)
         for node, condition in zip(choices, taken[0], strict=True):
             if node.graph is not None:  # only another's dropped branch may have read it
-                _splice(editor, node, "then_branch" if condition else "else_branch")
+                inline_branch(editor, node, condition, rename=True)
     return samples
 
 
@@ -33,19 +34,3 @@ def _conditions(
     probe.graph.outputs[:] = [tap.outputs[0] for tap in taps]
     session = open_unfused(probe, scratch)
     return [[bool(found.item()) for found in session.run(sample)] for sample in samples]
-
-
-def _splice(editor: Editor, node: ir.Node, branch: str) -> None:
-    body = node.attributes[branch].as_graph()
-    results, nodes, stored = list(body.outputs), list(body), list(body.initializers.values())
-    body.outputs.clear()
-    body.initializers.clear()
-    body.remove(nodes)
-    for value in (*stored, *(output for one in nodes for output in one.outputs)):
-        value.name = value.name and editor.fresh(value.name)  # a branch's names are its own
-    for value in stored:
-        editor.model.graph.initializers.add(value)
-    editor.model.graph.insert_before(node, nodes)
-    copies = [editor.add(node, "Identity", [result]) for result in results]
-    for old, new in zip(node.outputs, copies, strict=True):
-        editor.succeed(old, new)

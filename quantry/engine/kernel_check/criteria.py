@@ -1,17 +1,23 @@
-"""How far a device's output may be from the golden one."""
+"""How far a device's output may be from the expected one.
+
+The figures are those of Android NNAPI's random graph tests.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from quantry.catalog.operators import MOVEMENTS
 from quantry.engine.tensors.arrays import Array
 
 Group = Literal["movement", "simple", "complex", "convolution", "small-graph", "large-graph"]
 Kind = Literal["float32", "float16", "quantized"]
 
 
-class Limits(NamedTuple):
+class AccuracyCriteria(NamedTuple):
+    """The largest mean error, mean squared error and single error that pass."""
+
     bias: float
     mse: float
     atol: float
@@ -28,10 +34,9 @@ _TABLE: dict[Group, tuple[tuple[float, float, float], ...]] = {
 }
 _GROUPS: dict[Group, tuple[str, ...]] = {
     "movement": (
-        *("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Slice", "Split"),
-        *("Gather", "Expand", "Tile", "Pad", "Where", "OneHot", "TopK", "ArgMax", "ArgMin"),
-        *("DepthToSpace", "SpaceToDepth", "Equal", "Less", "LessOrEqual", "Greater"),
-        "GreaterOrEqual",
+        *(name for name in MOVEMENTS if not name.endswith("Pool")),  # pools count as complex
+        *("Where", "OneHot", "ArgMax", "ArgMin"),
+        *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
     ),
     "simple": (
         *("Add", "Sub", "Mul", "Div", "Min", "Max", "Neg", "Abs", "Concat"),
@@ -44,18 +49,22 @@ _ENOUGH_FOR_MEANS = 10
 
 
 def group_of(op_types: Sequence[str]) -> Group:
-    """For a graph of these float operators."""
+    """The group of criteria for a graph of these float operators."""
     if len(op_types) > 1:
         return "small-graph" if len(op_types) <= _SMALL_GRAPH else "large-graph"
     return next((group for group, members in _GROUPS.items() if op_types[0] in members), "complex")
 
 
-def limits(group: Group, kind: Kind) -> Limits:
-    return Limits(*_TABLE[group][_KINDS.index(kind)])
+def criteria_for(group: Group, kind: Kind) -> AccuracyCriteria:
+    """The criteria for a group of operators and a kind of number."""
+    return AccuracyCriteria(*_TABLE[group][_KINDS.index(kind)])
 
 
 def departure(actual: Array, golden: Array, group: Group) -> str | None:
-    """The first check that fails, in words. Integers of up to 16 bits count as quantized."""
+    """How an output fails the criteria, in words, or None if it meets them.
+
+    Integers of up to 16 bits count as quantized.
+    """
     if (actual.shape, actual.dtype) != (golden.shape, golden.dtype):
         return f"it is {actual.dtype}{list(actual.shape)}, not {golden.dtype}{list(golden.shape)}"
     if golden.dtype.kind in "bOUS" or (golden.dtype.kind in "iu" and golden.itemsize > 2):
@@ -68,18 +77,20 @@ def departure(actual: Array, golden: Array, group: Group) -> str | None:
     if not np.array_equal(a[~finite], e[~finite], equal_nan=True):
         return "its NaN or infinite values differ"
     a, e = a[finite], e[finite]
-    bounds = limits(group, "float16" if golden.itemsize <= 2 else "float32")
+    bounds = criteria_for(group, "float16" if golden.itemsize <= 2 else "float32")
     relative = (a - e) / np.maximum(1, np.abs(e))
     return _three_checks(a - e, bounds.atol * (1 + np.abs(e)), relative, bounds, "")
 
 
 def departure_in_steps(steps: Array, group: Group) -> str | None:
-    """For the differences of a quantized tensor."""
-    bounds = limits(group, "quantized")
+    """How a quantized tensor fails the criteria, given its errors in steps, or None."""
+    bounds = criteria_for(group, "quantized")
     return _three_checks(steps, np.array(bounds.atol), steps, bounds, " steps")
 
 
-def _three_checks(errors: Array, allowed: Array, d: Array, bounds: Limits, unit: str) -> str | None:
+def _three_checks(
+    errors: Array, allowed: Array, d: Array, bounds: AccuracyCriteria, unit: str
+) -> str | None:
     if (beyond := np.abs(errors) > allowed).any():
         worst = np.abs(errors[beyond]).max()
         return f"{beyond.sum()} of {d.size} values are too far off, by up to {worst:.3g}{unit}"

@@ -1,8 +1,9 @@
 """A model's layers side by side, each with inputs of its own, for a device to run in one go.
 
-Making a tensor of the whole model an output would change what a runtime fuses. An island keeps
-the pattern that the runtime matches: Quantize and Dequantize on both sides, and a second reader
-wherever the whole model has one. Its inputs lie on their grids, so they round without a tie.
+Making a tensor of the whole model an output would change what a runtime fuses. An isolated layer
+keeps the pattern that the runtime matches: Quantize and Dequantize on both sides, and a second
+reader wherever the whole model has one. Its inputs are exactly representable, so they round without
+a tie.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,20 +13,27 @@ import onnx_ir as ir
 
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import is_op, source
-from quantry.engine.kernel_check.layers import RECURRENT, Layer
+from quantry.engine.kernel_check.layers import RECURRENT, FusedLayer
 from quantry.engine.tensors.arrays import Array, Feed
 
 Tensors = Mapping[str, Array]
-"""Those of the float twin on one sample, by name."""
+"""The tensors of the float equivalent on one sample, by name."""
 
 
-class Islands:
-    """Adds to `model` the nodes that give its twin every tensor in `needed` and `results`."""
+class IsolatedLayers:
+    """A graph that holds a copy of each layer, cut off from the others.
 
-    def __init__(self, model: ir.Model, layers: Sequence[Layer], constants: set[ir.Value]) -> None:
+    It adds to `model` the nodes that give its float equivalent the tensors `needed` and `results`.
+    """
+
+    def __init__(
+        self, model: ir.Model, layers: Sequence[FusedLayer], constants: set[ir.Value]
+    ) -> None:
         self._editor, self._constants = Editor(model), constants
         self._order = {node: index for index, node in enumerate(model.graph)}
-        self._graph = ir.Graph([], [], nodes=[], opset_imports=model.opset_imports, name="islands")
+        self._graph = ir.Graph(
+            [], [], nodes=[], opset_imports=model.opset_imports, name="isolated_layers"
+        )
         self._copies: dict[ir.Value, ir.Value] = {}
         self._sources: dict[ir.Value, tuple[ir.Value, ir.Node | None]] = {}
         self._dequantizers: dict[ir.Node, ir.Node] = {}
@@ -34,16 +42,17 @@ class Islands:
         for node in dict.fromkeys(ends):
             self._dequantizers[node] = self._dequantizer(node)
         self.results: list[str] = []
-        """Each layer's, by its name in the twin."""
+        """The name of each layer's result in the float equivalent."""
         self.outputs = [self._add(layer) for layer in layers]
-        """The same, by their names here."""
+        """The name of each layer's result in the graph of isolated layers."""
 
     @property
     def needed(self) -> list[str]:
-        """The tensors that the inputs are made from."""
+        """The names of the float equivalent's tensors that the layers' inputs are made from."""
         return [name for fed in self._sources.values() for name in self._made_from(*fed)]
 
     def model(self, feeds: Sequence[Feed]) -> ir.Model:
+        """The isolated layers as a model whose inputs take these feeds."""
         for value in self._sources:
             arrays = [feed[str(value.name)] for feed in feeds]
             sizes = [set(axis) for axis in zip(*(array.shape for array in arrays), strict=True)]
@@ -52,8 +61,9 @@ class Islands:
         return ir.Model(self._graph, ir_version=max(self._editor.model.ir_version, 4))
 
     def feed(self, tensors: Tensors) -> Feed:
+        """The layers' inputs, from the float equivalent's tensors on one sample."""
         return {
-            str(value.name): _on_grid(*(tensors[name] for name in self._made_from(*fed)))
+            str(value.name): _representable(*(tensors[name] for name in self._made_from(*fed)))
             for value, fed in self._sources.items()
         }
 
@@ -75,7 +85,7 @@ class Islands:
         self._editor.model.graph.insert_after(quantizer, node)
         return node
 
-    def _add(self, layer: Layer) -> str:
+    def _add(self, layer: FusedLayer) -> str:
         if layer.node.op_type in RECURRENT and not layer.node.outputs[0].name:
             layer.node.outputs[0].name = self._editor.fresh("sequence")
         own: dict[ir.Value, ir.Value] = {}
@@ -124,7 +134,7 @@ class Islands:
         return fed
 
     def _name(self) -> str:
-        return self._editor.fresh(f"island_{len(self._graph)}_{len(self._sources)}")
+        return self._editor.fresh(f"isolated_{len(self._graph)}_{len(self._sources)}")
 
 
 def _quantizes(node: ir.Node) -> bool:
@@ -132,17 +142,20 @@ def _quantizes(node: ir.Node) -> bool:
 
 
 def _readers(quantizer: ir.Node) -> int:
-    codes = quantizer.outputs[0]
-    return codes.is_graph_output() + sum(
+    quantized = quantizer.outputs[0]
+    return quantized.is_graph_output() + sum(
         len(reader.outputs[0].uses()) + reader.outputs[0].is_graph_output()
         if reader.op_type == "DequantizeLinear"
         else 1
-        for reader in codes.consumers()
+        for reader in quantized.consumers()
     )
 
 
-def _on_grid(rounded: Array, raw: Array | None = None) -> Array:
-    """Where the grid is found at run time, the extremes stay as they were, and so does the grid."""
+def _representable(rounded: Array, raw: Array | None = None) -> Array:
+    """Values that quantize without a tie.
+
+    Where the range is found at run time, the extremes stay as they were, and so do the parameters.
+    """
     if raw is None or not raw.size:
         return rounded
     low, high = raw.min(), raw.max()

@@ -16,7 +16,7 @@ from quantry.engine.graph.inspect import (
 )
 from quantry.engine.graph.quantized import MOVES_VALUES, parameters, producer
 
-PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
+MULTIPLYING = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
 RECURRENT = ("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM")
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 _OTHER_KERNELS = (
@@ -27,19 +27,23 @@ _FLOAT32_ACCURACY = 1  # of MatMulNBits; higher levels narrow the input
 
 
 @dataclass(frozen=True)
-class Layer:
+class FusedLayer:
+    """A quantized operator with the nodes around it that a runtime may fuse into one kernel."""
+
     node: ir.Node
     nodes: frozenset[ir.Node]
     """The node and those around it, without the ones that only compute constants."""
     entries: tuple[ir.Node, ...]
-    """Those of them that quantize its inputs."""
+    """The nodes that quantize its inputs."""
     last: ir.Node
-    """The one that gives its result: a QuantizeLinear, where that is quantized."""
+    """The node that gives its result, which is a QuantizeLinear if that is quantized."""
     rounds_input: bool
     """Its kernel may round the input to 8 bits, in a way that the graph does not spell out."""
 
 
 class LayerFinder:
+    """Finds the quantized layers of a model, whichever tool wrote it."""
+
     def __init__(self, model: ir.Model) -> None:
         self._graph = model.graph
         self.constants = {v for graph in model.graphs() for v in graph.initializers.values()}
@@ -49,12 +53,12 @@ class LayerFinder:
         for node in model.graph.all_nodes():
             self._note_constants(node)
 
-    def layers(self) -> list[Layer]:
-        """Those of the main graph, in its order."""
+    def layers(self) -> list[FusedLayer]:
+        """The layers of the main graph, in its order."""
         return [self._layer(node) for node in self._graph if self._is_layer(node)]
 
     def count(self) -> int:
-        """Those in subgraphs too."""
+        """The number of layers, with those in subgraphs."""
         return sum(map(self._is_layer, self._graph.all_nodes()))
 
     def _note_constants(self, node: ir.Node) -> None:
@@ -76,17 +80,17 @@ class LayerFinder:
             return True
         if is_op(node, "Gather"):
             return node.inputs[0] in self._narrow
-        if is_op(node, *PRODUCTS, *RECURRENT) and self._narrow.intersection(node.inputs):
+        if is_op(node, *MULTIPLYING, *RECURRENT) and self._narrow.intersection(node.inputs):
             return True
-        return is_op(node, *PRODUCTS, *_OTHER_KERNELS) and any(map(self._leading, node.inputs))
+        return is_op(node, *MULTIPLYING, *_OTHER_KERNELS) and any(map(self._leading, node.inputs))
 
-    def _layer(self, node: ir.Node) -> Layer:
+    def _layer(self, node: ir.Node) -> FusedLayer:
         before = [one for value in node.inputs for one in self._leading(value)]
         stored = [value for one in (node, *before) for value in one.inputs]
         entries = tuple(dict.fromkeys(filter(None, map(self._quantizer, stored))))
         after = self._scaling(node, entries) or self._trailing(node)
         nodes = frozenset([node, *before, *entries, *after])
-        return Layer(node, nodes, entries, (after or [node])[-1], self._rounds_input(node))
+        return FusedLayer(node, nodes, entries, (after or [node])[-1], self._rounds_input(node))
 
     def _leading(self, value: ir.Value | None) -> list[ir.Node]:
         """The DequantizeLinear of an activation, and the moves that a runtime carries it across."""
@@ -122,7 +126,7 @@ class LayerFinder:
         return []
 
     def _scaling(self, node: ir.Node, entries: tuple[ir.Node, ...]) -> list[ir.Node]:
-        """The Cast and Mul after a product in int32, and the Mul that joins the two scales."""
+        """The Cast and Mul after a matmul in int32, and the Mul that joins the two scales."""
         cast = only_reader(node.outputs[0], "Cast") if node.op_type.endswith("Integer") else None
         if cast is None or (scaled := only_reader(cast.outputs[0], "Mul")) is None:
             return []

@@ -13,7 +13,11 @@ from quantry.files.wording import listed
 
 
 def describe_boundaries(model: ir.Model, values: Sequence[ir.Value], scratch: Path) -> None:
-    """By inference; failing that, as the model declares; failing that, as the runtime finds."""
+    """Give each of the values a type and, where possible, a shape.
+
+    They are inferred; failing that, taken as the model declares; failing that, asked of the
+    runtime.
+    """
     declared = {value: value.shape for value in values if value.shape is not None}
     infer_shapes(model)
     for value, shape in declared.items():
@@ -34,7 +38,7 @@ def describe_boundaries(model: ir.Model, values: Sequence[ir.Value], scratch: Pa
 
 
 def _ask_runtime(model: ir.Model, values: Sequence[ir.Value], scratch: Path) -> None:
-    """It knows its own contrib operators, and sees into functions."""
+    """Take types from ONNX Runtime, which knows its own operators and sees into functions."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     added = [value for value in values if not value.is_graph_output()]
@@ -55,7 +59,7 @@ def _ask_runtime(model: ir.Model, values: Sequence[ir.Value], scratch: Path) -> 
 
 
 def _parsed(text: str) -> ir.TypeProtocol:
-    """Such as `seq(tensor(float))`."""
+    """The type that the runtime spells like `seq(tensor(float))`."""
     kind, _, inner = text.removesuffix(")").partition("(")
     if kind == "tensor":
         return ir.TensorType(ir.DataType[inner.upper()])

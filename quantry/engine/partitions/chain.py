@@ -15,8 +15,8 @@ from quantry.errors import RuntimeRefusal
 from quantry.files.wording import listed
 
 
-class Chain:
-    """A runner that gives each node to the first device that takes it.
+class PartitionedSession:
+    """A session that gives each node to the first device that takes it.
 
     The predicates see the model's own nodes, and the model gains the types of its tensors.
     """

@@ -16,17 +16,19 @@ Allowed = Callable[[ir.Node], bool]
 
 
 @dataclass(frozen=True)
-class Partition:
+class NodeGroup:
+    """A connected group of nodes, with the values that cross its border."""
+
     nodes: list[ir.Node]
     inputs: list[ir.Value]
-    """Read inside and made outside, constants and the captures of subgraphs included."""
+    """The values read inside and made outside, with constants and what subgraphs capture."""
     outputs: list[ir.Value]
-    """Made inside, and read outside, read by nothing, or an end."""
+    """The values made inside that are read outside, are read by nothing, or are ends."""
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Each full collection walks the whole model, and extraction leaves it nothing to find."""
+    """Pause the garbage collector, which would walk the whole model again and again for nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -39,10 +41,10 @@ def _collector_paused() -> Iterator[None]:
 @_collector_paused()
 def partitions(
     model: ir.Model, allowed: Allowed, ends: Sequence[str] = (), runnable: bool = False
-) -> list[Partition]:
-    """Runnable ones are split until none both feeds and needs another node, and come in order.
+) -> list[NodeGroup]:
+    """The connected groups of allowed nodes. The model's outputs count as `ends` too.
 
-    The model's outputs are ends too.
+    Runnable groups are split until none both feeds and needs another node, and come in order.
     """
     wiring = Wiring(model.graph, ends)
     chosen = [allowed(node) for node in wiring.nodes]
@@ -81,11 +83,12 @@ class Wiring:
                 f"not a node. The outputs are {listed(v.name or '' for v in graph.outputs)}.",
             )
 
-    def partition(self, group: Sequence[int]) -> Partition:
+    def partition(self, group: Sequence[int]) -> NodeGroup:
+        """The nodes with these numbers as a group."""
         inside = set(group)
         nodes = [self.nodes[index] for index in group]
         read = dict.fromkeys(value for index in group for value in self._reads[index])
-        return Partition(
+        return NodeGroup(
             nodes,
             [value for value in read if self._makers.get(value) not in inside],
             [
@@ -101,7 +104,7 @@ class Wiring:
 
 
 def _reads(node: ir.Node) -> list[ir.Value]:
-    """Its inputs, and what its subgraphs take from the graph around it."""
+    """A node's inputs, and what its subgraphs take from the graph around it."""
     found = [value for value in node.inputs if value is not None]
     bodies = list(subgraphs(node))
     while bodies:

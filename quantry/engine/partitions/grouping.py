@@ -15,7 +15,7 @@ Edges = Sequence[tuple[int, int]]
 
 
 def connected(chosen: Sequence[bool], edges: Edges) -> list[int]:
-    """Chosen vertices that an edge joins share a group. Every other is alone in its own."""
+    """Group the chosen vertices that edges join. Every other vertex is alone in its group."""
     return _components(len(chosen), [(a, b) for a, b in edges if chosen[a] and chosen[b]], "weak")
 
 
@@ -52,7 +52,7 @@ def _by_round(chosen: Sequence[bool], edges: Edges, rounds: Sequence[int]) -> li
 
 
 def _in_running_order(groups: Sequence[int], edges: Edges) -> list[int]:
-    """Renumbered depth first, so that each comes after those it needs and no earlier than that."""
+    """Renumber groups depth first, so that each comes just after those that it needs."""
     needs: dict[int, list[int]] = {group: [] for group in groups}
     for a, b in reversed(between(groups, edges)):
         needs[b].append(a)

@@ -10,40 +10,42 @@ import onnx_ir as ir
 from quantry.engine.graph.inspect import is_op, made_by, subgraphs
 from quantry.engine.partitions import grouping
 from quantry.engine.partitions.boundaries import describe_boundaries
-from quantry.engine.partitions.extract import Allowed, Partition, Wiring, members
+from quantry.engine.partitions.extract import Allowed, NodeGroup, Wiring, members
 
 
 @dataclass(frozen=True)
-class Part:
+class Submodel:
+    """A group of nodes as a model of its own."""
+
     model: ir.Model
-    partition: Partition
+    partition: NodeGroup
     taker: int | None
-    """The first of the predicates that allows its nodes."""
+    """The index of the first predicate that allows its nodes, or None if none does."""
 
 
 def split(
     model: ir.Model, takers: Sequence[Allowed], scratch: Path, ends: Sequence[str] = ()
-) -> list[Part]:
-    """In running order: each taker's runnable partitions, and the nodes that none takes.
+) -> list[Submodel]:
+    """Cut a model into each taker's runnable partitions and the rest, in running order.
 
     The model gains the types and shapes of its tensors.
     """
     wiring = Wiring(model.graph, ends)
     owners = [next((i for i, takes in enumerate(takers) if takes(n)), None) for n in wiring.nodes]
-    found: list[tuple[Partition, int | None]] = []
+    found: list[tuple[NodeGroup, int | None]] = []
     for owner, run in groupby(_groups(wiring, owners, len(takers)), lambda g: owners[g[0]]):
         if owner is not None:
             found += [(wiring.partition(group), owner) for group in run]
         elif rest := sorted(i for group in run for i in group if not _is_copied(wiring.nodes[i])):
             found.append((wiring.partition(rest), None))
     if stored := [value for value in dict.fromkeys(model.graph.outputs) if value.is_initializer()]:
-        found.append((Partition([], stored, stored), None))
+        found.append((NodeGroup([], stored, stored), None))
     describe_boundaries(model, [v for partition, _ in found for v in partition.outputs], scratch)
-    return [Part(_standalone(model, partition), partition, owner) for partition, owner in found]
+    return [Submodel(_standalone(model, partition), partition, owner) for partition, owner in found]
 
 
 def _groups(wiring: Wiring, owners: Sequence[int | None], takers: int) -> list[list[int]]:
-    """One taker after another, so that an earlier one's groups are not split for a later one's."""
+    """Group the nodes taker by taker, so that no group is split for a later taker's sake."""
     groups = list(range(len(owners)))
     for taker in (*range(takers), None):
         chosen = [owners[group[0]] == taker for group in members(groups)]
@@ -53,11 +55,11 @@ def _groups(wiring: Wiring, owners: Sequence[int | None], takers: int) -> list[l
 
 
 def _is_copied(node: ir.Node) -> bool:
-    """Every part gets its own copy of a constant, so nothing has to compute it beforehand."""
+    """Whether this is a Constant, of which every part gets its own copy."""
     return is_op(node, "Constant") and not node.outputs[0].is_graph_output()
 
 
-def _standalone(model: ir.Model, partition: Partition) -> ir.Model:
+def _standalone(model: ir.Model, partition: NodeGroup) -> ir.Model:
     constants = [node for value in partition.inputs if (node := made_by(value, "Constant"))]
     fed = [
         value

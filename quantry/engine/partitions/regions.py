@@ -25,7 +25,7 @@ _Kind = Literal["quantize", "dequantize", "rescale"]
 
 
 def integer_regions(model: ir.Model) -> Regions:
-    """Those of each subgraph come after the main graph's."""
+    """Find where a model computes in integers. Subgraphs come after the main graph."""
     found = Regions()
     for graph in model.graphs():
         _Survey(graph).add_to(found)
@@ -36,8 +36,8 @@ class _Survey:
     def __init__(self, graph: ir.Graph) -> None:
         self._wiring = Wiring(graph)
         self._computed: set[ir.Value] = set()
-        """What constants alone determine."""
-        self._codes: set[ir.Value] = set()
+        """The values that constants alone determine."""
+        self._quantized: set[ir.Value] = set()
         """Activations that are held as integers."""
         self._layers: set[ir.Node] = set()
         self._absorbed: set[ir.Node] = set()
@@ -67,11 +67,11 @@ class _Survey:
         if all(map(self._is_constant, node.inputs)) and node.op_type not in ("If", "Loop"):
             self._computed.update(node.outputs)
         elif node.op_type in _QUANTIZERS:
-            self._codes.add(node.outputs[0])
-        elif _is_integer_operator(node) or self._moves_codes(node):
+            self._quantized.add(node.outputs[0])
+        elif _is_integer_operator(node) or self._moves_integers(node):
             self._layers.add(node)
             if not _gives_floats(node):
-                self._codes.update(_results(node))
+                self._quantized.update(_results(node))
         elif self._is_qdq_group(node):
             self._layers.add(node)
             self._absorbed.update(_clamp_after(node))
@@ -79,9 +79,9 @@ class _Survey:
     def _is_constant(self, value: ir.Value | None) -> bool:
         return value is None or value.is_initializer() or value in self._computed
 
-    def _moves_codes(self, node: ir.Node) -> bool:
+    def _moves_integers(self, node: ir.Node) -> bool:
         moves = node.op_type in OPERATORS or node.op_type == "Identity"
-        return moves and any(value in self._codes for value in _data(node))
+        return moves and any(value in self._quantized for value in _data(node))
 
     def _is_qdq_group(self, node: ir.Node) -> bool:
         if (operator := OPERATORS.get(node.op_type)) is None:
@@ -96,7 +96,7 @@ class _Survey:
         return node in self._layers or node in self._absorbed
 
     def _hands_integers(self, maker: ir.Node, reader: ir.Node) -> bool:
-        if any(value in self._codes for value in reader.inputs if value in maker.outputs):
+        if any(value in self._quantized for value in reader.inputs if value in maker.outputs):
             return True
         if maker.op_type == _DEQUANTIZER and not self._is_constant(maker.outputs[0]):
             return self._is_inside(reader) or reader.op_type == "QuantizeLinear"
@@ -113,10 +113,12 @@ class _Survey:
             return ["rescale"] if maker.op_type == _DEQUANTIZER else []
         if _is_self_contained(node):
             return ["quantize", "dequantize"]
-        if node.op_type == "Cast" and node.inputs[0] in self._codes:
+        if node.op_type == "Cast" and node.inputs[0] in self._quantized:
             return ["dequantize"] if ir.DataType(attribute(node, "to")).is_floating_point() else []
         result = node.outputs[0]
-        if node.op_type == _DEQUANTIZER or (self._is_inside(node) and result not in self._codes):
+        if node.op_type == _DEQUANTIZER or (
+            self._is_inside(node) and result not in self._quantized
+        ):
             stays = all(self._hands_integers(node, reader) for reader in result.consumers())
             return [] if stays and not result.is_graph_output() else ["dequantize"]
         return []
@@ -128,7 +130,7 @@ def _is_integer_operator(node: ir.Node) -> bool:
 
 
 def _is_self_contained(node: ir.Node) -> bool:
-    """It takes floats and gives floats, and multiplies integers in between."""
+    """Whether the node takes and gives floats, and multiplies integers in between."""
     if node.op_type == "MatMulNBits":
         return bool(attribute(node, "accuracy_level") == _INT8_ACCURACY)
     return node.op_type in _SELF_CONTAINED
@@ -146,7 +148,7 @@ def _data(node: ir.Node) -> list[ir.Value | None]:
 
 
 def _results(node: ir.Node) -> list[ir.Value]:
-    """Without the indices that TopK and MaxPool also give."""
+    """A node's outputs, without the indices that TopK and MaxPool also give."""
     return list(node.outputs if node.op_type == "Split" else node.outputs[:1])
 
 

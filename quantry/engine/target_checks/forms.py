@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from quantry.catalog.forms import DYNAMIC_FORMS
+from quantry.catalog.forms import DYNAMIC_FORMS, Form, Numbers, forms_where
+from quantry.catalog.operators import REARRANGING
 from quantry.catalog.targets import Target
 from quantry.engine.graph.quantized import WEIGHTED, constant, parameters
 
@@ -13,13 +14,16 @@ _INTEGER_OPERATORS = {
     *("MatMulInteger", "MatMulIntegerToFloat", "ConvInteger"),
 }
 _BLOCK_OPERATORS = {"MatMulNBits": "MatMul", "GatherBlockQuantized": "Gather"}
-_PASSES_WEIGHTS_ON = {"Cast", "Transpose", "Reshape", "Identity"}
+_PASSES_WEIGHTS_ON = {"Cast", *REARRANGING}
+
+HALF_ARITHMETIC = forms_where(lambda row: row.activations == Numbers("float", 16))
+"""The forms that compute in float16."""
 
 
 def form_rules(node: ir.Node, target: Target) -> Iterator[str]:
-    what, forms = _form(node)
-    if forms and not target.forms.intersection(forms):
-        yield f"{what}, which the target cannot run"
+    """Say how a node's form breaks the target's rules, in a phrase for each rule."""
+    if (shown := _form(node)) and target.forms.isdisjoint(shown[1]):
+        yield f"{shown[0]}, which the target cannot run"
     if node.op_type.startswith("QLinear") and not target.contrib:
         yield "an integer operator, where the target takes only QuantizeLinear and DequantizeLinear"
     if size := _block_size(node):
@@ -30,23 +34,23 @@ def form_rules(node: ir.Node, target: Target) -> Iterator[str]:
             yield f"weights in blocks for another operator than {' or '.join(sorted(allowed))}"
 
 
-def _form(node: ir.Node) -> tuple[str, tuple[str, ...]]:
-    """What the node is, and the forms of which the target needs one."""
+def _form(node: ir.Node) -> tuple[str, tuple[Form, ...]] | None:
+    """What the node is, and the forms of which the target needs one. None if it needs no form."""
     if node.op_type in _INTEGER_OPERATORS:
         return "integer arithmetic with a range taken at run time", DYNAMIC_FORMS
     if _block_size(node):
-        bits = _bits(node)
-        return f"{bits}-bit weights in blocks", (f"w{bits}",)
+        weights = Numbers("int", _bits(node), "block")
+        forms = forms_where(lambda row: row.weights == weights)
+        return f"{weights.bits}-bit weights in blocks", forms
     if node.op_type == "QuantizeLinear" and constant(node.inputs[0]) is None:
         bits = _bits(node)
-        if bits not in (8, 16):
-            return f"{bits}-bit activations", (f"int{bits}",)
-        if constant(node.inputs[1]) is None:
+        forms = forms_where(lambda row: row.family == "static" and row.activations.bits == bits)
+        if forms and constant(node.inputs[1]) is None:
             return "a scale computed at run time", DYNAMIC_FORMS
-        return f"{bits}-bit activations", ("static" if bits == 8 else "int16",)
+        return f"{bits}-bit activations", forms
     if node.op_type in WEIGHTED and node.outputs[0].dtype == ir.DataType.FLOAT16:
-        return "float16 arithmetic", ("fp16",)
-    return "", ()
+        return "float16 arithmetic", HALF_ARITHMETIC
+    return None
 
 
 def _bits(node: ir.Node) -> int:

@@ -6,11 +6,12 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
+from quantry.catalog.forms import FLOAT32, forms_where
 from quantry.catalog.targets import Target
 from quantry.engine.graph.inspect import all_nodes, operand
 from quantry.engine.graph.quantized import (
     WEIGHTED,
-    Parameters,
+    NodeQuantization,
     constant,
     dequantized_by,
     label,
@@ -18,19 +19,21 @@ from quantry.engine.graph.quantized import (
     producer,
     quantized_by,
 )
-from quantry.engine.target_checks.forms import form_rules
+from quantry.engine.target_checks.forms import HALF_ARITHMETIC, form_rules
 from quantry.engine.target_checks.saturation import saturating_layers
 from quantry.engine.tensors.arrays import Array
 
 _QDQ = ("QuantizeLinear", "DequantizeLinear")
 _FOLDED_INTO_RANGE = ("Relu", "Clip")
 _READS_NO_VALUES = ("Shape", "Size")
-_NAMES_SHOWN = 3
+_NAMES_SHOWN = 3  # enough to find the place, and few enough for one line
+_UNQUANTIZED = forms_where(lambda row: row.weights == FLOAT32)
+_WEIGHT_ONLY = forms_where(lambda row: row.family in ("folded", "blocks") and row.weights.bits == 8)
 
 
 def violations(model: ir.Model, target: Target) -> list[str]:
-    """A sentence for each rule that is broken, naming where."""
-    if "float" not in target.forms or "fp16" not in target.forms:
+    """A sentence for each of the target's rules that the model breaks, naming where."""
+    if not target.forms.issuperset((*_UNQUANTIZED, *HALF_ARITHMETIC)):  # those rules need types
         model = ShapeInferencePass(check_type=False, strict_mode=False)(model.clone()).model
     broken: dict[str, list[str]] = {}
     for what, where in _broken_rules(model, target):
@@ -95,7 +98,7 @@ def _parameters(node: ir.Node, target: Target) -> Iterator[str]:
             yield "signed activations, where the target takes unsigned ones"
 
 
-def _offsets(found: Parameters) -> Array:
+def _offsets(found: NodeQuantization) -> Array:
     return np.zeros(0) if found.zero_point is None else found.zero_point.astype(np.float64).ravel()
 
 
@@ -105,7 +108,7 @@ def _weights(node: ir.Node, target: Target) -> Iterator[str]:
         return
     source = dequantized_by(node.inputs[0])
     if source is None:
-        if not target.forms & {"w8", "w8-folded"} and constant(node.inputs[0]) is None:
+        if target.forms.isdisjoint(_WEIGHT_ONLY) and constant(node.inputs[0]) is None:
             yield "quantized weights on an input that is not quantized"
         return
     if not weights.per_tensor:
@@ -114,7 +117,9 @@ def _weights(node: ir.Node, target: Target) -> Iterator[str]:
         yield from _bias(dequantized_by(bias), source, weights, target)
 
 
-def _per_channel(node: ir.Node, weights: Parameters, rank: int, target: Target) -> Iterator[str]:
+def _per_channel(
+    node: ir.Node, weights: NodeQuantization, rank: int, target: Target
+) -> Iterator[str]:
     if node.op_type not in target.per_channel:
         yield f"a scale for each channel, which the target's {node.op_type} does not take"
     transposed = node.op_type == "Conv" or node.attributes.get_int("transB")
@@ -132,7 +137,10 @@ def _per_channel(node: ir.Node, weights: Parameters, rank: int, target: Target) 
 
 
 def _bias(
-    bias: Parameters | None, source: Parameters, weights: Parameters, target: Target
+    bias: NodeQuantization | None,
+    source: NodeQuantization,
+    weights: NodeQuantization,
+    target: Target,
 ) -> Iterator[str]:
     if not target.integer_bias:
         if bias:
@@ -166,7 +174,7 @@ def _tied_ranges(node: ir.Node, target: Target) -> Iterator[str]:
 
 
 def _in_float(model: ir.Model) -> Iterator[ir.Node]:
-    """Nodes that take or give the data as floats. Arithmetic on shapes and constants is folded."""
+    """The nodes that take or give the data as floats, leaving out shapes and constants."""
     data = {value for value in model.graph.inputs if not value.is_initializer()}
     for node in all_nodes(model):
         if node.op_type in _READS_NO_VALUES or not data.intersection(node.inputs):

@@ -1,7 +1,8 @@
 """Which layers can give wrong answers on x86 CPUs without VNNI, going by the weights alone.
 
-Those CPUs multiply uint8 by int8 and add each two neighbouring products in a saturating int16.
-As 255 * 128 still fits, a layer is safe when each such pair of weights adds up to 128 at most.
+Those CPUs multiply uint8 by int8 and add each two neighbouring products in a saturating int16. As
+255 * 128 still fits, a layer is safe when each such pair of weights adds up to 128 at most. Whether
+a device saturates is another question, which `devices.saturation_probe` answers.
 """
 
 from collections.abc import Iterator
@@ -42,7 +43,7 @@ def saturating_layers(model: ir.Model) -> list[str]:
 
 
 def _int8_weights(node: ir.Node) -> Iterator[Array]:
-    """Those that meet an integer input, laid out as the node takes them."""
+    """The node's int8 weights that meet an integer input, laid out as it takes them."""
     found = [constant(operand(node, index)) for index in _INTEGER_WEIGHTS.get(node.op_type, ())]
     if node.op_type in ("Conv", "MatMul", "Gemm") and _is_8_bit(node.inputs[0]):
         found = [_dequantized_constant(node.inputs[1])]

@@ -67,6 +67,6 @@ def test_a_pad_value_takes_the_parameters_of_its_input():
 
 def test_the_goldens_of_the_probes_round_to_even_and_clamp(tmp_path):
     case = next(case for case in probes(tmp_path) if case.name == "QuantizeLinear-uint8-zero131")
-    codes = dict(zip((case.feed["x"] * 4).tolist(), case.golden["y"].tolist(), strict=True))
+    quantized = dict(zip((case.feed["x"] * 4).tolist(), case.golden["y"].tolist(), strict=True))
     steps = (-1e6, -131.5, -0.5, 0.5, 0.75, 1.5, 2.5, 124.5, 1e6)
-    assert [codes[step] for step in steps] == [0, 0, 131, 131, 132, 133, 133, 255, 255]
+    assert [quantized[step] for step in steps] == [0, 0, 131, 131, 132, 133, 133, 255, 255]

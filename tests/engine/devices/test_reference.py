@@ -51,7 +51,7 @@ def test_other_ranks_and_output_shapes(tmp_path):
         g.op("Conv", cube, g.normal(3, 2, 2, 2, 2)),
         g.op("ConvTranspose", line, g.normal(2, 3, 3), strides=[2], output_padding=[1]),
         g.op("ConvTranspose", line, g.normal(2, 3, 3), strides=[2], output_shape=[18]),
-        g.op("MaxPool", g.input(g.codes(1, 2, 9)), kernel_shape=[3], pads=[1, 1]),
+        g.op("MaxPool", g.input(g.quantized_values(1, 2, 9)), kernel_shape=[3], pads=[1, 1]),
     ]
     agree(g.finish(*outputs), tmp_path)
 

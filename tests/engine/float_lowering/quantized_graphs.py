@@ -26,7 +26,7 @@ class Graph:
     def normal(self, *shape):
         return self.random.normal(size=shape).astype(f32)
 
-    def codes(self, *shape, dtype=u8):
+    def quantized_values(self, *shape, dtype=u8):
         """Signed ones stay within 64, where no CPU saturates."""
         low, high = (-64, 65) if dtype == i8 else (0, 256)
         return self.random.integers(low, high, shape).astype(dtype)
@@ -48,8 +48,8 @@ class Graph:
         return name if outputs == 1 else made
 
     def rounded(self, value, scale, zero):
-        codes = self.op("QuantizeLinear", value, f32(scale), zero)
-        return self.op("DequantizeLinear", codes, f32(scale), zero)
+        quantized_values = self.op("QuantizeLinear", value, f32(scale), zero)
+        return self.op("DequantizeLinear", quantized_values, f32(scale), zero)
 
     def finish(self, *outputs):
         inputs = [
@@ -77,7 +77,13 @@ def qdq_conv(g, dtype=u8, x=None, bias=None):
     zero, step = dtype((limits.min + limits.max) // 2), 8 / (limits.max - limits.min)
     x = x or g.rounded(g.input(g.normal(1, 8, 6, 6)), step, zero)
     scales = g.scales(8, size=0.003)
-    w = g.op("DequantizeLinear", g.codes(8, 8, 3, 3, dtype=i8), scales, np.zeros(8, i8), axis=0)
+    w = g.op(
+        "DequantizeLinear",
+        g.quantized_values(8, 8, 3, 3, dtype=i8),
+        scales,
+        np.zeros(8, i8),
+        axis=0,
+    )
     bias = np.arange(8, dtype=np.int32) * 999 if bias is None else bias
     b = g.op("DequantizeLinear", bias, scales * f32(step), axis=0)
     return g.rounded(g.op("Conv", x, w, b, pads=[1] * 4), step, zero)
@@ -92,7 +98,9 @@ def qdq_pad(g):
 def qdq_matmul(g):
     """ONNX Runtime makes a MatMulNBits of it, which rounds the 16-bit input to 8."""
     step, zero = 2e-4, np.uint16(2**15)
-    w = g.op("DequantizeLinear", g.codes(32, 16, dtype=i8), g.scales(16), np.zeros(16, i8))
+    w = g.op(
+        "DequantizeLinear", g.quantized_values(32, 16, dtype=i8), g.scales(16), np.zeros(16, i8)
+    )
     return g.rounded(g.op("MatMul", g.rounded(g.input(g.normal(4, 32)), step, zero), w), step, zero)
 
 
@@ -109,60 +117,66 @@ def half(g):
 
 
 def qlinear_conv(g):
-    w = g.codes(4, 3, 3, 3, dtype=i8), g.scales(4, size=0.002), np.zeros(4, i8)
-    x = g.input(g.codes(1, 6, 5, 5))
+    w = g.quantized_values(4, 3, 3, 3, dtype=i8), g.scales(4, size=0.002), np.zeros(4, i8)
+    x = g.input(g.quantized_values(1, 6, 5, 5))
     return g.op("QLinearConv", x, *IN, *w, *OUT, np.int32([9000, -9000, 0, 5]), group=2)
 
 
 def qlinear_matmul(g):
-    w = g.codes(32, 8, dtype=i8), g.scales(8), np.zeros(8, i8)
-    return g.op("QLinearMatMul", g.input(g.codes(2, 4, 32)), *IN, *w, *OUT)
+    w = g.quantized_values(32, 8, dtype=i8), g.scales(8), np.zeros(8, i8)
+    return g.op("QLinearMatMul", g.input(g.quantized_values(2, 4, 32)), *IN, *w, *OUT)
 
 
 def dynamic(g, op_type):
     shapes = {"MatMulInteger": [(4, 32), (32, 8)], "ConvInteger": [(1, 4, 5, 5), (3, 4, 2, 2)]}
     x, w = shapes[op_type]
-    codes, scale, zero = g.op("DynamicQuantizeLinear", g.input(g.normal(*x)), outputs=3)
-    sums = g.op("Cast", g.op(op_type, codes, g.codes(*w), zero, u8(128)), to=1)
+    quantized_values, scale, zero = g.op("DynamicQuantizeLinear", g.input(g.normal(*x)), outputs=3)
+    sums = g.op(
+        "Cast", g.op(op_type, quantized_values, g.quantized_values(*w), zero, u8(128)), to=1
+    )
     return g.op("Mul", sums, g.op("Mul", scale, f32(0.01)))
 
 
 def elementwise(g, op_type, count, **attributes):
-    operands = [item for _ in range(count) for item in (g.input(g.codes(2, 4, 6, 6)), *IN)]
+    operands = [
+        item for _ in range(count) for item in (g.input(g.quantized_values(2, 4, 6, 6)), *IN)
+    ]
     ends = (f32(1 / 256), u8(0)) if op_type in ("Sigmoid", "Softmax") else OUT
     return g.op(f"ms.QLinear{op_type}", *operands, *ends, **attributes)
 
 
 def concat(g):
-    first, second = g.input(g.codes(2, 9)), g.input(g.codes(2, 3))
+    first, second = g.input(g.quantized_values(2, 9)), g.input(g.quantized_values(2, 3))
     return g.op("ms.QLinearConcat", *OUT, first, *IN, second, *OUT, axis=1)
 
 
 def where(g):
-    a, b = g.input(g.codes(4, 9)), g.input(g.codes(4, 9))
+    a, b = g.input(g.quantized_values(4, 9)), g.input(g.quantized_values(4, 9))
     return g.op("ms.QLinearWhere", g.input(g.normal(4, 9) > 0), a, *IN, b, *OUT, *OUT)
 
 
 def gemm(g, ends):
-    w = g.codes(8, 32, dtype=i8), g.scales(8), np.zeros(8, i8)
+    w = g.quantized_values(8, 32, dtype=i8), g.scales(8), np.zeros(8, i8)
     bias = np.arange(8, dtype=np.int32) * 2000
-    return g.op("ms.QGemm", g.input(g.codes(4, 32)), *IN, *w, bias, *ends, transB=1, alpha=0.5)
+    return g.op(
+        "ms.QGemm", g.input(g.quantized_values(4, 32)), *IN, *w, bias, *ends, transB=1, alpha=0.5
+    )
 
 
 def to_float(g, per_row):
     scale, bias = (g.scales(4, 1), None) if per_row else (f32(0.02), g.normal(8))
-    x, w = g.input(g.codes(4, 32)), g.codes(32, 8, dtype=i8)
+    x, w = g.input(g.quantized_values(4, 32)), g.quantized_values(32, 8, dtype=i8)
     scale = g.input(np.asarray(scale))
     return g.op("ms.MatMulIntegerToFloat", x, w, scale, g.scales(8), u8(99), None, bias)
 
 
 def dynamic_matmul(g):
-    w = g.codes(32, 8, dtype=i8), g.scales(8), np.zeros(8, i8)
+    w = g.quantized_values(32, 8, dtype=i8), g.scales(8), np.zeros(8, i8)
     return g.op("ms.DynamicQuantizeMatMul", g.input(g.normal(4, 32)), *w, g.normal(8))
 
 
 def lstm(g):
-    w, r = g.codes(2, 16, 32, dtype=i8), g.codes(2, 8, 32, dtype=i8)
+    w, r = g.quantized_values(2, 16, 32, dtype=i8), g.quantized_values(2, 8, 32, dtype=i8)
     parameters = [g.scales(2, 32), np.zeros((2, 32), i8)] * 2
     inputs = [g.input(g.normal(5, 2, 16)), w, r, g.normal(2, 64), *[None] * 4, *parameters]
     return g.op("ms.DynamicQuantizeLSTM", *inputs, hidden_size=8, direction="bidirectional")
@@ -170,8 +184,8 @@ def lstm(g):
 
 def nbits(g, bits, level, zeros=True):
     """Three blocks, the last one short."""
-    packed = g.codes(16, 3, 32 * bits // 8)
-    zeros = g.codes(16, -(-3 * bits // 8)) if zeros else None
+    packed = g.quantized_values(16, 3, 32 * bits // 8)
+    zeros = g.quantized_values(16, -(-3 * bits // 8)) if zeros else None
     inputs = [g.input(g.normal(2, 5, 80)), packed, g.scales(16, 3), zeros, None, g.normal(16)]
     return g.op(
         "ms.MatMulNBits", *inputs, K=80, N=16, bits=bits, block_size=32, accuracy_level=level
@@ -180,7 +194,10 @@ def nbits(g, bits, level, zeros=True):
 
 def table(g, bits, dtype=u8, zeros=True):
     if dtype == u8:
-        data, origins = g.codes(10, 96 * bits // 8), g.codes(10, -(-3 * bits // 8))
+        data, origins = (
+            g.quantized_values(10, 96 * bits // 8),
+            g.quantized_values(10, -(-3 * bits // 8)),
+        )
     else:
         data, origins = (g.random.integers(0, 8, (10, n)).astype(dtype) for n in (96, 3))
     if bits == 8:  # as where a MatMulNBits shares the table
@@ -191,20 +208,27 @@ def table(g, bits, dtype=u8, zeros=True):
 
 def contrib_qdq(g):
     parameters = f32(0.001), np.uint16(30000)
-    codes = g.op("ms.QuantizeLinear", g.input(g.normal(4, 32)), *parameters)
+    quantized_values = g.op("ms.QuantizeLinear", g.input(g.normal(4, 32)), *parameters)
     w = g.random.integers(-8, 8, (32, 8)).astype(ml_dtypes.int4)
     w = g.op("ms.DequantizeLinear", w, g.scales(32), axis=0)
-    return g.op("MatMul", g.op("ms.DequantizeLinear", codes, *parameters), w)
+    return g.op("MatMul", g.op("ms.DequantizeLinear", quantized_values, *parameters), w)
 
 
 def attention(g):
-    x, w = g.input(g.codes(1, 5, 16)), g.codes(16, 48, dtype=i8)
+    x, w = g.input(g.quantized_values(1, 5, 16)), g.quantized_values(16, 48, dtype=i8)
     inputs = [x, w, g.normal(48), f32(0.01), f32(0.01), None, u8(128), i8(0)]
     return g.op("ms.QAttention", *inputs, num_heads=2)
 
 
 def embedding(g):
-    tables = g.codes(9, 16), g.codes(4, 16), None, g.codes(16), g.codes(16), None
+    tables = (
+        g.quantized_values(9, 16),
+        g.quantized_values(4, 16),
+        None,
+        g.quantized_values(16),
+        g.quantized_values(16),
+        None,
+    )
     scales, zeros = ([one, one, None, one, one] for one in (f32(0.01), u8(128)))
     ids = g.input(np.int32([[1, 8, 3]]))
     return g.op("ms.QEmbedLayerNormalization", ids, None, *tables, *scales, *zeros, outputs=2)[0]

@@ -5,11 +5,11 @@ import pytest
 
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.devices.reference.device import ReferenceSession
-from quantry.engine.float_lowering.lower import LOWERINGS, float_twin, qualified
+from quantry.engine.float_lowering.lower import LOWERINGS, float_equivalent, qualified
 from quantry.errors import RuntimeRefusal
 from tests.engine.float_lowering.quantized_graphs import FORMS, Graph, build, f32, u8
 
-# Their twins are ONNX Runtime's float operators, which the reference lacks.
+# They lower to ONNX Runtime's float operators, which the reference lacks.
 FLOAT_CONTRIB = ("QAttention", "QEmbedLayerNormalization")
 ROUNDS_MORE = ("-int8", "blocked", "LSTM", "qdq-uint8", "qdq-pad", "qdq-matmul")
 
@@ -29,7 +29,7 @@ branches (bool first, uint8[4] x) => (uint8[4] y) <float s = {0.5}, uint8 z = {1
 
 
 def golden(model, feed):
-    return ReferenceSession(float_twin(model)).run(feed)[0]
+    return ReferenceSession(float_equivalent(model)).run(feed)[0]
 
 
 def test_every_lowering_has_a_case():
@@ -41,14 +41,16 @@ def test_every_lowering_has_a_case():
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_twin_computes_what_the_real_kernel_does(form, tmp_path):
+def test_a_float_equivalent_computes_what_the_real_kernel_does(form, tmp_path):
     model, feed = build(form)
-    twin = float_twin(model)
+    lowered = float_equivalent(model)
     (actual,) = CpuSession.of(model, tmp_path).run(feed)
-    runner = CpuSession.of(twin, tmp_path) if form in FLOAT_CONTRIB else ReferenceSession(twin)
+    runner = (
+        CpuSession.of(lowered, tmp_path) if form in FLOAT_CONTRIB else ReferenceSession(lowered)
+    )
     (expected,) = runner.run(feed)
 
-    assert not LOWERINGS.keys() & set(map(qualified, twin.graph))
+    assert not LOWERINGS.keys() & set(map(qualified, lowered.graph))
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     assert np.unique(expected).size > 3
     peak = np.abs(expected).max()
@@ -61,14 +63,14 @@ def test_a_twin_computes_what_the_real_kernel_does(form, tmp_path):
 @pytest.mark.parametrize(
     ("first", "expected"), [(True, [0, 10, 16, 255]), (False, [60, 10, 14, 255])]
 )
-def test_branches_get_twins_that_round_to_even_and_clamp(first, expected):
+def test_branches_get_float_equivalents_that_round_to_even_and_clamp(first, expected):
     model = ir.from_onnx_text(BRANCHES)
     before = str(model)
-    twin = float_twin(model)
+    lowered = float_equivalent(model)
 
-    onnx.checker.check_model(ir.to_proto(twin), full_check=True)
-    assert not any(node.domain for node in twin.graph.all_nodes())
-    assert [(v.name, v.dtype) for v in twin.graph.outputs] == [("y", ir.DataType.UINT8)]
+    onnx.checker.check_model(ir.to_proto(lowered), full_check=True)
+    assert not any(node.domain for node in lowered.graph.all_nodes())
+    assert [(v.name, v.dtype) for v in lowered.graph.outputs] == [("y", ir.DataType.UINT8)]
     assert golden(model, {"first": np.array(first), "x": u8([0, 10, 13, 200])}).tolist() == expected
     assert str(model) == before
 
@@ -91,7 +93,7 @@ def test_float16_computes_in_float32_and_rounds_each_result():
             z = Add(once, b)
         }""")
     feed = {"a": np.float16([2048]), "b": np.float16([1])}
-    outputs = ReferenceSession(float_twin(model)).run(feed)
+    outputs = ReferenceSession(float_equivalent(model)).run(feed)
     assert [(one.dtype, one.item()) for one in outputs] == [(np.float16, 2050), (np.float16, 2048)]
 
 
@@ -115,13 +117,13 @@ def test_a_pads_value_lies_on_its_inputs_grid():
 def test_a_lone_conversion_is_left_to_the_reference(op_type, x, rest, expected):
     g = Graph()
     model, feed = g.finish(g.op(op_type, g.input(x), *rest, **({} if rest else {"to": 1})))
-    assert [node.op_type for node in float_twin(model).graph] == [op_type]
+    assert [node.op_type for node in float_equivalent(model).graph] == [op_type]
     assert golden(model, feed).tolist() == expected
 
 
-def test_a_form_without_a_twin_is_named():
+def test_a_form_without_a_float_equivalent_is_named():
     g = Graph()
-    x, w = g.input(g.normal(1, 32)), g.input(g.codes(4, 1, 16))
+    x, w = g.input(g.normal(1, 32)), g.input(g.quantized_values(4, 1, 16))
     model, _ = g.finish(g.op("ms.MatMulNBits", x, w, g.scales(4), K=32, N=4, block_size=32))
-    with pytest.raises(RuntimeRefusal, match="'MatMulNBits0' has no float twin"):
-        float_twin(model)
+    with pytest.raises(RuntimeRefusal, match="'MatMulNBits0' has no float equivalent"):
+        float_equivalent(model)

@@ -131,7 +131,7 @@ def test_ties_do_not_pile_up(tmp_path):
 
 def test_sums_that_cancel_raise_no_alarm(tmp_path):
     g = Graph()
-    halves, w = g.codes(4, 256), g.codes(256, 8, dtype=i8)
+    halves, w = g.quantized_values(4, 256), g.quantized_values(256, 8, dtype=i8)
     x = g.op("DequantizeLinear", g.input(np.hstack([halves, halves])), f32(33.3), u8(0))
     w = g.op("DequantizeLinear", np.vstack([w, -w]), f32(0.77), i8(0))
     assert check(g.finish(g.op("MatMul", x, w)), tmp_path).verdict == "passed"
@@ -173,7 +173,7 @@ def test_the_branch_that_the_first_sample_takes_is_judged(first, kernel, tmp_pat
     samples = [{"first": np.array(way), "x": np.arange(24, dtype=u8)} for way in (first, not first)]
     found = check_kernels(model, CpuSession, samples, tmp_path)
     assert (found.verdict, found.judged) == ("passed", 1)
-    assert "not taken, are not judged. It has 1." in found.reason
+    assert "skipped 1 layer inside Loop or Scan nodes or untaken If branches." in found.reason
     assert kernel in check_kernels(model, Shuffling, samples, tmp_path).reason
 
 
@@ -191,7 +191,9 @@ def test_what_cannot_be_judged_is_unverified_with_the_reason(tmp_path):
         "Unheard": check(strange, tmp_path),
         "No such kernel": check(build("QGemm"), tmp_path, refuse),
         "no sample": check_kernels(build("QGemm")[0], CpuSession, [], tmp_path),
-        "in a loop": check((ir.from_onnx_text(SCAN), {"x": np.ones((3, 2), u8)}), tmp_path),
+        "inside Loop or Scan": check(
+            (ir.from_onnx_text(SCAN), {"x": np.ones((3, 2), u8)}), tmp_path
+        ),
     }
     for words, found in reasons.items():
         assert (found.verdict, found.judged) == ("unverified", 0)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from quantry.engine.kernel_check.criteria import departure, group_of, limits
+from quantry.engine.kernel_check.criteria import criteria_for, departure, group_of
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ from quantry.engine.kernel_check.criteria import departure, group_of, limits
     ],
 )
 def test_the_limits(op_types, float32, float16, quantized):
-    found = [limits(group_of(op_types), kind) for kind in ("float32", "float16", "quantized")]
+    found = [criteria_for(group_of(op_types), kind) for kind in ("float32", "float16", "quantized")]
     assert found == [float32, float16, quantized]
 
 

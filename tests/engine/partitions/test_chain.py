@@ -3,7 +3,7 @@ import onnx_ir as ir
 import pytest
 
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.partitions.chain import Chain
+from quantry.engine.partitions.chain import PartitionedSession
 from quantry.errors import RuntimeRefusal
 from tests.engine.partitions.graphs import of_types, parsed
 
@@ -23,7 +23,7 @@ class Recording:
 def test_each_node_goes_to_the_first_device_that_takes_it(tmp_path):
     first, second = Recording(), Recording()
     assignments = [(first, of_types("Neg", "Add")), (second, of_types("Abs", "Add", "Mul"))]
-    chain = Chain(parsed(MODEL), assignments, tmp_path)
+    chain = PartitionedSession(parsed(MODEL), assignments, tmp_path)
     assert (first.parts, second.parts) == ([["Neg"], ["Add"]], [["Abs"], ["Constant", "Mul"]])
     feed = {"x": np.array([1, -2], np.float32)}
     assert [result.tolist() for result in chain.run(feed)] == [[0, 8], [-1, 2], [3]]
@@ -34,4 +34,4 @@ def test_each_node_goes_to_the_first_device_that_takes_it(tmp_path):
 
 def test_a_node_that_no_device_takes_is_named(tmp_path):
     with pytest.raises(RuntimeRefusal, match="No device takes 'Abs'"):
-        Chain(parsed(MODEL), [(Recording(), of_types("Neg", "Add", "Mul"))], tmp_path)
+        PartitionedSession(parsed(MODEL), [(Recording(), of_types("Neg", "Add", "Mul"))], tmp_path)

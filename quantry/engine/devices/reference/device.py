@@ -23,6 +23,8 @@ _OPERATORS = [*mended.OPERATORS, *recurrent.OPERATORS, *windows.OPERATORS]
 
 
 class ReferenceDevice:
+    """The backend of the `reference` device."""
+
     name = "reference"
 
     def open(self, path: Path, threads: int = 1) -> "ReferenceSession":
@@ -43,7 +45,7 @@ class ReferenceDevice:
 
 
 class ReferenceSession:
-    """ONNX Runtime's own quantized operators run as their float twins."""
+    """A model on ONNX's reference evaluator, with ONNX Runtime's own operators lowered to float."""
 
     def __init__(self, model: ir.Model) -> None:
         try:

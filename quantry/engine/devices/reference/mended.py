@@ -14,15 +14,16 @@ from scipy import special
 from quantry.engine.tensors.arrays import Array
 
 _SINGLE_AXIS_OPSET = 13
-_BEYOND_ANY_CODE = 2.0**20
+# In steps: more than any 16-bit type holds, and well within int32.
+_BEYOND_ANY_INTEGER = 2.0**20
 
 
 class DequantizeLinear(DequantizeLinear_25):
-    """The evaluator has none before opset 19."""
+    """DequantizeLinear for every opset. The evaluator has none before opset 19."""
 
 
 class QuantizeLinear(QuantizeLinear_25):
-    """The evaluator's passes through int32, where a huge value wraps instead of saturating."""
+    """QuantizeLinear that saturates a huge value. The evaluator's wraps it through int32."""
 
     def _run(self, *inputs: Any, **settings: Any) -> Any:
         x, scale, *optional = inputs
@@ -30,31 +31,34 @@ class QuantizeLinear(QuantizeLinear_25):
         stored = settings.get("output_dtype") or ir.DataType.UINT8
         dtype = ir.DataType(stored) if zero is None else ir.DataType.from_numpy(zero.dtype)
         if dtype.is_integer() and x.dtype.kind == "f":
-            # float16 overflows to infinity in the division, and has too few bits for 16-bit codes.
+            # float16 overflows to infinity in the division, and has too few bits for 16-bit types.
             x, scale = x.astype(np.float32), scale.astype(np.float32)
-            bound = np.abs(scale).max(initial=0) * np.float32(_BEYOND_ANY_CODE)
+            bound = np.abs(scale).max(initial=0) * np.float32(_BEYOND_ANY_INTEGER)
             x = np.clip(x, -bound, bound)
         run: Any = super()._run
         return run(x, scale, zero, **settings)
 
 
 class DynamicQuantizeLinear(OpRun):
-    """The evaluator's fails on an empty tensor."""
+    """DynamicQuantizeLinear that takes an empty tensor, on which the evaluator's fails."""
 
     def _run(self, x: Array) -> tuple[Array, ...]:
         low, high = x.min(initial=0), x.max(initial=0)
         scale = np.asarray((high - low) / 255 if high > low else 1, np.float32)
         zero = np.clip(np.rint(-low / scale), 0, 255)
-        codes = np.clip(np.rint(x / scale) + zero, 0, 255)
-        return np.asarray(codes, np.uint8), scale, np.asarray(zero, np.uint8)
+        quantized = np.clip(np.rint(x / scale) + zero, 0, 255)
+        return np.asarray(quantized, np.uint8), scale, np.asarray(zero, np.uint8)
 
 
 class Scatter(ScatterElements):
-    """Its name until opset 10."""
+    """ScatterElements under the name that it had until opset 10."""
 
 
 class _Normalising(OpRun):
-    """Before opset 13 these take all the axes from `axis` on as one, and `axis` defaults to 1."""
+    """The base of Softmax and its kin, which treat `axis` differently before opset 13.
+
+    There they take all the axes from `axis` on as one, and `axis` defaults to 1.
+    """
 
     def _along(self, x: Array, axis: int) -> Array:
         raise NotImplementedError
@@ -85,7 +89,7 @@ class Hardmax(_Normalising):
 
 
 class Erf(OpRun):
-    """The evaluator's calls Python once an element."""
+    """A vectorised Erf. The evaluator's calls Python once for each element."""
 
     def _run(self, x: Array) -> tuple[Array]:
         return (np.asarray(special.erf(x.astype(np.float64)), x.dtype),)
