@@ -1,4 +1,8 @@
-"""Quantry quantizes ONNX models and proves the result."""
+"""Quantry quantizes ONNX models and proves the result.
+
+`quantize`, `compare`, `profile`, `partition` and `conformance` run a job in this process. A
+`Client` has methods of the same names, which run the job on a service. A `Session` runs a model.
+"""
 
 import os
 from importlib import import_module

@@ -7,12 +7,17 @@ if TYPE_CHECKING:
 
 
 class QuantryError(Exception):
-    """Something went wrong, and the message says what."""
+    """The base of every error that Quantry raises on purpose.
+
+    Args:
+        code: A stable name for the kind of error, such as `file_not_found`, for programs to test.
+        message: The cause and the fix, in words for a person.
+    """
 
     status: int | None = None
     """The HTTP status, if a service refused a request."""
     request_id: str | None = None
-    """That request's id in the service's log."""
+    """The id under which the service logged the refused request."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)  # both, so that it can be pickled across processes
@@ -28,22 +33,22 @@ class InputError(QuantryError):
 
 
 class NotFoundError(InputError):
-    """The project has no such job, upload or artifact."""
+    """The service has no such job, upload or artifact in this project."""
 
 
 class ConflictError(InputError):
-    """The request does not fit the state of things, as when a running job is deleted."""
+    """The request conflicts with the state of a job, as when a running job is deleted."""
 
 
 class UnauthorizedError(QuantryError):
-    """The key is missing or wrong, or may not do this."""
+    """The API key is missing or wrong, or is not allowed to make this request."""
 
 
 class UnavailableError(QuantryError):
-    """The service did not serve the request for as long as the client kept trying."""
+    """The service stayed unreachable or busy for as long as the client kept trying."""
 
     retry_after: float | None = None
-    """The seconds that the service asked it to wait."""
+    """The seconds that the service asked the client to wait, if it said."""
 
 
 class RateLimitedError(UnavailableError):
@@ -51,23 +56,25 @@ class RateLimitedError(UnavailableError):
 
 
 class RuntimeRefusal(QuantryError):
-    """A device would not load or run a model. Whose fault that is, the caller knows."""
+    """A device would not load or run a model. The caller decides whose fault that is."""
 
     def __init__(self, cause: Exception | str) -> None:
         super().__init__("runtime_error", " ".join(str(cause).split()))
 
 
 class JobFailedError(QuantryError):
-    """A job on a service failed. A missed budget is a verdict, and not this."""
+    """A job on a service ended with an error. A missed budget is a verdict, not an error."""
 
     job: "Job"
+    """The record of the job, as the service last gave it."""
 
 
 class JobInputError(JobFailedError, InputError):
-    """It failed because of its model, data or recipe."""
+    """A job on a service failed because of its model, its data or its recipe."""
 
 
 class JobCanceledError(QuantryError):
-    """Someone canceled a job on a service."""
+    """A job on a service was canceled before it had a result."""
 
     job: "Job"
+    """The record of the job, as the service last gave it."""

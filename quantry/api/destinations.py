@@ -12,7 +12,10 @@ from quantry.errors import InputError
 def check_destinations(
     outputs: Sequence[Path], inputs: Iterable[Path], taken: Sequence[Path] = ()
 ) -> None:
-    """Refuse, before the long work, whatever could not be written after it."""
+    """Refuse output paths that could not be written, before the long work begins.
+
+    An output must not be one of the `inputs`, another output, or a path that is `taken`.
+    """
     for source in inputs:
         for output in outputs:
             if output.exists() and output.samefile(source):
@@ -35,7 +38,7 @@ def _refusal(output: Path, reason: str) -> InputError:
 
 @contextmanager
 def staged(output: Path) -> Iterator[Path]:
-    """A path to write instead of `output`. On success it moves there, with any files beside it."""
+    """Yield a draft path, whose file and its neighbours move to `output` on success."""
     output = output.resolve()
     with tempfile.TemporaryDirectory(prefix=".quantry-", dir=output.parent) as folder:
         draft = Path(folder, output.name)
@@ -46,13 +49,14 @@ def staged(output: Path) -> Iterator[Path]:
 
 
 def save_text(text: str, output: Path) -> None:
+    """Write text as UTF-8, replacing the file in one step."""
     with staged(output) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
 @contextmanager
 def staged_folder(folder: Path, others: Sequence[Path], inputs: Sequence[Path]) -> Iterator[Path]:
-    """A folder to fill instead of `folder`. On success its files move there, if it has any."""
+    """Yield a draft folder, whose files move into `folder` on success."""
     target = folder.resolve()
     nearest = next(path for path in (target, *target.parents) if path.exists())
     if not nearest.is_dir():

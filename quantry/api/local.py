@@ -6,7 +6,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from quantry.api.destinations import check_destinations
-from quantry.api.runner import Order, Runner, save_report
+from quantry.api.job_options import JobOptions
+from quantry.api.runner import JobRunner, save_report
 from quantry.api.sources import PathLike, check_source
 from quantry.errors import InputError
 from quantry.schemas.conformance import ConformanceReport
@@ -15,7 +16,10 @@ from quantry.schemas.task import AnyReport, OnProgress, Task, dump_of
 
 
 def run_engine(task: Task, progress: OnProgress) -> AnyReport:
-    """Each kind imports only its own part of the engine, which shortens a job's start."""
+    """Run a task in this process, and return its report.
+
+    Each kind of job imports only its own part of the engine, which shortens the job's start.
+    """
     if task.kind not in ("partition", "conformance"):
         return _follow_recipe(task, progress)
     with TemporaryDirectory(prefix="quantry-") as unwanted:
@@ -81,15 +85,17 @@ def replay(
     return result
 
 
-class Local(Runner):
-    def _run(self, task: Task, order: Order) -> AnyReport:
-        if order.webhook:
+class LocalRunner(JobRunner):
+    """Runs each kind of job in this process."""
+
+    def _run(self, task: Task, options: JobOptions) -> AnyReport:
+        if options.webhook:
             message = "Only a service calls a webhook. Give its URL, or leave the webhook out."
             raise InputError("needs_service", message)
-        return run_engine(task, order.tell)
+        return run_engine(task, options.report_progress)
 
 
-_local = Local()
+_local = LocalRunner()
 quantize = _local.quantize
 profile = _local.profile
 compare = _local.compare

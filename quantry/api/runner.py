@@ -1,22 +1,22 @@
-"""Each kind of job, alike whether this process or a service does the work."""
+"""A method for each kind of job, the same whether this process or a service does the work."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack
 
 from pydantic import ValidationError
 
 from quantry.api.destinations import check_destinations, save_text, staged, staged_folder
+from quantry.api.job_options import JobKeywords, JobOptions
 from quantry.api.sources import DataLike, ModelLike, PathLike, as_file
 from quantry.errors import InputError
 from quantry.schemas.admission import admit
 from quantry.schemas.conformance import ConformanceReport
 from quantry.schemas.devices import parse_devices
-from quantry.schemas.job import UPLOAD_FIELDS, Job
+from quantry.schemas.job import UPLOAD_FIELDS
 from quantry.schemas.partition import PartitionReport
 from quantry.schemas.problem import explain
 from quantry.schemas.recipe import Recipe
@@ -26,49 +26,17 @@ from quantry.schemas.task import (
     MOST_SEEDS,
     AnyReport,
     JobKind,
-    OnProgress,
     Task,
     dump_of,
     external_data_of,
 )
 
 RecipeLike = Recipe | Mapping[str, Any] | None
-Tags = Sequence[str] | Mapping[str, str]
-Result = TypeVar("Result", bound=AnyReport)
-
-
-class Options(TypedDict, total=False):
-    """The keywords that every kind of job takes. `Order` has their meanings and defaults."""
-
-    report: PathLike | None
-    progress: OnProgress | None
-    name: str | None
-    tags: Tags
-    reuse: bool
-    webhook: str | None
-    on_job: Callable[[Job], None] | None
-
-
-@dataclass(frozen=True)
-class Order:
-    """How a job is to be filed and followed. Only a service has a use for the last five."""
-
-    report: PathLike | None = None
-    """Where to write the JSON report."""
-    progress: OnProgress | None = None
-    name: str | None = None
-    tags: Tags = ()
-    reuse: bool = True
-    webhook: str | None = None
-    on_job: Callable[[Job], None] | None = None
-    """Called when the service has accepted the job, and again when it has ended."""
-
-    def tell(self, stage: str, share: float) -> None:
-        if self.progress:
-            self.progress(stage, share)
+KindOfReport = TypeVar("KindOfReport", bound=AnyReport)
 
 
 def as_recipe(recipe: RecipeLike) -> Recipe:
+    """Validate a recipe or a dict of its fields. Raises `InputError` if it is not valid."""
     try:
         return Recipe.model_validate(recipe or {})
     except ValidationError as error:
@@ -76,8 +44,8 @@ def as_recipe(recipe: RecipeLike) -> Recipe:
         raise InputError("invalid_recipe", message) from error
 
 
-class Runner(ABC):
-    """Checks the request and the paths, has the work done, and puts the results in place."""
+class JobRunner(ABC):
+    """The five kinds of job: each checks its request, has it run, and saves the results."""
 
     def quantize(
         self,
@@ -89,9 +57,30 @@ class Runner(ABC):
         profile: PathLike | None = None,
         recipe: RecipeLike = None,
         devices: Sequence[str] = (),
-        **options: Unpack[Options],
+        **options: Unpack[JobKeywords],
     ) -> Report:
-        """Write a quantized `model` to `output`. A missed budget is a verdict, not an error."""
+        """Quantize a model, save it, and judge it on samples that quantization did not see.
+
+        Args:
+            model: The float model: the path of an .onnx file or of a zip, or an `onnx.ModelProto`.
+            output: Where to write the quantized model. External data goes to `OUTPUT.data`.
+            data: Samples to calibrate on: a dataset's path, an array, a dict of arrays by input
+                name, or an iterable of samples. Some schemes work without any.
+            evaluation: Samples for the verdict. By default part of `data` is held out.
+            profile: The path of a saved profile, which is used instead of calibrating again.
+            recipe: A `Recipe`, or a dict of its fields, such as `{"scheme": "int8"}`.
+            devices: The devices to run on, such as `cpu`. By default the target's own, or `cpu`.
+            **options: `report` is a path for the JSON report, and `progress` is called with a
+                stage and the share done. A service also takes `name`, `tags`, `reuse`, `webhook`
+                and `on_job`, which the docstring of `quantry.Client` explains.
+
+        Returns:
+            The report. A missed budget is the verdict `failed`, and the model is still written.
+
+        Raises:
+            InputError: The model, the data, the recipe or a path cannot be used.
+            QuantryError: Anything else went wrong. `quantry.Client` lists the errors of a service.
+        """
         task = _task("quantize", recipe, devices, output=output)
         admit(
             task.recipe,
@@ -111,9 +100,27 @@ class Runner(ABC):
         data: DataLike,
         recipe: RecipeLike = None,
         devices: Sequence[str] = (),
-        **options: Unpack[Options],
+        **options: Unpack[JobKeywords],
     ) -> ProfileReport:
-        """Write the statistics of `model` on `data` to `output`, for `quantize` to reuse."""
+        """Measure the ranges of a model's tensors on some data, and save them for `quantize`.
+
+        Args:
+            model: The float model: the path of an .onnx file or of a zip, or an `onnx.ModelProto`.
+            output: Where to write the profile.
+            data: Samples to calibrate on, in any form that `quantize` takes.
+            recipe: A `Recipe`, or a dict of its fields. Its `inputs` say how to prepare the data.
+            devices: The devices to run on, such as `cpu`. By default the target's own, or `cpu`.
+            **options: `report` is a path for the JSON report, and `progress` is called with a
+                stage and the share done. A service also takes `name`, `tags`, `reuse`, `webhook`
+                and `on_job`, which the docstring of `quantry.Client` explains.
+
+        Returns:
+            A short report, which counts the tensors and the samples.
+
+        Raises:
+            InputError: The model, the data, the recipe or a path cannot be used.
+            QuantryError: Anything else went wrong. `quantry.Client` lists the errors of a service.
+        """
         task = _task("profile", recipe, devices, output=output)
         return self._deliver(task, ProfileReport, options, model=model, dataset=data)
 
@@ -125,9 +132,27 @@ class Runner(ABC):
         data: DataLike,
         recipe: RecipeLike = None,
         devices: Sequence[str] = (),
-        **options: Unpack[Options],
+        **options: Unpack[JobKeywords],
     ) -> Report:
-        """Judge `candidate`, made by any tool, against the float `model`."""
+        """Judge a quantized model, made by any tool, against the float model.
+
+        Args:
+            model: The float model: the path of an .onnx file or of a zip, or an `onnx.ModelProto`.
+            candidate: The model to judge, given in the same way.
+            data: Samples to judge on, in any form that `quantize` takes.
+            recipe: A `Recipe`, or a dict of its fields. Its `budget` and `outputs` set the limits.
+            devices: The devices to run on, such as `cpu`. By default the target's own, or `cpu`.
+            **options: `report` is a path for the JSON report, and `progress` is called with a
+                stage and the share done. A service also takes `name`, `tags`, `reuse`, `webhook`
+                and `on_job`, which the docstring of `quantry.Client` explains.
+
+        Returns:
+            The same report that `quantize` gives. A missed budget is the verdict `failed`.
+
+        Raises:
+            InputError: A model, the data, the recipe or a path cannot be used.
+            QuantryError: Anything else went wrong. `quantry.Client` lists the errors of a service.
+        """
         task = _task("compare", recipe, devices)
         return self._deliver(task, Report, options, model=model, candidate=candidate, dataset=data)
 
@@ -139,9 +164,27 @@ class Runner(ABC):
         ops: Sequence[str],
         ends: Sequence[str] = (),
         runnable: bool = False,
-        **options: Unpack[Options],
+        **options: Unpack[JobKeywords],
     ) -> PartitionReport:
-        """Group the nodes whose types are among `ops`. Runnable parts go to the folder `output`."""
+        """Find the connected groups of a model's nodes whose operator types are allowed.
+
+        Args:
+            model: Any model: the path of an .onnx file or of a zip, or an `onnx.ModelProto`.
+            output: A folder in which to save each part as a model. It needs `runnable`.
+            ops: The allowed operator types, such as `["Conv", "Relu"]`.
+            ends: Tensors that must be outputs of their group, as the model's own outputs are.
+            runnable: Split the groups until each one can run as a single unit.
+            **options: `report` is a path for the JSON report, and `progress` is called with a
+                stage and the share done. A service also takes `name`, `tags`, `reuse`, `webhook`
+                and `on_job`, which the docstring of `quantry.Client` explains.
+
+        Returns:
+            A report with the nodes, the inputs and the outputs of each group.
+
+        Raises:
+            InputError: The model, an operator type, a tensor's name or a path cannot be used.
+            QuantryError: Anything else went wrong. `quantry.Client` lists the errors of a service.
+        """
         if not ops:
             raise InputError("no_operators", "Name at least one operator type, such as Conv.")
         if output is not None and not runnable:
@@ -163,9 +206,26 @@ class Runner(ABC):
         seeds: int = DEFAULT_SEEDS,
         devices: Sequence[str] = (),
         dump_all: bool = False,
-        **options: Unpack[Options],
+        **options: Unpack[JobKeywords],
     ) -> ConformanceReport:
-        """Test devices on random graphs. The bundles of failures go to the folder `output`."""
+        """Test devices on random quantized graphs whose right results are known.
+
+        Args:
+            output: A folder for the bundles, each of which reproduces one failure.
+            seeds: How many random graphs of each kind to make.
+            devices: The devices to test. By default all that are installed.
+            dump_all: Make a bundle of every graph, whether or not it failed.
+            **options: `report` is a path for the JSON report, and `progress` is called with a
+                stage and the share done. A service also takes `name`, `tags`, `reuse`, `webhook`
+                and `on_job`, which the docstring of `quantry.Client` explains.
+
+        Returns:
+            A report with a verdict, and the graphs that each device passed, failed and skipped.
+
+        Raises:
+            InputError: The number of seeds, a device's name or a path cannot be used.
+            QuantryError: Anything else went wrong. `quantry.Client` lists the errors of a service.
+        """
         if not 1 <= seeds <= MOST_SEEDS:
             raise InputError("invalid_seeds", f"Give 1 to {MOST_SEEDS:,} seeds, not {seeds}.")
         task = Task(
@@ -178,14 +238,15 @@ class Runner(ABC):
         return self._deliver(task, ConformanceReport, options)
 
     @abstractmethod
-    def _run(self, task: Task, order: Order) -> AnyReport:
+    def _run(self, task: Task, options: JobOptions) -> AnyReport:
         """Do the work, writing `task.output` and its companions, or into `task.folder`."""
 
     def _deliver(
-        self, task: Task, expected: type[Result], options: Options, **sources: Any
-    ) -> Result:
-        order = Order(**options)
-        reports = [] if order.report is None else [Path(order.report)]
+        self, task: Task, expected: type[KindOfReport], keywords: JobKeywords, **sources: Any
+    ) -> KindOfReport:
+        """Run the task on files, and move its results into place only once it has succeeded."""
+        options = JobOptions(**keywords)
+        reports = [] if options.report is None else [Path(options.report)]
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="quantry-")))
             paths = {
@@ -198,7 +259,7 @@ class Runner(ABC):
                 paths["output"] = stack.enter_context(staged(task.output))
             if task.folder:
                 paths["folder"] = stack.enter_context(staged_folder(task.folder, reports, inputs))
-            result = self._run(task.model_copy(update=paths), order)
+            result = self._run(task.model_copy(update=paths), options)
         assert isinstance(result, expected)
         for path in reports:
             save_report(result, path)
@@ -206,16 +267,17 @@ class Runner(ABC):
 
 
 def save_report(report: AnyReport, path: Path) -> None:
+    """Write a report as JSON, replacing the file in one step."""
     save_text(report.model_dump_json(indent=2, warnings=False) + "\n", path)
 
 
 def as_names(names: Sequence[str]) -> list[str]:
-    """A string is one name, not a sequence of letters."""
+    """Make a list of names, taking a lone string as one name and not as its letters."""
     return [names] if isinstance(names, str) else list(names)
 
 
 def model_files(output: Path, *, dump: bool) -> list[Path]:
-    """All that `quantize` may write for one output."""
+    """List every file that `quantize` may write for one output path."""
     if output.is_dir():
         return [output]
     model = output.resolve()
@@ -240,7 +302,7 @@ def _outputs(task: Task) -> list[Path]:
 
 
 def _weights(paths: Mapping[str, Path]) -> list[Path]:
-    """The external data of the models among a job's inputs."""
+    """List the external data files of the models among a job's inputs."""
     from quantry.files.bundles import external_files
 
     models = (path for field, path in paths.items() if UPLOAD_FIELDS[field] == "model")

@@ -19,7 +19,18 @@ from quantry.files.wording import shape_text
 
 
 class Session:
-    """An .onnx file, ready to run on a device. Several threads may share it."""
+    """A model that is loaded on one of Quantry's devices, ready to run.
+
+    Several threads may share one session.
+
+    Args:
+        path: The model's .onnx file. Its external data must lie beside it.
+        device: The name of the device, such as `cpu`, `reference` or `openvino`.
+        threads: How many threads one run may use.
+
+    Raises:
+        InputError: The file is not a model, or the device is not available or cannot load it.
+    """
 
     def __init__(self, path: str | os.PathLike[str], device: str = "cpu", threads: int = 1) -> None:
         if not isinstance(threads, int) or threads < 1:
@@ -35,14 +46,27 @@ class Session:
 
     @property
     def input_names(self) -> list[str]:
+        """The names of the model's inputs, in the model's order."""
         return list(self._inputs)
 
     @property
     def output_names(self) -> list[str]:
+        """The names of the model's outputs, in the order in which `run` returns them."""
         return list(self._runner.output_names)
 
     def run(self, feed: Mapping[str, ArrayLike]) -> list[Any]:
-        """The outputs, in the model's order. An input is cast if that loses no value."""
+        """Run the model once.
+
+        Args:
+            feed: An array for each input, by name. It is cast to the input's type if that loses no
+                value.
+
+        Returns:
+            The model's outputs, in the order of `output_names`.
+
+        Raises:
+            InputError: The feed's names, shapes or types do not fit, or the device refused it.
+        """
         if not isinstance(feed, Mapping):
             raise InputError(
                 "bad_feed", f"The feed must be a dict with an array for each of {self.input_names}."
@@ -75,6 +99,7 @@ def _read(file: Path) -> ir.Model:
 
 
 def _fitted(given: ArrayLike, expected: Input) -> Array:
+    """Make an array of the type that an input takes, or refuse the value."""
     try:
         array = np.asarray(given)
     except ValueError as error:

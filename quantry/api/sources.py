@@ -24,6 +24,7 @@ _UNNAMED = "arr_0"
 
 
 def check_source(path: Path, *, may_be_folder: bool = False) -> None:
+    """Refuse an input path that is missing, unreadable or not a file."""
     if not path.exists():
         raise InputError("file_not_found", f"There is no file {path}. Check the path.")
     if not os.access(path, os.R_OK):
@@ -33,7 +34,7 @@ def check_source(path: Path, *, may_be_folder: bool = False) -> None:
 
 
 def as_file(kind: str, source: "ModelLike | DataLike", stem: Path) -> Path:
-    """The file of a `model`, `dataset` or `profile`. One in memory is saved at `stem`."""
+    """Return the path of a model, dataset or profile, saving one in memory at `stem` first."""
     if isinstance(source, str | os.PathLike):
         check_source(Path(source), may_be_folder=kind == "dataset")
         return Path(source)
@@ -62,7 +63,10 @@ def _save_model(model: object, path: Path) -> Path:
 
 
 def _save_samples(data: object, path: Path) -> Path:
-    """Not by `numpy.savez`, which holds all samples at once and has no room for a key `file`."""
+    """Save samples as an .npz file, one array at a time.
+
+    `numpy.savez` would hold all samples at once, and cannot take an input named `file`.
+    """
     import numpy as np
 
     from quantry.files.bundles import plain_entry
@@ -75,6 +79,7 @@ def _save_samples(data: object, path: Path) -> Path:
 
 
 def _keyed(data: object) -> Iterator[tuple[str, object]]:
+    """Yield each array of the data with its key in an .npz file."""
     if isinstance(data, Mapping) or hasattr(data, "__array__"):
         yield from _named(data).items()
     elif isinstance(data, Iterable) and not isinstance(data, bytes):

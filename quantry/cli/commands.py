@@ -10,7 +10,6 @@ from quantry.api.local import replay
 from quantry.api.runner import model_files
 from quantry.catalog.schemes import Scheme
 from quantry.catalog.targets import TargetName
-from quantry.cli.ci_gate import Files, Gate
 from quantry.cli.options import (
     DATA_HELP,
     BudgetLimits,
@@ -21,7 +20,8 @@ from quantry.cli.options import (
     split_commas,
     with_groups,
 )
-from quantry.cli.placement import Placement
+from quantry.cli.pipeline_options import CommandFiles, PipelineOptions
+from quantry.cli.service_options import ServiceOptions
 from quantry.cli.summary import conclude
 from quantry.cli.terminal import say
 from quantry.hosting.lifetime import prompt_interrupts
@@ -37,8 +37,8 @@ Data = Annotated[Path, Option(help=DATA_HELP)]
 def quantize(
     model: FloatModel,
     output: Annotated[Path, Option("--output", "-o", help="Where to write the quantized model.")],
-    gate: Gate,
-    placement: Placement,
+    pipeline: PipelineOptions,
+    service: ServiceOptions,
     data: Annotated[Path | None, Option(help=DATA_HELP)] = None,
     evaluation: Annotated[
         Path | None,
@@ -64,7 +64,7 @@ def quantize(
     def work() -> Report:
         overrides = {"scheme": scheme, "target": target, "goal": goal, "dump": dump}
         recipe = build_recipe(recipe_file, budget, **overrides)
-        with placement.open(report) as (runner, options):
+        with service.open(report) as (runner, options):
             return runner.quantize(
                 model,
                 output,
@@ -77,9 +77,9 @@ def quantize(
             )
 
     outputs = [*model_files(output, dump=bool(dump)), report]
-    files = Files([model], [data, evaluation, profile, recipe_file], outputs)
-    result = gate.run(placement.name or model.name, files, work)
-    conclude(result, output, report, *gate.destinations.values())
+    files = CommandFiles([model], [data, evaluation, profile, recipe_file], outputs)
+    result = pipeline.run(service.name or model.name, files, work)
+    conclude(result, output, report, *pipeline.destinations.values())
 
 
 @with_groups
@@ -87,7 +87,7 @@ def profile(
     model: FloatModel,
     data: Data,
     output: Annotated[Path, Option("--output", "-o", help="Where to write the profile.")],
-    placement: Placement,
+    service: ServiceOptions,
     devices: Devices = None,
     recipe_file: RecipeFile = None,
     report: ReportFile = None,
@@ -96,7 +96,7 @@ def profile(
     recipe = build_recipe(recipe_file)
     if recipe_file:  # the one input that a runner does not know of
         check_destinations([output, report] if report else [output], [recipe_file])
-    with placement.open(report) as (runner, options):
+    with service.open(report) as (runner, options):
         result = runner.profile(
             model, output, data=data, recipe=recipe, devices=devices or (), **options
         )
@@ -108,8 +108,8 @@ def compare(
     model: FloatModel,
     candidate: Annotated[Path, Argument(help="The model to judge, made by any tool.")],
     data: Data,
-    gate: Gate,
-    placement: Placement,
+    pipeline: PipelineOptions,
+    service: ServiceOptions,
     budget: BudgetLimits = None,
     devices: Devices = None,
     recipe_file: RecipeFile = None,
@@ -119,21 +119,21 @@ def compare(
 
     def work() -> Report:
         recipe = build_recipe(recipe_file, budget)
-        with placement.open(report) as (runner, options):
+        with service.open(report) as (runner, options):
             return runner.compare(
                 model, candidate, data=data, recipe=recipe, devices=devices or (), **options
             )
 
-    files = Files([model, candidate], [data, recipe_file], [report])
-    result = gate.run(placement.name or candidate.name, files, work)
-    conclude(result, report, *gate.destinations.values())
+    files = CommandFiles([model, candidate], [data, recipe_file], [report])
+    result = pipeline.run(service.name or candidate.name, files, work)
+    conclude(result, report, *pipeline.destinations.values())
 
 
 @with_groups
 def partition(
     model: Annotated[Path, Argument(help="Any model: an .onnx file, or a zip of one.")],
     ops: Annotated[list[str], Option(metavar="OP,...", help="The allowed operator types.")],
-    placement: Placement,
+    service: ServiceOptions,
     ends: Annotated[
         list[str] | None,
         Option(metavar="TENSOR,...", help="Tensors that must be outputs, as the model's own are."),
@@ -147,7 +147,7 @@ def partition(
     report: ReportFile = None,
 ) -> None:
     """Find the connected groups of nodes whose operators are allowed."""
-    with placement.open(report) as (runner, options):
+    with service.open(report) as (runner, options):
         result = runner.partition(
             model,
             output,
@@ -163,7 +163,7 @@ def partition(
 
 @with_groups
 def conformance(
-    placement: Placement,
+    service: ServiceOptions,
     seeds: Annotated[int, Option(help="How many random graphs of each kind.")] = DEFAULT_SEEDS,
     devices: Annotated[
         list[str] | None,
@@ -182,13 +182,13 @@ def conformance(
 ) -> None:
     """Test devices on graphs whose right results are known."""
     if bundle:
-        if placement.url:
+        if service.url:
             say("A replay runs on this machine, not on the service.")
         with prompt_interrupts():
             replayed = replay(bundle, devices=devices or (), report=report)
         conclude(replayed, report)
         return
-    with placement.open(report) as (runner, options):
+    with service.open(report) as (runner, options):
         result = runner.conformance(
             output, seeds=seeds, devices=devices or (), dump_all=dump_all, **options
         )

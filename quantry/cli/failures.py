@@ -17,6 +17,7 @@ OTHER_FAILURE = 3
 
 @contextmanager
 def exit_statuses() -> Iterator[None]:
+    """Turn any error into a message on standard error and the matching exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell is no error
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

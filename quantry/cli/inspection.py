@@ -63,6 +63,7 @@ def inspect(
 
 
 def _entry(declared: "Input", example: "Array") -> str:
+    """Write the snippet's line for one input."""
     name = declared.name
     key = json.dumps(name, ensure_ascii=False) if name.isprintable() else ascii(name)
     free = declared.dims != example.shape
@@ -71,7 +72,7 @@ def _entry(declared: "Input", example: "Array") -> str:
 
 
 def _expression(example: "Array") -> str:
-    """Code for arrays like the example, which keeps within tables and leaves masks whole."""
+    """Write code for arrays like the example, with indices in range and masks kept whole."""
     import numpy as np
 
     shape, values = example.shape, example.ravel()

@@ -13,9 +13,9 @@ from typer import Argument, Option
 
 from quantry.api.destinations import save_text, staged_folder
 from quantry.api.runner import save_report
-from quantry.cli.job_summary import print_job, print_jobs
 from quantry.cli.options import with_groups
 from quantry.cli.summary import conclude, print_summary
+from quantry.cli.summary.job import print_job, print_jobs
 from quantry.cli.terminal import progress_bar, say
 from quantry.reports.formats import FORMATS
 from quantry.reports.outcome import Result, title_of
@@ -39,6 +39,8 @@ app = typer.Typer(help="List, show, watch, cancel and download the jobs of a ser
 
 @dataclass(frozen=True)
 class Listing:
+    """The filters and the format of a list of jobs."""
+
     status: Annotated[Status | None, Option(help="Only jobs in this state.")] = None
     kind: Annotated[JobKind | None, Option(help="Only jobs of this kind.")] = None
     verdict: Annotated[Verdict | None, Option(help="Only jobs with this verdict.")] = None
@@ -119,7 +121,7 @@ def download(
     ] = None,
     url: Url = None,
 ) -> None:
-    """Save a job's model or other files, and its report in every form."""
+    """Save a job's model or other files, and its report in every format."""
     with _connect(context, url) as client:
         job = client.job(id)
         report, folder = client.report(job), output or Path(id)
@@ -140,7 +142,7 @@ def download(
 
 @contextmanager
 def _connect(context: typer.Context, url: str | None) -> Iterator["Client"]:
-    """`--url` may stand before or after a command's name, and either outranks the variable."""
+    """Open a client. `--url` may stand before or after the command, and outranks the variable."""
     from quantry.client import Client
 
     source = context.get_parameter_source("url")

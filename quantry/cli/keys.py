@@ -73,6 +73,7 @@ def revoke(
 
 @contextmanager
 def _keys(data: Path) -> Iterator["Keys"]:
+    """Open the service's store of API keys, starting its Redis if it is not running."""
     from redis import Redis, RedisError
 
     from quantry.cli.launcher import redis_of
@@ -93,7 +94,7 @@ def _keys(data: Path) -> Iterator["Keys"]:
 
 
 def _existing(folder: Path) -> Path:
-    """A key made in a folder that no service uses would lock nothing."""
+    """Refuse a folder that no service uses, since a key made there would lock nothing."""
     if not (folder / "redis").is_dir():
         message = (
             f"{folder} is not the data folder of a `quantry serve`. "

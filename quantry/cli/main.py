@@ -1,4 +1,4 @@
-"""The list of commands."""
+"""The entry point of `quantry`, which lists its commands."""
 
 import signal
 import sys
@@ -44,6 +44,7 @@ def _quantry(
 
 
 def main() -> None:
+    """Run the command that the arguments name, and exit with its status."""
     # Being terminated cleans up as Ctrl-C does: drafts are removed, and a remote job is canceled.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout, sys.stderr = (

@@ -41,7 +41,7 @@ ReportFile = Annotated[Path | None, Option("--report", help="Where to write the 
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Lets a command take a dataclass, whose fields become options. Typer has no such thing."""
+    """Let a command take a dataclass whose fields become options, which Typer cannot do."""
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
@@ -63,30 +63,35 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def build_recipe(file: Path | None, limits: list[str] | None = None, **overrides: object) -> Recipe:
-    """The file's recipe, with the options that were given on top."""
+    """Read the recipe in a file, and apply the options that were given on top of it."""
     saved = read_object(file, "invalid_recipe", '{"scheme": "int8"}') if file else None
     fields = as_recipe(saved).model_dump(exclude_unset=True)
     fields |= {name: value for name, value in overrides.items() if value}
     if limits:
-        given = key_values("budget", limits, Budget.model_fields, "sqnr_db=27.5")
+        given = key_values(
+            "--budget", limits, Budget.model_fields, example="sqnr_db=27.5", code="invalid_budget"
+        )
         fields["budget"] = (fields.get("budget") or {}) | given
     return as_recipe(fields)
 
 
 def split_commas(options: list[str] | None) -> list[str]:
-    """`--ops A,B --ops C` names three."""
+    """Split a repeated option at its commas, so that `--ops A,B --ops C` names three."""
     words = (word.strip() for option in options or () for word in option.split(","))
     return [word for word in words if word]
 
 
-def key_values(option: str, pairs: list[str], keys: Iterable[str], example: str) -> dict[str, str]:
+def key_values(
+    option: str, pairs: list[str], keys: Iterable[str], *, example: str, code: str
+) -> dict[str, str]:
+    """Parse the KEY=VALUE pairs of a repeated option, and refuse a key that is not known."""
     values = {}
     for pair in split_commas(pairs):
         key, _, value = (part.strip() for part in pair.partition("="))
         if key not in keys or not value:
             raise InputError(
-                f"invalid_{option}",
-                f"--{option} takes KEY=VALUE, such as {example}, not {pair!r}. "
+                code,
+                f"{option} takes KEY=VALUE, such as {example}, not {pair!r}. "
                 f"The keys are {', '.join(keys)}.",
             )
         values[key] = value
@@ -94,6 +99,8 @@ def key_values(option: str, pairs: list[str], keys: Iterable[str], example: str)
 
 
 def read_object(file: Path, code: str, example: str) -> dict[str, Any]:
+    """Read a file that must hold one JSON object. Any fault is an error with this code."""
+
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for key, value in pairs:

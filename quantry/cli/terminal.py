@@ -13,9 +13,12 @@ from quantry.reports.words import one_line, printable
 from quantry.schemas.task import OnProgress
 
 _LONGEST_STAGE = 60
+"""A judgement: it leaves the bar some room on a line of 80 to 100 characters."""
 
 
 class _Pipe(io.FileIO):
+    """A file that discards what is written once its reader has gone."""
+
     def write(self, data: Any, /) -> int:
         try:
             return super().write(data)
@@ -24,7 +27,10 @@ class _Pipe(io.FileIO):
 
 
 def outlasting_its_reader(stream: TextIO) -> TextIO:
-    """Otherwise `| head` would end the command with 1, which means a failed verdict."""
+    """Wrap a standard stream so that a closed pipe is not an error.
+
+    Otherwise `| head` would end the command with 1, which means a failed verdict.
+    """
     if stream not in (sys.__stdout__, sys.__stderr__):
         return stream  # a caller's own, which may have no file behind it
     pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
@@ -32,6 +38,7 @@ def outlasting_its_reader(stream: TextIO) -> TextIO:
 
 
 def plain_console(*, stderr: bool = False) -> Console:
+    """Make a console that reads no markup or emoji codes into the text that it prints."""
     terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(
         stderr=stderr, markup=False, emoji=False, highlight=False, width=None if terminal else 120
@@ -39,12 +46,13 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 
 def say(line: str) -> None:
+    """Print a line on standard error, with its control characters spelled out."""
     print(printable(line), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress_bar() -> Iterator[OnProgress]:
-    """A bar on a terminal, and in a log a line for each stage and each quarter of an upload."""
+    """Show progress: a bar on a terminal, or in a log a line for each stage and upload quarter."""
     console = plain_console(stderr=True)
     if not console.is_terminal:
         seen: set[tuple[str, int]] = set()

@@ -8,8 +8,17 @@ from quantry.catalog.targets import TARGETS, Target
 from quantry.errors import InputError
 from quantry.schemas.recipe import Recipe, Rule
 
+_UNSUPPORTED = {
+    "form": "unsupported_form",
+    "scheme": "unsupported_scheme",
+    "symmetry": "unsupported_symmetry",
+    "block_size": "unsupported_block_size",
+}
+"""The error code for each field whose value a target can refuse."""
+
 
 def admit(recipe: Recipe, *, has_data: bool, has_evaluation: bool, has_profile: bool) -> None:
+    """Refuse a recipe that its target cannot run, or that needs samples and has none."""
     target = TARGETS[recipe.target]
     every: list[Recipe | Rule] = [recipe, *recipe.rules]
     for choices in every:
@@ -29,7 +38,7 @@ def admit(recipe: Recipe, *, has_data: bool, has_evaluation: bool, has_profile: 
 
 
 def has_budget(recipe: Recipe) -> bool:
-    """One that the user asked for, and that must therefore be checked."""
+    """Say whether the user set any limit, which must then be checked on samples."""
     return bool(recipe.budget or any(output.budget for output in recipe.outputs))
 
 
@@ -48,7 +57,7 @@ def _check_target(choices: Recipe | Rule, target: Target) -> None:
 def _require(field: str, value: object, accepted: Collection[object], target: Target) -> None:
     if value is not None and value not in accepted:
         raise InputError(
-            f"unsupported_{field}",
+            _UNSUPPORTED[field],
             f"Target {target.name} cannot run {field} {value}. "
             f"It can run: {', '.join(map(str, accepted))}.",
         )

@@ -1,4 +1,4 @@
-"""One piece of work for the engine, in terms of local files. This form is never stored."""
+"""One piece of work for the engine, in terms of local files. It is never stored."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +22,8 @@ REPORTS: dict[JobKind, type[AnyReport]] = {
     "conformance": ConformanceReport,
 }
 
+# Both are judgements, not tuned: the default conformance job should be quick enough to run often,
+# and the largest should not hold a worker for long.
 DEFAULT_SEEDS = 50
 MOST_SEEDS = 1000
 
@@ -30,7 +32,7 @@ OnProgress = Callable[[str, float], None]
 
 
 class Task(BaseModel):
-    """The inputs and the options are named as in a job's request."""
+    """A job as the engine gets it: a request's fields, with local paths in place of ids."""
 
     kind: JobKind
     model: Path | None = None
@@ -48,9 +50,9 @@ class Task(BaseModel):
     dump_all: bool = False
 
     output: Path | None = None
-    """For the one file that `quantize` or `profile` makes."""
+    """Where `quantize` writes its model, or `profile` its profile."""
     folder: Path | None = None
-    """For the many that `partition` or `conformance` may make. With none, they are not kept."""
+    """Where `partition` or `conformance` writes its files. Without one, they are not kept."""
 
 
 OPTIONS = {"recipe", "devices", "ops", "ends", "runnable", "seeds", "dump_all"}
@@ -58,10 +60,10 @@ OPTIONS = {"recipe", "devices", "ops", "ends", "runnable", "seeds", "dump_all"}
 
 
 def external_data_of(output: Path) -> Path:
-    """Where a written model's external data goes."""
+    """Give the path of the external data of a model that is written to `output`."""
     return output.with_name(f"{output.name}.data")
 
 
 def dump_of(output: Path) -> Path:
-    """Where the tensors that a recipe asks to dump go."""
+    """Give the path of the tensors that a recipe asks to dump, beside the model `output`."""
     return output.with_name(f"{output.stem}.tensors.npz")

@@ -1,4 +1,4 @@
-"""What a pipeline asks of `quantize` and `compare`: reports in its forms, and a baseline."""
+"""The options of `quantize` and `compare` for CI: reports in other formats, and a baseline."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -25,8 +25,8 @@ def _option(*names: str, **settings: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Files:
-    """Everything else that a command reads and writes, which a report must not replace."""
+class CommandFiles:
+    """The other files that a command reads and writes, which a report must not replace."""
 
     models: Sequence[Path]
     inputs: Sequence[Path | None]
@@ -34,7 +34,9 @@ class Files:
 
 
 @dataclass(frozen=True)
-class Gate:
+class PipelineOptions:
+    """Where to write the report in other formats, and the baseline to hold it against."""
+
     junit: Annotated[Path | None, _option(help="Where to write JUnit XML.")] = None
     markdown: Annotated[Path | None, _option(help="Where to write a pull request's summary.")] = (
         None
@@ -56,10 +58,14 @@ class Gate:
 
     @property
     def destinations(self) -> dict[FormatName, Path]:
-        return {form: path for form in FORMATS if (path := getattr(self, form))}
+        """The path that was given for each report format."""
+        return {name: path for name in FORMATS if (path := getattr(self, name))}
 
-    def run(self, name: str, files: Files, work: Callable[[], Report]) -> Result:
-        """An error is written too, so that a pipeline never shows nothing, or an earlier pass."""
+    def run(self, name: str, files: CommandFiles, work: Callable[[], Report]) -> Result:
+        """Do the work, compare its report with the baseline, and write the chosen formats.
+
+        An error is written too, so that a pipeline never shows nothing, or an earlier pass.
+        """
         inputs, outputs = self._inputs(files), [*filter(None, files.outputs)]
         check_destinations([*self.destinations.values()], inputs, taken=outputs)
         try:
@@ -77,7 +83,7 @@ class Gate:
         self._write(result)
         return result
 
-    def _inputs(self, files: Files) -> list[Path]:
+    def _inputs(self, files: CommandFiles) -> list[Path]:
         from quantry.files.bundles import external_files
 
         inputs = [*files.models, *filter(None, [*files.inputs, self.baseline])]
@@ -89,7 +95,13 @@ class Gate:
     def _tolerances(self) -> Tolerances:
         if self.tolerances and not self.baseline:
             raise InputError("invalid_tolerance", "--tolerance needs a --baseline to apply to.")
-        given = key_values("tolerance", self.tolerances or [], Tolerances.model_fields, "size=0.1")
+        given = key_values(
+            "--tolerance",
+            self.tolerances or [],
+            Tolerances.model_fields,
+            example="size=0.1",
+            code="invalid_tolerance",
+        )
         try:
             return Tolerances.model_validate(given)
         except ValidationError as error:
@@ -97,8 +109,8 @@ class Gate:
             raise InputError("invalid_tolerance", message) from error
 
     def _write(self, outcome: Outcome) -> None:
-        for form, path in self.destinations.items():
-            save_text(FORMATS[form].render(outcome), path)
+        for name, path in self.destinations.items():
+            save_text(FORMATS[name].render(outcome), path)
 
 
 def _read_baseline(file: Path) -> Report:

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from quantry.api.local import Local
-from quantry.api.runner import Options, Runner, Tags
+from quantry.api.job_options import JobKeywords, Tags
+from quantry.api.local import LocalRunner
+from quantry.api.runner import JobRunner
 from quantry.cli.terminal import progress_bar, say
 from quantry.hosting.lifetime import prompt_interrupts
 from quantry.schemas.job import Job
@@ -20,7 +21,9 @@ def _option(*names: str, **settings: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Placement:
+class ServiceOptions:
+    """Whether a service does the work, and how it records the job."""
+
     url: Annotated[
         str | None,
         _option(envvar="QUANTRY_URL", help="The service that does the work, not this process."),
@@ -35,8 +38,8 @@ class Placement:
     webhook: Annotated[str | None, _option(metavar="URL", help="Called when it ends.")] = None
 
     @contextmanager
-    def open(self, report: Path | None) -> Iterator[tuple[Runner, Options]]:
-        """What does the work, and the keywords for it. Progress is shown meanwhile."""
+    def open(self, report: Path | None) -> Iterator[tuple[JobRunner, JobKeywords]]:
+        """Yield what runs the job and the keywords to give it, and show progress meanwhile."""
         jobs: list[Job] = []
 
         def announce(job: Job) -> None:
@@ -45,13 +48,13 @@ class Placement:
             jobs.append(job)
 
         with ExitStack() as stack:
-            runner: Runner
+            runner: JobRunner
             if self.url:
                 from quantry.client import Client
 
                 runner = stack.enter_context(Client(self.url))
             else:
-                runner = Local()
+                runner = LocalRunner()
                 stack.enter_context(prompt_interrupts())
             yield (
                 runner,
@@ -70,6 +73,9 @@ class Placement:
 
 
 def _tags(given: list[str]) -> Tags:
-    """Keys with values if that loses nothing. As labels, `KEY=VALUE` is still found by a filter."""
+    """Read tags as keys with values if all of them are, and otherwise as labels.
+
+    A filter finds `KEY=VALUE` either way.
+    """
     pairs = dict(tag.split("=", 1) for tag in given if "=" in tag)
     return pairs if given and len(pairs) == len(given) else given

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from quantry.cli.ci_gate import Files, Gate
+from quantry.cli.pipeline_options import CommandFiles, PipelineOptions
 from tests.cli.conftest import BY_URL_IS_SLOW, names
 from tests.example_reports import report
 
@@ -84,5 +84,5 @@ def test_any_other_ending_is_written_too(tmp_path, error, code):
         raise error
 
     with pytest.raises(type(error)):
-        Gate(markdown=tmp_path / "s.md").run("m", Files([], [], []), work)
+        PipelineOptions(markdown=tmp_path / "s.md").run("m", CommandFiles([], [], []), work)
     assert f"`{code}`" in (tmp_path / "s.md").read_text()

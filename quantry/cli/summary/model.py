@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from quantry.cli.layout import headline, labelled, style_of, table_of
+from quantry.cli.summary.layout import MOST_ROWS, headline, labelled, style_of, table_of
 from quantry.reports.outcome import Change, Result
 from quantry.reports.words import (
     METRICS,
@@ -23,11 +23,12 @@ from quantry.reports.words import (
 from quantry.schemas.measurements import ChannelGroup, OutputMetrics
 from quantry.schemas.report import Layer, Search, Verification
 
-_MOST_ROWS = 10
 _MOST_REASONS = 6
+"""A judgement: reasons are whole sentences, so fewer of them fit than rows of a table."""
 
 
 def model_summary(result: Result) -> Iterator[RenderableType]:
+    """Yield the lines and tables that sum up a `quantize` or `compare` job."""
     report = result.report
     yield from (headline(result.status, result.summary), "")
     yield from (labelled(label, fact) for label, fact in facts(report))
@@ -45,7 +46,7 @@ def model_summary(result: Result) -> Iterator[RenderableType]:
 
 
 def _verifications(verifications: Sequence[Verification]) -> Table:
-    """The headline has the first fault of each."""
+    """Tabulate the further devices. Their faults are left to the report's summary."""
     table = table_of("Also on", ["Verdict", "Worst SQNR", "Speed"])
     for each in verifications:
         where = f" at {printable(each.kernels.layer)}" if each.kernels.layer else ""
@@ -64,7 +65,7 @@ def _metrics(outputs: Sequence[OutputMetrics]) -> list[str]:
 
 
 def _outputs(outputs: Sequence[OutputMetrics]) -> Table:
-    shown = misses_first(outputs)[:_MOST_ROWS]
+    shown = misses_first(outputs)[:MOST_ROWS]
     metrics = _metrics(shown)
     table = table_of("Output", [METRICS[name] for name in metrics])
     for output in shown:
@@ -84,10 +85,10 @@ def _cells(measured: OutputMetrics | ChannelGroup, metrics: Sequence[str]) -> It
 
 def _changes(changes: Sequence[Change]) -> Table:
     table = table_of("Against the baseline", ["Before", "Now"])
-    for change in changes[:_MOST_ROWS]:
+    for change in changes[:MOST_ROWS]:
         note = Text(f"{change.state}: {change.note}", "red" if change.state == "regressed" else "")
         table.add_row(printable(change.subject), change.before, change.after, note)
-    if rest := changes[_MOST_ROWS:]:
+    if rest := changes[MOST_ROWS:]:
         table.add_row(f"and {len(rest)} more")
     return table
 

@@ -1,4 +1,4 @@
-"""The service's calls, one method each. All of them outlast a restart of the service."""
+"""A method for each call of the HTTP API. Each one outlasts a restart of the service."""
 
 import json
 import os
@@ -20,11 +20,15 @@ from quantry.schemas.job import ENDED, MODEL_FILE, MODEL_ZIP, Job, JobRequest
 from quantry.schemas.task import REPORTS, AnyReport, OnProgress
 from quantry.schemas.upload import Page, Upload, UploadKind
 
+# Both are judgements, not tuned. The first is short enough for a progress bar to look alive, and
+# the second is under the minute after which proxies commonly close an idle request.
 _POLL_SECONDS = 0.5
 _QUIET_POLL_SECONDS = 30
 
 
-class Steps:
+class ServiceCalls:
+    """The single calls of the HTTP API, of which `Client` makes whole jobs."""
+
     def __init__(
         self,
         url: str,
@@ -33,7 +37,6 @@ class Steps:
         retry_seconds: float = 120,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        """`retry_seconds` is how long each call keeps trying while the service is away or busy."""
         key = (api_key or os.environ.get("QUANTRY_API_KEY", "")).strip()
         self._connection = Connection(url, key, retry_seconds, transport)
 
@@ -44,6 +47,7 @@ class Steps:
         self.close()
 
     def close(self) -> None:
+        """Close the client's connections. Leaving a `with` block does the same."""
         self._connection.close()
 
     def upload(
@@ -54,20 +58,70 @@ class Steps:
         name: str | None = None,
         progress: OnProgress | None = None,
     ) -> Upload:
-        """Send it, unless the project has these bytes. A model's external data goes with it."""
+        """Send a model, a dataset or a profile to the service, unless it has these bytes.
+
+        Args:
+            kind: `model`, `dataset` or `profile`.
+            source: A path, or a model or samples in memory. A model's external data and a folder
+                of images are zipped on the way.
+            name: The name to list it under. By default the file's own.
+            progress: Called with a stage's name and the share of the file that has been sent.
+
+        Returns:
+            The upload's record, whose `id` a job's request takes.
+
+        Raises:
+            InputError: The source cannot be read, is too large, or is not of that kind.
+            QuantryError: The service refused the call, or did not answer.
+        """
         return files.send(self._connection, kind, source, name, progress or (lambda *_: None))
 
     def uploads(self, kind: UploadKind) -> Iterator[Upload]:
-        """Every upload of a kind, newest first."""
+        """List the project's uploads of one kind, newest first.
+
+        Args:
+            kind: `model`, `dataset` or `profile`.
+
+        Returns:
+            An iterator, which fetches each page when it is needed.
+
+        Raises:
+            QuantryError: The service refused the call, or did not answer.
+        """
         return self._list(Page[Upload], f"{kind}s", {})
 
     def delete_upload(self, kind: UploadKind, id: str) -> None:
+        """Delete a model, a dataset or a profile from the service.
+
+        Args:
+            kind: `model`, `dataset` or `profile`.
+            id: The upload's id.
+
+        Raises:
+            NotFoundError: The project has no such upload.
+            ConflictError: A job that has not ended uses it.
+            QuantryError: The service refused the call, or did not answer.
+        """
         self._delete(route(f"{kind}s", id))
 
     def submit(
         self, request: JobRequest | Mapping[str, Any], *, idempotency_key: str | None = None
     ) -> Job:
-        """Each call makes one job, however often it is retried. So do all calls with one key."""
+        """Start a job on the service, without waiting for it.
+
+        Args:
+            request: The body of `POST /v1/jobs`, such as `{"model": ID, "dataset": ID}`.
+            idempotency_key: All calls with the same key make one job. By default each call has a
+                key of its own, so it makes one job however often it is retried.
+
+        Returns:
+            The new job's record.
+
+        Raises:
+            InputError: The request is not valid, or names an upload that does not exist.
+            RateLimitedError: The project has too many jobs queued.
+            QuantryError: The service refused the call, or did not answer.
+        """
         if not isinstance(request, Mapping):
             request = {"kind": request.kind, **request.model_dump(mode="json", exclude_unset=True)}
         headers = {
@@ -78,7 +132,19 @@ class Steps:
         return self._connection.call(Job, "POST", "jobs", content=body, headers=headers)
 
     def job(self, id: str, *, wait: float = 0) -> Job:
-        """The job once it has ended, or as it stands after `wait` seconds."""
+        """Fetch the record of one job.
+
+        Args:
+            id: The job's id.
+            wait: The most seconds to wait for the job to end first.
+
+        Returns:
+            The job as it stands when it has ended or the wait is over.
+
+        Raises:
+            NotFoundError: The project has no such job.
+            QuantryError: The service refused the call, or did not answer.
+        """
         timeout = httpx.Timeout(wait + 60, connect=10)
         path = route("jobs", id)
         return self._connection.call(Job, "GET", path, params={"wait": wait}, timeout=timeout)
@@ -93,7 +159,23 @@ class Steps:
         tag: str | None = None,
         name: str | None = None,
     ) -> Iterator[Job]:
-        """The jobs that pass every filter, newest first."""
+        """List the project's jobs that pass every given filter, newest first.
+
+        Args:
+            status: `queued`, `running`, `succeeded`, `failed` or `canceled`.
+            kind: A kind of job, such as `quantize`.
+            verdict: `passed`, `failed` or `unverified`.
+            model: The id of the job's model or candidate.
+            tag: A label, a key, or `key=value`.
+            name: Part of the job's name or of its model's.
+
+        Returns:
+            An iterator, which fetches each page when it is needed.
+
+        Raises:
+            InputError: A filter has a value that the service does not know.
+            QuantryError: The service refused the call, or did not answer.
+        """
         from quantry.files.bundles import readable_name
 
         filters = {"status": status, "kind": kind, "verdict": verdict}
@@ -102,7 +184,19 @@ class Steps:
         return self._list(Page[Job], "jobs", query)
 
     def wait(self, id: str, progress: OnProgress | None = None) -> Job:
-        """The job once it has ended, however it ended."""
+        """Wait until a job has ended, whether it succeeds, fails or is canceled.
+
+        Args:
+            id: The job's id.
+            progress: Called meanwhile with the job's stage and the share that is done.
+
+        Returns:
+            The job's final record.
+
+        Raises:
+            NotFoundError: The project has no such job.
+            QuantryError: The service refused the call, or did not answer.
+        """
         while True:
             job = self.job(id, wait=_POLL_SECONDS if progress else _QUIET_POLL_SECONDS)
             if job.status in ENDED or job.finished_at:  # a later release may have more endings
@@ -112,12 +206,47 @@ class Steps:
                 progress(waiting or job.stage or job.status, job.progress)
 
     def cancel(self, id: str) -> Job:
+        """Cancel a job that is queued or running.
+
+        Args:
+            id: The job's id.
+
+        Returns:
+            The job's record. A job that had already ended stays as it was.
+
+        Raises:
+            NotFoundError: The project has no such job.
+            QuantryError: The service refused the call, or did not answer.
+        """
         return self._connection.call(Job, "POST", route("jobs", id, "cancel"))
 
     def delete_job(self, id: str) -> None:
+        """Delete a job that has ended, with its report and its files.
+
+        Args:
+            id: The job's id.
+
+        Raises:
+            NotFoundError: The project has no such job.
+            ConflictError: The job has not ended.
+            QuantryError: The service refused the call, or did not answer.
+        """
         self._delete(route("jobs", id))
 
     def report(self, job: Job) -> AnyReport:
+        """Fetch the report of a job that has succeeded.
+
+        Args:
+            job: The job's record.
+
+        Returns:
+            The report, whose class depends on the kind of job.
+
+        Raises:
+            NotFoundError: The project has no such job.
+            ConflictError: The job has not succeeded.
+            QuantryError: The service refused the call, or did not answer.
+        """
         if job.kind not in REPORTS:
             message = f"This release cannot read the report of a {job.kind} job. Upgrade Quantry."
             raise QuantryError("unknown_kind", message)
@@ -125,7 +254,18 @@ class Steps:
         return self._connection.call(kind, "GET", route("jobs", job.id, "report"))
 
     def download(self, job: Job, artifact: str, output: PathLike) -> None:
-        """`output` appears only once its SHA-256 is the one on record."""
+        """Save one of the files that a job made.
+
+        Args:
+            job: The job's record.
+            artifact: The file's name, as the job's `artifacts` list it.
+            output: Where to write it. The file appears only once its SHA-256 is the one on record.
+
+        Raises:
+            NotFoundError: The job made no such file.
+            InputError: The output path cannot be written.
+            QuantryError: The file kept arriving damaged, or the service did not answer.
+        """
         job = self._current(job)
         if not (found := job.artifact(artifact)):
             made = listed(each.name for each in job.artifacts)
@@ -135,7 +275,17 @@ class Steps:
         files.fetch(self._connection, job.id, found, Path(output))
 
     def download_model(self, job: Job, output: PathLike) -> None:
-        """Write the quantized model, with any external data beside it as `OUTPUT.data`."""
+        """Save the quantized model that a job made.
+
+        Args:
+            job: The job's record.
+            output: Where to write the model. External data goes beside it, as `OUTPUT.data`.
+
+        Raises:
+            NotFoundError: The job made no model.
+            InputError: The output path cannot be written.
+            QuantryError: The file kept arriving damaged, or the service did not answer.
+        """
         from quantry.files.bundles import unpack_model
 
         job = self._current(job)
@@ -150,7 +300,7 @@ class Steps:
             archive.unlink()
 
     def _current(self, job: Job) -> Job:
-        """The record that `submit` gave does not list the artifacts yet."""
+        """Refresh a job that had not ended, since its record lists no artifacts yet."""
         return job if job.status in ENDED else self.job(job.id)
 
     def _list(self, pages: type[Page[Model]], path: str, query: dict[str, str]) -> Iterator[Model]:
@@ -178,6 +328,7 @@ class Steps:
 
 
 def _as_given(value: object) -> Any:
+    """Turn a pydantic model into JSON values, with only the fields that were set."""
     if not isinstance(value, BaseModel):
         raise InputError("invalid_request", f"A request cannot hold a {type(value).__name__}.")
     return value.model_dump(mode="json", exclude_unset=True)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from rich.table import Column, Table
 from rich.text import Text
 
-from quantry.cli.layout import labelled, style_of
+from quantry.cli.summary.layout import labelled, style_of
 from quantry.cli.terminal import plain_console, say
 from quantry.reports.outcome import title_of
 from quantry.reports.words import one_line
@@ -16,6 +16,7 @@ _LONGEST_NAME = 40
 
 
 def print_jobs(jobs: Sequence[Job]) -> None:
+    """Print a table with one row for each job."""
     if not jobs:
         say("No jobs.")
         return
@@ -29,6 +30,7 @@ def print_jobs(jobs: Sequence[Job]) -> None:
 
 
 def print_job(job: Job) -> None:
+    """Print what is known of one job, a fact to a line."""
     console = plain_console()
     for label, fact in _facts(job):
         if fact:
