@@ -11,12 +11,15 @@ from typing import Annotated, Any
 from typer import Option
 
 from quantry.api.runner import as_recipe
+from quantry.catalog.data_formats import DATA_FORMATS
+from quantry.catalog.devices import DEVICES
 from quantry.errors import InputError
-from quantry.schemas.devices import DEVICES
 from quantry.schemas.outputs import Budget
 from quantry.schemas.recipe import Recipe
 
-DATA_HELP = "Samples: .npz, .npy, a zip, JSON, JSON Lines or a folder of images."
+DATA_HELP = "Samples, in one of these formats: {}. A folder is read as a zip is.".format(
+    "; ".join(row.label.replace("`", "") for row in DATA_FORMATS.values())
+)
 
 BudgetLimits = Annotated[
     list[str] | None,

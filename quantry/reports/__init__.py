@@ -1,1 +1,1 @@
-"""A report as CI systems and people read it. It needs only the schemas, so the API uses it too."""
+"""Rendering a report for people and CI systems. It needs no engine, so the service uses it too."""

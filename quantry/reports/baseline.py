@@ -2,41 +2,57 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from quantry.catalog.metrics import METRICS, MetricRow
+from quantry.reports.figures import exact_figure, figure, times
+from quantry.reports.limits import part_name
 from quantry.reports.outcome import Change
-from quantry.reports.words import FLOORS, METRICS, figure, file_size
+from quantry.reports.words import file_size
 from quantry.schemas.measurements import ChannelGroup, OutputMetrics
 from quantry.schemas.report import Report
 
 Measured = OutputMetrics | ChannelGroup
 Interval = tuple[float, float]
 
-_SMOOTH = ("sqnr_db", "kl")
-"""The others count answers, of which any change to a model flips a few."""
+_COMPARED = [row for row in METRICS.values() if row.baseline_tolerance is not None]
+
+# The constants and defaults below are judgements, not tuned. They must be large
+# enough that running a job again is no regression, and small enough to catch a loss worth a look.
 _EXACT_DB = 60.0
-"""Past this the error is float rounding, whose size means nothing."""
-_NEGLIGIBLE_KL = 1e-4
+"""An error this small is near float rounding, so a change in its size means nothing."""
+_NEGLIGIBLE = 1e-4
+"""A relative tolerance always allows this much, however small the baseline's figure was."""
 _BRIEF_MS = 1.0
 """A run this short is mostly overhead, which differs more from one process to the next."""
 
 
-class Tolerances(BaseModel):
-    """By how much each figure may get worse."""
-
+class _SizeAndSpeed(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    sqnr_db: float = Field(default=1, ge=0, description="In decibels.")
-    agreement: float = Field(default=0.01, ge=0, le=1, description="0.01 is one point.")
-    accuracy_drop: float = Field(default=0.01, ge=0, le=1, description="0.01 is one point.")
-    kl: float = Field(default=0.25, ge=0, description="A share of the baseline's.")
-    size: float = Field(default=0.05, ge=0, description="A share of the baseline's.")
-    speedup: float = Field(default=0.15, ge=0, le=1, description="A share of the baseline's.")
+    size: float = Field(default=0.05, ge=0, description="A share of the baseline's size.")
+    speedup: float = Field(default=0.15, ge=0, le=1, description="A share of its speed-up.")
+
+
+def _tolerance_field(row: MetricRow) -> Any:
+    return float, Field(row.baseline_tolerance, ge=0, le=1 if row.counts_answers else None)
+
+
+if TYPE_CHECKING:
+    Tolerances = _SizeAndSpeed
+else:
+    Tolerances = create_model(
+        "Tolerances",
+        __doc__="By how much the size, the speed-up and each metric may get worse.",
+        __base__=_SizeAndSpeed,
+        **{row.name: _tolerance_field(row) for row in _COMPARED},
+    )
 
 
 def changes_since(baseline: Report, report: Report, tolerances: Tolerances) -> list[Change]:
-    """The regressions come first."""
+    """Compare a report's accuracy, size and speed with a baseline's, regressions first."""
     changes = [
         *_accuracy(baseline, report, tolerances),
         _size(baseline, report, tolerances.size),
@@ -53,19 +69,20 @@ def _accuracy(baseline: Report, report: Report, tolerances: Tolerances) -> Itera
     if not earlier:
         yield Change("accuracy", "Accuracy", note="the baseline has no measurement of it")
     for name, before in earlier.items():
-        for key in ("sqnr_db", "agreement", "accuracy_drop", "kl"):
+        for row in _COMPARED:
+            key = row.name
             if (was := getattr(before, key, None)) is None:
                 continue
-            change = Change("accuracy", METRICS[key], name, figure(key, was))
+            change = Change("accuracy", row.label, name, figure(key, was))
             if (now := getattr(later.get(name), key, None)) is None:
                 yield replace(change, note="this job has no measurement of it")
                 continue
-            allowed, note = _allowance(key, was, getattr(tolerances, key))
+            allowed, note = _allowed_loss(row, was, tolerances)
             old, new = before.intervals.get(key), later[name].intervals.get(key)
-            if same_samples and key in _SMOOTH:
+            if same_samples and not row.counts_answers:
                 old = new = None  # the luck of the draw, which they stand for, is the same in both
-            if key in FLOORS:
-                level = min(was, _EXACT_DB) if key == "sqnr_db" else was
+            if row.bound == "floor":
+                level = min(was, _EXACT_DB) if row.unit == "dB" else was
                 worse, clear = level - now > allowed, _below(now, new, was, old)
             else:
                 worse, clear = now - was > allowed, _below(was, old, now, new)
@@ -73,21 +90,25 @@ def _accuracy(baseline: Report, report: Report, tolerances: Tolerances) -> Itera
 
 
 def _parts(report: Report) -> dict[str, Measured]:
-    """The outputs that were measured, and their groups of channels."""
+    """Collect the outputs that were measured, and their groups of channels, by name."""
     parts: dict[str, Measured] = {}
     for output in report.outputs:
-        if output.sqnr_db is not None or output.agreement is not None:
+        if any(getattr(output, row.name, None) is not None for row in _COMPARED):
             parts[output.name] = output
-        parts |= {f"{output.name}, channels {group.channels}": group for group in output.groups}
+        parts |= {part_name(output.name, group.channels): group for group in output.groups}
     return parts
 
 
-def _allowance(key: str, was: float, tolerance: float) -> tuple[float, str]:
-    if key == "kl":
-        return max(was * tolerance, _NEGLIGIBLE_KL), f"tolerance {tolerance * 100:g}%"
-    if key == "sqnr_db":
-        return tolerance, f"tolerance {tolerance:g} dB"
-    return tolerance, f"tolerance {tolerance * 100:g} point{'s' * (tolerance != 0.01)}"
+def _allowed_loss(row: MetricRow, was: float, tolerances: Tolerances) -> tuple[float, str]:
+    """Give how much worse than `was` a metric may get, and that tolerance in words."""
+    tolerance = getattr(tolerances, row.name)
+    if row.relative_tolerance:
+        return max(was * tolerance, _NEGLIGIBLE), f"tolerance {tolerance * 100:g}%"
+    if row.counts_answers:
+        return tolerance, f"tolerance {tolerance * 100:g} point{'s' * (tolerance != 0.01)}"
+    if row.unit == "dB" and row.name not in tolerances.model_fields_set:
+        tolerance = max(tolerance, dict(tolerances)["sqnr_db"])  # its variants loosen with it
+    return tolerance, f"tolerance {exact_figure(row.name, tolerance)}"
 
 
 def _size(baseline: Report, report: Report, tolerance: float) -> Change:
@@ -101,9 +122,9 @@ def _size(baseline: Report, report: Report, tolerance: float) -> Change:
 
 
 def _speed(baseline: Report, report: Report, tolerance: float) -> Change:
-    """Never in milliseconds, which say more about the machine's load than about the model."""
+    """Compare speed-ups. Milliseconds would say more about the machine's load than the model."""
     was, now = baseline.latency, report.latency
-    before, after = (figure("speedup", each.speedup if each else None) for each in (was, now))
+    before, after = (times(each.speedup if each else None) for each in (was, now))
     change = Change("speed", "Speed-up", before=before, after=after)
     if was is None or now is None:
         return replace(change, note=f"{'this job' if was else 'the baseline'} was not timed")
@@ -118,7 +139,7 @@ def _speed(baseline: Report, report: Report, tolerance: float) -> Change:
 
 
 def _conditions(report: Report) -> dict[str, object]:
-    """What a speed-up depends on, besides the model."""
+    """Collect what a speed-up depends on, besides the model."""
     device = report.device
     return {
         "device": device.name,
@@ -130,7 +151,7 @@ def _conditions(report: Report) -> dict[str, object]:
 
 
 def _below(low: float, low_span: Interval | None, high: float, high_span: Interval | None) -> bool:
-    """Whether one estimate lies wholly under the other, intervals included."""
+    """Say whether one estimate lies wholly under the other, intervals included."""
     return max([low, *(low_span or ())]) < min([high, *(high_span or ())])
 
 

@@ -1,4 +1,4 @@
-"""The forms that a report takes besides JSON."""
+"""The formats in which a report can be written, besides JSON."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -11,17 +11,19 @@ from quantry.reports.outcome import Outcome
 FormatName = Literal["junit", "markdown", "html"]
 
 RENDERED_KINDS = ("quantize", "compare")
-"""The kinds of job whose reports have these forms."""
+"""The kinds of job whose reports have these formats."""
 
 
-class Format(NamedTuple):
+class ReportFormat(NamedTuple):
+    """How one format is rendered, served and saved."""
+
     render: Callable[[Outcome], str]
     media_type: str
     file: str
 
 
-FORMATS: dict[FormatName, Format] = {
-    "junit": Format(junit, "application/xml", "junit.xml"),
-    "markdown": Format(markdown, "text/markdown", "summary.md"),
-    "html": Format(html, "text/html", "report.html"),
+FORMATS: dict[FormatName, ReportFormat] = {
+    "junit": ReportFormat(junit, "application/xml", "junit.xml"),
+    "markdown": ReportFormat(markdown, "text/markdown", "summary.md"),
+    "html": ReportFormat(html, "text/html", "report.html"),
 }

@@ -6,8 +6,9 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from quantry.reports import plots, words
-from quantry.reports.limits import limits_held
+from quantry.catalog.metrics import METRICS
+from quantry.reports import figures, plots, words
+from quantry.reports.limits import limit_rows
 from quantry.reports.outcome import Mishap, Outcome
 from quantry.schemas.report import Layer
 
@@ -19,10 +20,11 @@ POLICY = (
 """The content security policy: its own style sheet, and nothing else."""
 
 _MOST_HISTOGRAMS = 12
+"""Three rows of the page's grid, which is four wide."""
 
 
 def _as_text(value: object) -> object:
-    """Markup, which is a subclass of str, comes from the templates themselves."""
+    """Spell out control characters in plain strings, but not in the templates' own markup."""
     return words.printable(value) if type(value) is str else value
 
 
@@ -34,10 +36,13 @@ _PAGES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_PAGES.globals.update(policy=POLICY, style=_STYLE, words=words, plots=plots)
+_PAGES.globals.update(
+    policy=POLICY, style=_STYLE, words=words, figures=figures, plots=plots, metrics=METRICS
+)
 
 
 def html(outcome: Outcome) -> str:
+    """Render a job's outcome as one HTML page."""
     if isinstance(outcome, Mishap):
         return _PAGES.get_template("frame.html").render(
             name=outcome.name, status="error", summary=f"{outcome.message} [{outcome.code}]"
@@ -49,7 +54,7 @@ def html(outcome: Outcome) -> str:
         summary=outcome.summary,
         report=report,
         changes=outcome.changes,
-        limits=limits_held(report.outputs),
+        limits=limit_rows(report),
         noisiest=_noisiest(report.layers),
     )
 

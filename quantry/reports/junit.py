@@ -5,26 +5,31 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from quantry.reports.limits import limits_held
+from quantry.reports.limits import limit_rows
 from quantry.reports.outcome import Mishap, Outcome, Result
 from quantry.reports.words import facts, kernels_line, one_line, printable
 
 _PASSED = "system-out"
 _TAGS = {"passed": _PASSED, "held": _PASSED, "unverified": "skipped", "not compared": "skipped"}
 _LONGEST_MESSAGE = 2000
+"""A judgement: the attribute is a preview, and the element's text has the whole message."""
 
 
-class _Case(NamedTuple):
+class _TestCase(NamedTuple):
     group: str
     name: str
     tag: str
-    """Of the element that holds the message."""
+    """The XML element that holds the message, which says how the test ended."""
     message: str
 
 
 def junit(outcome: Outcome) -> str:
+    """Render a job's outcome as a JUnit test suite."""
     if isinstance(outcome, Mishap):
-        cases, log = [_Case("job", "verdict", "error", f"{outcome.message} [{outcome.code}]")], ""
+        cases, log = (
+            [_TestCase("job", "verdict", "error", f"{outcome.message} [{outcome.code}]")],
+            "",
+        )
     else:
         cases, log = list(_cases(outcome)), "\n".join(_log(outcome))
     tags = Counter(case.tag for case in cases)
@@ -48,22 +53,22 @@ def junit(outcome: Outcome) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _cases(result: Result) -> Iterator[_Case]:
+def _cases(result: Result) -> Iterator[_TestCase]:
     report = result.report
-    yield _Case("job", "verdict", _tag(report.verdict), report.summary)
-    for row in limits_held(report.outputs):
+    yield _TestCase("job", "verdict", _tag(report.verdict), report.summary)
+    for row in limit_rows(report):
         tag = "failure" if row.missed else _PASSED
-        yield _Case("budget", f"{row.key} of {row.output}", tag, row.sentence)
+        yield _TestCase("budget", f"{row.key} of {row.output}", tag, row.sentence)
     kernels = report.kernels
-    yield _Case(
+    yield _TestCase(
         "device", f"kernels on {report.device.name}", _tag(kernels.verdict), kernels_line(kernels)
     )
     for other in report.verifications:
         message = " ".join(other.faults) or other.verdict
-        yield _Case("device", f"verdict on {other.device.name}", _tag(other.verdict), message)
+        yield _TestCase("device", f"verdict on {other.device.name}", _tag(other.verdict), message)
     for change in result.changes:
         name = f"{change.aspect}: {change.subject}"
-        yield _Case("baseline", name, _tag(change.state), change.sentence)
+        yield _TestCase("baseline", name, _tag(change.state), change.sentence)
 
 
 def _tag(standing: str) -> str:

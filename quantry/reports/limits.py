@@ -1,16 +1,21 @@
-"""Each limit that an output was held to, as a row for a table or a test."""
+"""The limits that a report says were checked, in words for a table or a test."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from quantry.reports.words import BREAKAGES, FLOORS, METRICS, exact_figure, figure, span
-from quantry.schemas.measurements import ChannelGroup, OutputMetrics
+from quantry.catalog.metrics import BREAKAGES, METRICS
+from quantry.reports.figures import exact_figure, figure_beside, label, span
+from quantry.schemas.limit_checks import LimitCheck
+from quantry.schemas.report import Report
+
+_BOUNDS = {"floor": "at least ", "ceiling": "at most "}
 
 
 @dataclass(frozen=True)
-class Held:
+class LimitRow:
+    """One of a report's `checks`, with its figures written out."""
+
     output: str
-    """With its channels, where a group of them was judged apart."""
+    """The output's name, with the channels if a group of them was judged apart."""
     key: str
     measured: str
     interval: str
@@ -19,41 +24,34 @@ class Held:
 
     @property
     def metric(self) -> str:
-        return METRICS.get(self.key, self.key.capitalize())
+        """The label of the metric."""
+        return label(self.key)
 
     @property
     def sentence(self) -> str:
+        """The measurement and its limit, as a sentence about the output."""
         if self.key in BREAKAGES:
             return BREAKAGES[self.key]
         return f"{self.metric} is {self.measured}, and the budget is {self.budget}."
 
 
-def limits_held(outputs: Sequence[OutputMetrics]) -> list[Held]:
-    """The missed ones come first."""
-    rows = [row for output in outputs for row in _rows(output)]
-    return sorted(rows, key=lambda row: not row.missed)
+def limit_rows(report: Report) -> list[LimitRow]:
+    """Write out each of a report's checks. The one that decided the verdict comes first."""
+    return [limit_row(check) for check in report.checks]
 
 
-def _rows(output: OutputMetrics) -> Iterator[Held]:
-    for key in output.missed:
-        if key not in output.budget:
-            yield Held(output.name, key, "differs", "-", "as in float", missed=True)
-    for key, bound in output.budget.items():
-        groups = [group for group in output.groups if hasattr(group, key)]
-        missed = key in output.missed
-        if missed and any(key in group.missed for group in groups):
-            # An output's misses include those of its groups, which have rows of their own.
-            missed = key in FLOORS and getattr(output, key) < bound
-        yield _row(output.name, output, key, bound, missed)
-        for group in groups:
-            name = f"{output.name}, channels {group.channels}"
-            yield _row(name, group, key, bound, key in group.missed)
+def limit_row(check: LimitCheck) -> LimitRow:
+    """Write out one check."""
+    key, missed = check.metric, not check.held
+    output = part_name(check.output, check.channels)
+    if check.limit is None:
+        return LimitRow(output, key, "differs", "-", "as in float", missed)
+    bound = _BOUNDS[METRICS[key].bound] if key in METRICS else ""
+    measured = figure_beside(key, check.value, check.limit)
+    budget = bound + exact_figure(key, check.limit)
+    return LimitRow(output, key, measured, span(key, check.interval), budget, missed)
 
 
-def _row(name: str, of: OutputMetrics | ChannelGroup, key: str, bound: float, missed: bool) -> Held:
-    value = getattr(of, key, None)
-    measured = figure(key, value)
-    if value is not None and measured == figure(key, bound):
-        measured = exact_figure(key, value)
-    budget = f"{'at least' if key in FLOORS else 'at most'} {exact_figure(key, bound)}"
-    return Held(name, key, measured, span(key, of.intervals.get(key)), budget, missed)
+def part_name(output: str, channels: str | None) -> str:
+    """Name an output, or a group of its channels."""
+    return output if channels is None else f"{output}, channels {channels}"

@@ -4,22 +4,16 @@ import re
 import string
 from collections.abc import Iterator, Sequence
 
-from quantry.reports.limits import limits_held
+from quantry.reports.figures import figure, times
+from quantry.reports.limits import limit_rows
 from quantry.reports.outcome import Change, Mishap, Outcome, Result
-from quantry.reports.words import (
-    candidate_notes,
-    counted,
-    facts,
-    figure,
-    file_size,
-    one_line,
-    worst_sqnr,
-)
+from quantry.reports.words import candidate_notes, counted, facts, file_size, one_line, worst_sqnr
 from quantry.schemas.report import Report
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters, and a pipeline may add some of its own."""
 
+# These three are judgements: they keep one long table or name from filling the whole comment.
 _MOST_ROWS = 20
 _LONGEST_NAME = 100
 _LONGEST_PROSE = 800
@@ -34,6 +28,7 @@ _PLAIN_WORD = re.compile(
 
 
 def markdown(outcome: Outcome) -> str:
+    """Render a job's outcome as Markdown, leaving out the blocks that do not fit."""
     text = ""
     for block in _mishap(outcome) if isinstance(outcome, Mishap) else _result(outcome):
         if len(f"{text}{block}\n\n{_CUT}\n".encode()) > MOST_BYTES:
@@ -53,7 +48,7 @@ def _result(result: Result) -> Iterator[str]:
     yield f"**Summary:** {_prose(result.summary)}"
     if result.changes:
         yield _changes(result.changes)
-    if limits := limits_held(report.outputs):
+    if limits := limit_rows(report):
         yield _table(
             ["", "Output", "Metric", "Measured", "95% interval", "Budget"],
             [
@@ -93,7 +88,7 @@ def _details(report: Report) -> Iterator[str]:
                 _sign(each.verdict),
                 _code(each.device.name),
                 figure("sqnr_db", worst_sqnr(each)),
-                figure("speedup", each.latency.speedup if each.latency else None),
+                times(each.latency.speedup if each.latency else None),
                 _prose(each.faults[0] if each.faults else each.verdict),
             ]
             for each in report.verifications
@@ -108,7 +103,7 @@ def _details(report: Report) -> Iterator[str]:
                 _code(each.name),
                 figure("sqnr_db", each.sqnr_db),
                 file_size(each.bytes),
-                figure("speedup", each.speedup),
+                times(each.speedup),
                 candidate_notes(each),
             ]
             for each in report.search.candidates
@@ -132,7 +127,7 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _code(name: str) -> str:
-    """Only code is safe from mentions and links: a backslash does not stop them."""
+    """Write a name as code, since a backslash does not stop mentions and links."""
     name = one_line(name, _LONGEST_NAME)
     if re.fullmatch(r"[^`|<>&\\\s](?:[^`|<>&\\]*[^`|<>&\\\s])?", name):
         return f"`{name}`"
@@ -140,6 +135,6 @@ def _code(name: str) -> str:
 
 
 def _prose(text: str) -> str:
-    """Messages quote the user's names, so any word that could be more than a word becomes code."""
+    """Write a message so that any word that could be read as markup becomes code."""
     words = one_line(text, _LONGEST_PROSE).split(" ")
     return " ".join(w if w == "-" or _PLAIN_WORD.fullmatch(w) else _code(w) for w in words)

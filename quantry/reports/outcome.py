@@ -10,7 +10,7 @@ from quantry.schemas.report import Report
 
 @dataclass(frozen=True)
 class Change:
-    """One figure, in a baseline and now."""
+    """One figure of a report, beside the same figure of the baseline."""
 
     aspect: Literal["accuracy", "size", "speed"]
     figure: str
@@ -23,10 +23,12 @@ class Change:
 
     @property
     def subject(self) -> str:
+        """The figure's label, with the output that it belongs to."""
         return self.figure if self.output is None else f"{self.figure} of '{self.output}'"
 
     @property
     def sentence(self) -> str:
+        """The comparison as one sentence."""
         if self.state == "not compared":
             return f"{self.subject} was not compared: {self.note}."
         return f"{self.subject} went from {self.before} to {self.after} ({self.note})."
@@ -34,23 +36,31 @@ class Change:
 
 @dataclass(frozen=True)
 class Result:
+    """A job that has a report, with its comparison against a baseline if it had one."""
+
     name: str
-    """The job's or its model's."""
+    """The name of the job, or else of its model."""
     report: Report
     changes: Sequence[Change] = ()
 
+    def __post_init__(self) -> None:
+        # A report that an earlier release stored has no `checks`, which every format reads.
+        object.__setattr__(self, "report", self.report.with_checks())
+
     @property
     def regressions(self) -> list[Change]:
+        """The figures that are worse than the baseline by more than their tolerance."""
         return [change for change in self.changes if change.state == "regressed"]
 
     @property
     def status(self) -> str:
-        """The verdict, unless only the baseline objects."""
+        """The verdict, or `regressed` if only the comparison with the baseline failed."""
         verdict = self.report.verdict
         return "regressed" if self.regressions and verdict != "failed" else verdict
 
     @property
     def summary(self) -> str:
+        """The report's summary, followed by the first regression of each aspect."""
         if not (found := self.regressions):
             return self.report.summary
         first_of: dict[str, str] = {}
@@ -73,6 +83,6 @@ Outcome = Result | Mishap
 
 
 def title_of(job: Job) -> str:
-    """The job's name, or else that of the model that it judges."""
+    """Give a job's name, or else that of the model that it judges."""
     names = job.upload_names
     return job.name or names.get("candidate") or names.get("model") or job.id

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from quantry.reports.words import candidate_notes, figure, file_size
+from quantry.reports.figures import figure, times
+from quantry.reports.words import candidate_notes, file_size
 from quantry.schemas.report import Histogram, Layer, Report
 
 _MOST_COLUMNS = 250
+"""One dot for about every four of the plot's 1,000 units of width, so they can be told apart."""
 _CEILING_DB = 80
-"""Layers that are all but exact would squeeze the others into a corner."""
+"""Higher SQNRs are drawn here. A judgement: nearly exact layers would flatten the others."""
 _MINI_WIDTH, _MINI_HEIGHT = 200, 56
 
 
@@ -26,17 +28,19 @@ class Axis:
 
     @classmethod
     def around(cls, title: str, values: Sequence[float], start: int, end: int) -> "Axis":
+        """Make an axis that holds the values, with a margin at each end."""
         low, high = min(values), max(values)
         margin = max((high - low) * 0.1, abs(high) * 0.02) or 1
         return cls(title, low - margin, high + margin, start, end)
 
     def at(self, value: float) -> float:
+        """Give the position of a value, in pixels."""
         share = (value - self.low) / (self.high - self.low)
         return round(self.start + share * (self.end - self.start), 1)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        """Positions and labels of up to eight round values."""
+        """The positions and labels of up to eight round values."""
         rough = max((self.high - self.low) / 7, self.least_step)
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times >= rough)
@@ -46,6 +50,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Dot:
+    """One point of a plot. Its `kind` is a class of the style sheet."""
+
     x: float
     y: float
     kind: str
@@ -54,6 +60,8 @@ class Dot:
 
 @dataclass
 class Plot:
+    """A chart of dots and one line, in pixels."""
+
     width: int
     height: int
     x: Axis
@@ -77,7 +85,7 @@ class Bars:
 
 
 def frontier(report: Report, *, by_speed: bool) -> Plot | None:
-    """The candidates' accuracy against their speed-up or their size."""
+    """Plot the candidates' SQNR against their speed-up or their size, if there are any."""
     tried = report.search.candidates if report.search else []
     places = [
         (across, each.sqnr_db, each)
@@ -95,7 +103,7 @@ def frontier(report: Report, *, by_speed: bool) -> Plot | None:
     plot = Plot(480, 280, x, y, floor=floor)
     for (across, _, each), level in zip(places, levels, strict=True):
         kind = "chosen" if each.chosen else "within" if each.within_budget else "outside"
-        figures = [figure("sqnr_db", each.sqnr_db), figure("speedup", each.speedup)]
+        figures = [figure("sqnr_db", each.sqnr_db), times(each.speedup)]
         about = ", ".join(filter(None, [*figures, file_size(each.bytes), candidate_notes(each)]))
         plot.dots.append(Dot(x.at(across), y.at(level), kind, f"{each.name}: {about}"))
     # From the cheapest on, the line joins those that are more accurate than any before them.
@@ -107,7 +115,7 @@ def frontier(report: Report, *, by_speed: bool) -> Plot | None:
 
 
 def error_by_layer(layers: Sequence[Layer]) -> Plot | None:
-    """Where layers are too many to tell apart, the worst of each run stands for it."""
+    """Plot each layer's SQNR. Where layers are too many, the worst of each run stands for it."""
     measured = [layer for layer in layers if layer.sqnr_db is not None]
     if not measured:
         return None
@@ -130,7 +138,7 @@ def _lowest(levels: Sequence[float | None]) -> list[tuple[float, int]]:
 
 
 def bars(histogram: Histogram, kept: tuple[float, float] | None) -> Bars:
-    """Heights are logarithmic, because the rare values at the ends are what decides a range."""
+    """Lay out a histogram with logarithmic heights, so that the rare extreme values show."""
     low, high = min(histogram.low, *kept or [math.inf]), max(histogram.high, *kept or [-math.inf])
     x = Axis("", low, high if high > low else low + abs(low) + 1, 1, _MINI_WIDTH - 1)
     left, right = x.at(histogram.low), x.at(histogram.high)

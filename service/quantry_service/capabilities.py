@@ -6,9 +6,9 @@ from typing import get_args
 from fastapi import APIRouter
 
 from quantry.catalog import limits
+from quantry.catalog.devices import DEVICES
 from quantry.schemas.access import Access
 from quantry.schemas.capabilities import EngineCapabilities, engine_capabilities
-from quantry.schemas.devices import DEVICES
 from quantry.schemas.task import MOST_SEEDS, JobKind
 from quantry_service.context import MOST_PAGE_ITEMS, Caller, Shared
 from quantry_service.jobs import MOST_REQUEST_BYTES, MOST_WAIT_SECONDS
@@ -26,7 +26,10 @@ class Capabilities(EngineCapabilities):
 
 @router.get("/capabilities")
 def get_capabilities(backend: Shared) -> Capabilities:
-    """`job_seconds` and `job_memory_bytes` are those of the live worker that allows least."""
+    """List the schemes, targets, forms, metrics, data formats, devices and limits.
+
+    `job_seconds` and `job_memory_bytes` are those of the live worker that allows least.
+    """
     settings, workers = backend.settings, backend.store.workers.alive()
     seconds = [worker.job_seconds for worker in workers if worker.job_seconds]
     memory = [worker.job_memory_bytes for worker in workers if worker.job_memory_bytes]

@@ -23,7 +23,7 @@ def sized(count):
         ({"outputs": measuring("sqnr_db", 32.9, 0.2)}, "SQNR"),
         ({"outputs": [output(sqnr_db=-200, intervals={})]}, "SQNR"),
         ({"outputs": measuring("agreement", 0.96, 0.005)}, "Agreement"),
-        ({"outputs": measuring("kl", 0.013)}, "KL"),
+        ({"outputs": measuring("kl", 0.013)}, "KL divergence"),
         ({"size": sized(2_110_000)}, "Size"),
         ({"latency": latency(1.65)}, "Speed-up"),
     ],

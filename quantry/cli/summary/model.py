@@ -6,13 +6,13 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from quantry.catalog.metrics import METRICS
 from quantry.cli.summary.layout import MOST_ROWS, headline, labelled, style_of, table_of
+from quantry.reports.figures import figure, times
 from quantry.reports.outcome import Change, Result
 from quantry.reports.words import (
-    METRICS,
     candidate_notes,
     facts,
-    figure,
     file_size,
     float_reasons,
     misses_first,
@@ -54,20 +54,22 @@ def _verifications(verifications: Sequence[Verification]) -> Table:
             each.device.name,
             Text(each.verdict, style_of(each.verdict)),
             figure("sqnr_db", worst_sqnr(each)),
-            figure("speedup", each.latency.speedup if each.latency else None),
+            times(each.latency.speedup if each.latency else None),
             f"kernels {each.kernels.verdict}{where}",
         )
     return table
 
 
 def _metrics(outputs: Sequence[OutputMetrics]) -> list[str]:
-    return [name for name in METRICS if any(getattr(one, name) is not None for one in outputs)]
+    return [
+        name for name in METRICS if any(getattr(one, name, None) is not None for one in outputs)
+    ]
 
 
 def _outputs(outputs: Sequence[OutputMetrics]) -> Table:
     shown = misses_first(outputs)[:MOST_ROWS]
     metrics = _metrics(shown)
-    table = table_of("Output", [METRICS[name] for name in metrics])
+    table = table_of("Output", [METRICS[name].label for name in metrics])
     for output in shown:
         table.add_row(printable(output.name), *_cells(output, metrics))
         for group in output.groups:
@@ -108,7 +110,7 @@ def _candidates(search: Search) -> Table:
             printable(candidate.name),
             figure("sqnr_db", candidate.sqnr_db),
             file_size(candidate.bytes),
-            figure("speedup", candidate.speedup),
+            times(candidate.speedup),
             candidate_notes(candidate),
             style="bold" if candidate.chosen else None,
         )

@@ -7,18 +7,21 @@ const optional = (format) => (value) => (value == null ? NONE : format(value));
 // Making a formatter takes far longer than using one.
 const formatter = (options) => new Intl.NumberFormat("en-US", options).format;
 const significant = formatter({ maximumSignificantDigits: 3 });
-const withDigits = [0, 1, 2, 3, 4].map((digits) =>
-  formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits }),
-);
-const fixed = (value, digits) => withDigits[digits](value);
+const withDigits = [];
+
+export function fixed(value, digits) {
+  withDigits[digits] ??= formatter({
+    minimumFractionDigits: digits,
+    maximumFractionDigits: digits,
+  });
+  return withDigits[digits](value);
+}
 
 export const count = optional((value) => fixed(value, 0));
 export const decibels = optional((value) => `${fixed(value, 1)} dB`);
 export const times = optional((value) => `${fixed(value, 2)}×`);
 export const percent = (value, digits = 1) =>
   value == null ? NONE : `${fixed(value * 100, digits)}%`;
-export const points = optional((value) => `${fixed(value * 100, 1)} pt`);
-export const similarity = optional((value) => fixed(value, 4));
 
 /** Three significant digits. */
 export const number = optional((value) =>

@@ -2,6 +2,7 @@
 
 import { get } from "../api/client.js";
 import { h } from "../dom.js";
+import { session } from "../session.js";
 import { card } from "../ui/blocks.js";
 import { fileSlot } from "./file-slot.js";
 
@@ -21,7 +22,10 @@ const SLOTS = {
   dataset: {
     kind: "dataset",
     label: "Samples",
-    hint: "An .npz with an array for each input; or .npy, JSON, or images",
+    get hint() {
+      const extensions = session.capabilities.data_formats.flatMap((format) => format.extensions);
+      return `A file (${[...new Set(extensions)].sort().join(", ")}), or a folder such as one of images`;
+    },
   },
   evaluation: {
     kind: "dataset",

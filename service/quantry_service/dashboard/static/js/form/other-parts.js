@@ -63,7 +63,7 @@ export function extrasPart(draft) {
     "div.fields",
     field("Name", name, "By default, the model's"),
     field("Tags", tags, "With commas between"),
-    field("Devices", devices, `Any of ${session.capabilities.devices.join(", ")}`),
+    field("Devices", devices, ["Any of ", session.capabilities.device_details.map(deviceName)]),
   );
   return {
     element: card({ title: "Options" }, content),
@@ -75,6 +75,11 @@ export function extrasPart(draft) {
     }),
   };
 }
+
+const deviceName = ({ name, description }, index) => [
+  index > 0 && ", ",
+  h("span", { title: description }, name),
+];
 
 /** The API takes labels, or keys with values, but not a mix. */
 function parseTags(labels) {

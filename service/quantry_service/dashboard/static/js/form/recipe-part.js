@@ -1,25 +1,17 @@
 // The recipe: a control for each common field, and JSON for the rest.
 
 import { fill, h } from "../dom.js";
-import { tidy } from "../format.js";
 import { session } from "../session.js";
 import { card, disclosure } from "../ui/blocks.js";
 import { field, options, select } from "../ui/fields.js";
+import { budgetFields } from "./budget-fields.js";
 
-// Shares are typed as percentages, so `per` is 100 for them.
-const LIMITS = {
-  sqnr_db: { label: "SQNR at least", unit: "dB", per: 1 },
-  agreement: { label: "Agreement at least", unit: "%", per: 100, min: 0, max: 100 },
-  accuracy_drop: { label: "Accuracy drop at most", unit: "points", per: 100, min: -100, max: 100 },
-};
-const EXAMPLE = '{"rules": [{"name": "/head/*", "scheme": "float"}], "budget": {"kl": 0.02}}';
+const EXAMPLE = '{"rules": [{"name": "/head/*", "scheme": "float"}]}';
+// A compare job names no scheme, so it gets this one's default budget.
+const DEFAULT_SCHEME = "auto";
 
 export function recipePart({ recipe = {} }) {
-  const { target = "cpu", scheme = "auto", goal = "latency", budget, ...rest } = recipe;
-  const given = Object.entries(budget ?? {}).filter(([, limit]) => limit != null);
-  const otherLimits = given.filter(([metric]) => !(metric in LIMITS));
-  if (otherLimits.length) rest.budget = Object.fromEntries(otherLimits);
-
+  const { target = "cpu", scheme = DEFAULT_SCHEME, goal = "latency", budget, ...rest } = recipe;
   const limits = budgetFields(budget ?? {});
   const method = methodFields({ target, scheme, goal }, limits.suggest);
   const json = h("textarea", { rows: 7, spellcheck: "false", placeholder: EXAMPLE });
@@ -42,7 +34,7 @@ export function recipePart({ recipe = {} }) {
       limits.element.hidden = kind === "profile";
       // What is hidden must not hold the form back with a value out of range.
       limits.element.disabled = element.hidden || limits.element.hidden;
-      limits.suggest(kind === "quantize" && method.read().scheme === "auto");
+      limits.suggest(kind === "quantize" ? method.read().scheme : DEFAULT_SCHEME);
     },
     read(kind) {
       if (element.hidden) return {};
@@ -97,7 +89,7 @@ function methodFields(chosen, onScheme) {
     const about = named(schemes, scheme.value);
     fill(aboutScheme, about.description, !about.needs_data && ". Needs no samples.");
     goal.disabled = scheme.value !== "auto";
-    onScheme(scheme.value === "auto");
+    onScheme(scheme.value);
   }
 
   update();
@@ -114,36 +106,4 @@ function methodFields(chosen, onScheme) {
     ...(!goal.disabled && { goal: goal.value }),
   });
   return { element, read };
-}
-
-function budgetFields(budget) {
-  const input = ([metric, { per, min, max }]) => {
-    const value = budget[metric] == null ? null : tidy(budget[metric] * per);
-    return [metric, h("input", { type: "number", step: "any", min, max, value })];
-  };
-  const inputs = Object.fromEntries(Object.entries(LIMITS).map(input));
-  const labelled = (metric, hint) =>
-    field(`${LIMITS[metric].label} (${LIMITS[metric].unit})`, inputs[metric], hint);
-  const element = h(
-    "fieldset.budget",
-    h("legend", "Accuracy budget"),
-    h(
-      "div.fields",
-      labelled("sqnr_db", "Signal over noise. 6 dB more is half the error."),
-      labelled("agreement", "Decisions that stay the same, for classifiers"),
-      labelled("accuracy_drop", "Needs samples with labels"),
-    ),
-  );
-  return {
-    element,
-    suggest(isAuto) {
-      inputs.sqnr_db.placeholder = `${isAuto ? 25 : 15} if no limit is set`;
-    },
-    read() {
-      const filled = Object.entries(inputs).filter(([, { value }]) => value !== "");
-      return Object.fromEntries(
-        filled.map(([metric, input]) => [metric, tidy(input.valueAsNumber / LIMITS[metric].per)]),
-      );
-    },
-  };
 }

@@ -5,11 +5,9 @@ import { count, NONE, percent } from "../format.js";
 import { card } from "../ui/blocks.js";
 import { icon } from "../ui/icons.js";
 import { table } from "../ui/table.js";
-import { limitInWords, METRICS } from "./metrics.js";
+import { allMetrics, BREAKAGES, partName } from "./metrics.js";
 
-const FAULTS = { finite: "Has NaN or infinity", shape: "Has another shape" };
-
-export function accuracyCard({ outputs, samples }) {
+export function accuracyCard({ outputs, checks, samples }) {
   const used = Object.entries({
     calibrate: samples.calibration,
     search: samples.search,
@@ -18,53 +16,47 @@ export function accuracyCard({ outputs, samples }) {
     .filter(([, amount]) => amount)
     .map(([purpose, amount]) => `${count(amount)} to ${purpose}`);
   const about = `Against the float model, with 95% intervals. Samples: ${used.join(", ") || "none"}.`;
-  return card({ title: "Outputs", about }, outputsTable(outputs));
+  return card({ title: "Outputs", about }, outputsTable(outputs, checks));
 }
 
-export function outputsTable(outputs) {
-  const rows = outputs.flatMap((output) => [
-    output,
-    ...output.groups.map((group) => ({
-      ...group,
-      name: `${output.name}, channels ${group.channels}`,
-      budget: output.budget,
-    })),
-  ]);
-  const column = ([metric, { label }]) =>
-    rows.some((row) => row[metric] != null) && {
-      label,
+/** The report's `checks` say which limits there were, and which of them held. */
+export function outputsTable(outputs, checks) {
+  const checksOf = Map.groupBy(checks, ({ output, channels }) => partName(output, channels));
+  const rows = outputs.flatMap((output) =>
+    [output, ...output.groups].map((part) => {
+      const name = partName(output.name, part.channels);
+      return { ...part, name, checks: checksOf.get(name) ?? [] };
+    }),
+  );
+  const column = (metric) =>
+    rows.some((row) => row[metric.name] != null) && {
+      label: h("span", { title: metric.description }, metric.label),
       style: "number",
       cell: (row) => measurement(row, metric),
     };
-  const columns = [
-    { label: "Output", style: "name", cell: subject },
-    ...Object.entries(METRICS).map(column),
-  ];
+  const columns = [{ label: "Output", style: "name", cell: subject }, ...allMetrics().map(column)];
   // In a model with many outputs, those that missed must not hide below the fold.
-  const missedFirst = rows.toSorted((a, b) => Boolean(b.missed.length) - Boolean(a.missed.length));
+  const hasMissed = (row) => row.checks.some(({ held }) => !held);
+  const missedFirst = rows.toSorted((a, b) => hasMissed(b) - hasMissed(a));
   return h("div.outputs", table(columns, missedFirst, { first: 8 }));
 }
 
-const subject = ({ name, missed, mask, float_accuracy }) => [
+const subject = ({ name, checks, mask, float_accuracy }) => [
   h("strong", name),
   mask && h("div.sub", `masked by ${mask}`),
   float_accuracy != null && h("div.sub", `float accuracy ${percent(float_accuracy)}`),
-  missed
-    .filter((fault) => fault in FAULTS)
-    .map((fault) => h("div", h("span.badge.bad", icon("cross"), FAULTS[fault]))),
+  checks
+    .filter(({ metric }) => metric in BREAKAGES)
+    .map(({ metric }) => h("div", h("span.badge.bad", icon("cross"), BREAKAGES[metric]))),
 ];
 
-function measurement(row, metric) {
-  if (row[metric] == null) return NONE;
-  const { format } = METRICS[metric];
-  const limit = row.budget[metric];
-  const [tone, symbol, word] = row.missed.includes(metric)
-    ? ["bad", "cross", "Missed"]
-    : ["good", "check", "Met"];
+function measurement(row, { name, format, beside, limitInWords }) {
+  if (row[name] == null) return NONE;
+  const check = row.checks.find(({ metric }) => metric === name);
+  const [tone, symbol, word] = check?.held ? ["good", "check", "Met"] : ["bad", "cross", "Missed"];
   return [
-    h("strong", format(row[metric])),
-    h("div.sub", row.intervals[metric]?.map((bound) => format(bound)).join(" to ")),
-    limit != null &&
-      h(`span.badge.${tone}`, icon(symbol), `${word} ${limitInWords(metric, limit)}`),
+    h("strong", beside(row[name], check?.limit)),
+    h("div.sub", row.intervals[name]?.map(format).join(" to ")),
+    check && h(`span.badge.${tone}`, icon(symbol), `${word} ${limitInWords(check.limit)}`),
   ];
 }

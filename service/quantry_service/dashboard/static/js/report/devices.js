@@ -48,7 +48,7 @@ export const devicesCard = ({ verifications }) =>
     verifications.map(verification),
   );
 
-const verification = ({ device, verdict, faults, outputs, latency, kernels }) =>
+const verification = ({ device, verdict, faults, outputs, checks, latency, kernels }) =>
   h(
     "div.verification",
     h(
@@ -62,5 +62,5 @@ const verification = ({ device, verdict, faults, outputs, latency, kernels }) =>
       ["Processor", device.processor],
       ["Latency", latency && `${milliseconds(latency.ms)}, ${times(latency.speedup)} as fast`],
     ]),
-    outputs.length > 0 && outputsTable(outputs),
+    outputs.length > 0 && outputsTable(outputs, checks),
   );

@@ -9,17 +9,17 @@ import { table } from "../ui/table.js";
 import { runtimeOf } from "./devices.js";
 import { countForms, formChip, formChips } from "./forms.js";
 import { measuredLayers } from "./layers.js";
-import { limitInWords, METRICS } from "./metrics.js";
+import { allMetrics, metricNamed } from "./metrics.js";
 
 export const differences = (a, b) => [figuresCard(a, b), setUpCard(a, b), layersCard(a, b)];
 
 function figuresCard(a, b) {
   const names = new Set([...a.outputs, ...b.outputs].map(({ name }) => name));
   const ofOutput = (name) =>
-    Object.entries(METRICS).map(([metric, about]) => ({
-      ...about,
+    allMetrics().map((metric) => ({
+      ...metric,
       detail: name,
-      read: ({ outputs }) => outputs.find((output) => output.name === name)?.[metric],
+      read: ({ outputs }) => outputs.find((output) => output.name === name)?.[metric.name],
     }));
   const rows = [
     {
@@ -57,7 +57,7 @@ function setUpCard(a, b) {
   const budget = ({ recipe }) =>
     Object.entries(recipe.budget ?? {})
       .filter(([, limit]) => limit != null)
-      .map(([metric, limit]) => `${METRICS[metric].label} ${limitInWords(metric, limit)}`)
+      .map(([name, limit]) => `${metricNamed(name).label} ${metricNamed(name).limitInWords(limit)}`)
       .join(", ");
   const rows = [
     ["Target", ({ target }) => target.name],

@@ -2,13 +2,20 @@
 
 import { h } from "../dom.js";
 import { count } from "../format.js";
+import { session } from "../session.js";
 
-export const formChip = (form, amount) =>
-  h(
-    form === "float" ? "span.chip" : "span.chip.quantized",
+const FLOAT_BITS = 32;
+
+/** A form's name, which is coloured if it stores weights in fewer bits, and described on hover. */
+export function formChip(form, amount) {
+  const row = session.capabilities.forms.find(({ name }) => name === form);
+  return h(
+    row?.weights.bits === FLOAT_BITS ? "span.chip" : "span.chip.quantized",
+    { title: row?.description.replaceAll("`", "") },
     form,
     amount != null && h("b", count(amount)),
   );
+}
 
 /** `counts` has a number of layers for each form. */
 export const formChips = (counts) =>

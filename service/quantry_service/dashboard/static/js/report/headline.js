@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { bytes, milliseconds, NONE, plural, times } from "../format.js";
 import { tile } from "../ui/blocks.js";
-import { leadingMeasurement, METRICS } from "./metrics.js";
+import { BREAKAGES, metricNamed, partName } from "./metrics.js";
 
 export const headline = (report) =>
   h("div.tiles", latencyTile(report), sizeTile(report.size), accuracyTile(report));
@@ -52,22 +52,28 @@ const sizeTile = ({ ratio, float_bytes, bytes: size }) =>
     h("p.sub", `${bytes(Math.abs(float_bytes - size))} ${ratio >= 1 ? "less" : "more"} on disk`),
   );
 
-function accuracyTile({ outputs, samples }) {
-  const leading = leadingMeasurement(outputs);
-  if (!leading)
-    return tile(
-      "Accuracy",
-      NONE,
-      h("p.sub", "It was not measured. That takes samples that the job has not seen."),
-    );
-  const { output, metric, value, limit, missed } = leading;
-  const { label, format, exact } = METRICS[metric];
-  const where = outputs.length > 1 && `, in output ${output.name}`;
+/** It leads with the limit that the report says decided the verdict. */
+function accuracyTile({ deciding, outputs, samples }) {
+  if (!deciding) {
+    const reason = samples.verdict
+      ? "No limit applied to any output."
+      : "It was not measured. That takes samples that the job has not seen.";
+    return tile("Accuracy", NONE, h("p.sub", reason));
+  }
+  const { output, channels, metric, value, limit, held } = deciding;
+  const isOneOfMany = outputs.length > 1 || channels != null;
+  const where = h(
+    "p.sub",
+    `On ${plural(samples.verdict, "sample")} that it never saw`,
+    isOneOfMany && `, in output ${partName(output, channels)}`,
+  );
+  if (metric in BREAKAGES) return tile("Accuracy", figure("Broken", BREAKAGES[metric]), where);
+  const { label, exact, beside } = metricNamed(metric);
+  const measured = beside(value, limit);
   return tile(
     "Accuracy",
-    figure(format(value), label),
-    limit != null &&
-      bars(["Budget", limit, exact], ["Measured", value, format], missed ? "bad" : "good"),
-    h("p.sub", `On ${plural(samples.verdict, "sample")} that it never saw`, where),
+    figure(measured, label),
+    bars(["Budget", limit, exact], ["Measured", value, () => measured], held ? "good" : "bad"),
+    where,
   );
 }

@@ -1,57 +1,57 @@
-// The metrics of an output, and how they stand against its budget.
+// The metrics of an output, as the service's capabilities describe them.
 
-import { decibels, number, percent, points, similarity, tidy } from "../format.js";
+import { fixed, NONE, number, tidy } from "../format.js";
+import { session } from "../session.js";
 
-// `better` is 1 where more is better, so that a limit is a floor, and -1 where it is a ceiling.
-// A limit is shown `exact`, as rounding would turn one of 99.95% into 100.0%.
-export const METRICS = {
-  sqnr_db: { label: "SQNR", format: decibels, exact: (limit) => `${limit} dB`, better: 1 },
-  cosine: { label: "Cosine", format: similarity, exact: String, better: 1 },
-  agreement: {
-    label: "Agreement",
-    format: percent,
-    exact: (limit) => `${tidy(limit * 100)}%`,
-    difference: points,
-    better: 1,
-  },
-  accuracy_drop: {
-    label: "Accuracy drop",
-    format: points,
-    exact: (limit) => `${tidy(limit * 100)} pt`,
-    better: -1,
-  },
-  kl: { label: "KL divergence", format: number, exact: String, better: -1 },
-  worst_channel_sqnr_db: { label: "Worst channel", format: decibels, better: 1 },
-  max_error: { label: "Largest error", format: number, better: -1 },
+// A stored value times `per` is in the unit. Two percentages differ by points.
+const UNITS = {
+  dB: { per: 1, suffix: " dB", word: "dB" },
+  "%": { per: 100, suffix: "%", word: "%", gap: " pt" },
+  pt: { per: 100, suffix: " pt", word: "points" },
+  "": { per: 1, suffix: "" },
 };
+// From a few more than any metric shows, to the 17 that tell any two floats apart.
+const [FEWEST_DIGITS, MOST_DIGITS] = [6, 17];
 
-export const limitInWords = (metric, limit) =>
-  `${METRICS[metric].better > 0 ? "≥" : "≤"} ${METRICS[metric].exact(limit)}`;
+/** Every metric, in the order in which reports show them. */
+export const allMetrics = () => session.capabilities.metrics.map(withFormats);
 
-/** The measurement to lead with: one that missed, else one with a limit; and of those the worst. */
-export function leadingMeasurement(outputs) {
-  const all = Object.keys(METRICS).flatMap((metric) =>
-    outputs
-      .filter((output) => output[metric] != null)
-      .map((output) => ({
-        output,
-        metric,
-        value: output[metric],
-        limit: output.budget[metric],
-        missed: output.missed.includes(metric),
-      })),
+/** One metric. A name that the service does not describe gets plain numbers. */
+export const metricNamed = (name) =>
+  withFormats(
+    session.capabilities.metrics.find((row) => row.name === name) ?? { name, label: name },
   );
-  const pool = [
-    all.filter(({ missed }) => missed),
-    all.filter(({ limit }) => limit != null),
-    all,
-  ].find(({ length }) => length);
-  if (!pool) return null;
-  const slack = ({ metric, value, limit }) => METRICS[metric].better * (value - (limit ?? 0));
-  return pool
-    .filter(({ metric }) => metric === pool[0].metric)
-    .reduce((a, b) => (slack(b) < slack(a) ? b : a));
+
+function withFormats(row) {
+  const { per, suffix, word, gap = suffix } = UNITS[row.unit ?? ""];
+  const digits = (value) =>
+    row.decimals == null ? number(value * per) : fixed(value * per, row.decimals);
+  const format = (value) => (value == null ? NONE : digits(value) + suffix);
+  // A limit is shown as it was given, since rounding would turn 99.95% into 100.0%.
+  const exact = (limit) => tidy(limit * per) + suffix;
+
+  /** A value with enough digits to show on which side of its limit it lies. */
+  function beside(value, limit) {
+    if (value == null || limit == null || format(value) !== format(limit)) return format(value);
+    for (let count = FEWEST_DIGITS; count <= MOST_DIGITS; count++) {
+      const [ours, theirs] = [value, limit].map((one) => Number((one * per).toPrecision(count)));
+      if (ours !== theirs) return ours + suffix;
+    }
+    return exact(value);
+  }
+
+  const better = row.bound === "ceiling" ? -1 : 1;
+  const difference = (value) => digits(value) + gap;
+  const limitInWords = (limit) => `${better > 0 ? "≥" : "≤"} ${exact(limit)}`;
+  return { ...row, per, word, better, format, exact, beside, difference, limitInWords };
 }
+
+/** What makes an output miss any budget, by the word that a check has in place of a metric. */
+export const BREAKAGES = { finite: "Has NaN or infinity", shape: "Has another shape" };
+
+/** An output's name, with the channels if a group of them was judged apart. */
+export const partName = (output, channels) =>
+  channels == null ? output : `${output}, channels ${channels}`;
 
 /** The SQNR that every output must reach, if they share one. */
 export function sharedFloor(outputs) {

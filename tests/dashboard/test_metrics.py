@@ -1,0 +1,44 @@
+"""The dashboard knows metrics only from the capabilities, and limits only from the report."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.conftest import press, region
+from tests.example_reports import output, report
+
+pytestmark = pytest.mark.browser
+
+
+def show(page, site, job, found):
+    """Opens a real job's page, with another report in place of its own."""
+    fields = found.with_checks().model_dump(mode="json")
+    page.route("**/report", lambda route: route.fulfill(json=fields))
+    page.goto(f"{site.url}/#/jobs/{job.id}")
+
+
+def test_a_new_metric_gets_a_column_and_a_field_of_the_budget(page, site, searched, refusals):
+    capabilities = site.get("capabilities")
+    like = next(row for row in capabilities["metrics"] if row["name"] == "accuracy_drop")
+    capabilities["metrics"].append(like | {"name": "drift", "label": "Drift", "decimals": 2})
+    page.route("**/capabilities", lambda route: route.fulfill(json=capabilities))
+    show(page, site, searched, report(outputs=[output(drift=0.0312, budget={"drift": 0.05})]))
+    expect(region(page, "Outputs")).to_contain_text("3.12 ptMet ≤ 5 pt")
+
+    refusals.append("422")  # the real service has no such metric
+    page.get_by_role("link", name="Edit and run").click()
+    page.get_by_text("More limits").click()
+    page.get_by_label("Drift at most (points)").fill("2")
+    with page.expect_request(lambda request: request.method == "POST") as sent:
+        press(page, "Start job")
+    assert sent.value.post_data_json["recipe"]["budget"] == {"drift": 0.02}
+
+
+def test_a_group_that_narrowly_missed_leads_and_its_output_does_not_miss(page, site, searched):
+    group = {"axis": 1, "channels": "4-83", "sqnr_db": 39.9991, "cosine": 1, "missed": ["sqnr_db"]}
+    missed = output(sqnr_db=64.8, budget={"sqnr_db": 40}, missed=["sqnr_db"], groups=[group])
+    show(page, site, searched, report(verdict="failed", outputs=[missed]))
+    expect(region(page, "Accuracy")).to_contain_text("39.9991 dB")
+    expect(region(page, "Accuracy")).to_contain_text("in output logits, channels 4-83")
+    expect(region(page, "Outputs").locator(".badge")).to_have_text(
+        ["Missed ≥ 40 dB", "Met ≥ 40 dB"]
+    )
