@@ -29,25 +29,23 @@ _BRIEF_MS = 1.0
 """A run this short is mostly overhead, which differs more from one process to the next."""
 
 
-class _SizeAndSpeed(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    size: float = Field(default=0.05, ge=0, description="A share of the baseline's size.")
-    speedup: float = Field(default=0.15, ge=0, le=1, description="A share of its speed-up.")
-
-
-def _tolerance_field(row: MetricRow) -> Any:
-    return float, Field(row.baseline_tolerance, ge=0, le=1 if row.counts_answers else None)
-
+_TOLERANCES: dict[str, Any] = {
+    **{
+        row.name: (float, Field(row.baseline_tolerance, ge=0, le=1 if row.counts_answers else None))
+        for row in _COMPARED
+    },
+    "size": (float, Field(0.05, ge=0)),
+    "speedup": (float, Field(0.15, ge=0, le=1)),
+}
 
 if TYPE_CHECKING:
-    Tolerances = _SizeAndSpeed
+    Tolerances = BaseModel
 else:
     Tolerances = create_model(
         "Tolerances",
-        __doc__="By how much the size, the speed-up and each metric may get worse.",
-        __base__=_SizeAndSpeed,
-        **{row.name: _tolerance_field(row) for row in _COMPARED},
+        __doc__="By how much each metric may get worse, and by what share the size and speed-up.",
+        __config__=ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False),
+        **_TOLERANCES,
     )
 
 
@@ -55,8 +53,8 @@ def changes_since(baseline: Report, report: Report, tolerances: Tolerances) -> l
     """Compare a report's accuracy, size and speed with a baseline's, regressions first."""
     changes = [
         *_accuracy(baseline, report, tolerances),
-        _size(baseline, report, tolerances.size),
-        _speed(baseline, report, tolerances.speedup),
+        _size(baseline, report, dict(tolerances)["size"]),
+        _speed(baseline, report, dict(tolerances)["speedup"]),
     ]
     return sorted(changes, key=lambda change: change.state != "regressed")
 
