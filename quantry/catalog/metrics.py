@@ -102,7 +102,7 @@ _ROWS = (
         "agreement",
         "Agreement",
         "Agreement is the share of decisions, such as top classes or detections, that are the "
-        "same in both models. 0.99 is 99%.",
+        "same in both models.",
         "decisions",
         "floor",
         "a class axis, boxes or integer values",
@@ -117,8 +117,7 @@ _ROWS = (
     MetricRow(
         "accuracy_drop",
         "Accuracy drop",
-        "The accuracy drop is the float model's accuracy on the labels less the quantized "
-        "model's. 0.01 is one percentage point.",
+        "The accuracy drop is the float model's accuracy on the labels less the quantized model's.",
         "decisions",
         "ceiling",
         "a class axis, and an array `labels` in the data with one class for each row of scores",

@@ -1,81 +1,113 @@
 """The measured parts of a report."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from quantry.catalog.metrics import METRICS
+
+_INTERVALS = "These are the 95% confidence intervals, by metric."
 
 
 class Reported(BaseModel):
-    """Strict JSON on the way out; on the way in, fields of a later release are kept."""
+    """A part of a report. It is written as strict JSON, and keeps a later release's fields."""
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
 
 class ChannelGroup(Reported):
-    """Channels so much smaller than their neighbours that the output's total says nothing."""
+    """Channels so much smaller than their neighbours that the output's total would hide them."""
 
-    axis: int
-    channels: str = Field(description="Ranges of indices, both ends included, such as `4-83`.")
-    sqnr_db: float
-    cosine: float
-    intervals: dict[str, tuple[float, float]] = {}
-    missed: list[str] = []
+    axis: int = Field(description="The channels lie along this axis.")
+    channels: str = Field(description="These are ranges with both ends included, such as `4-83`.")
+    sqnr_db: float = Field(description="This is the SQNR of these channels alone.")
+    cosine: float = Field(description="This is the cosine similarity of these channels alone.")
+    intervals: dict[str, tuple[float, float]] = Field(default={}, description=_INTERVALS)
+    missed: list[str] = Field(default=[], description="These metrics missed their limits.")
 
 
-class OutputMetrics(Reported):
-    """One output against the float model's. A metric that does not apply is null."""
+class _Named(Reported):
+    name: str = Field(description="This is the output's name.")
 
-    name: str
-    sqnr_db: float | None = None
-    cosine: float | None = None
-    max_error: float | None = None
-    worst_channel_sqnr_db: float | None = None
-    agreement: float | None = None
-    accuracy_drop: float | None = None
-    kl: float | None = None
-    float_accuracy: float | None = None
-    intervals: dict[str, tuple[float, float]] = Field(default={}, description="At 95%, by metric.")
-    budget: dict[str, float] = Field(default={}, description="The limits that it was held to.")
+    if TYPE_CHECKING:
+
+        def __getattr__(self, metric: str) -> float | None: ...
+
+
+# An output has a field for each of the catalog's rows, which mypy cannot follow.
+if TYPE_CHECKING:
+    _Figures = _Named
+else:
+    _Figures = create_model(
+        "_Figures",
+        __base__=_Named,
+        **{
+            name: (float | None, Field(default=None, description=row.description))
+            for name, row in METRICS.items()
+        },
+    )
+
+
+class OutputMetrics(_Figures):
+    """How near one output is to the float model's. A metric that does not apply is null."""
+
+    float_accuracy: float | None = Field(
+        default=None, description="This is the share of the labels that the float model gets right."
+    )
+    intervals: dict[str, tuple[float, float]] = Field(default={}, description=_INTERVALS)
+    budget: dict[str, float] = Field(
+        default={}, description="These limits of the budget applied to the output."
+    )
     missed: list[str] = Field(
         default=[],
-        description="Keys of `budget` missed by it or by a group; also `finite` and `shape`.",
+        description="The output, or a group of its channels, missed the limits of these metrics. "
+        "`finite` and `shape` stand for a broken output.",
     )
     groups: list[ChannelGroup] = Field(
-        default=[], description="Held to `sqnr_db` and `cosine` apart."
+        default=[], description="These groups of channels were also held to the limits apart."
     )
-    class_axis: int | None = None
+    class_axis: int | None = Field(
+        default=None, description="This axis was read as one score for each class."
+    )
     mask: str | None = Field(
-        default=None, description="The input that marked the positions that count."
+        default=None, description="This input marked the positions that count."
     )
 
 
 class Size(Reported):
-    """Bytes on disk, external data included."""
+    """The bytes that the two models take on disk, external data included."""
 
-    float_bytes: int
-    bytes: int
-    ratio: float
+    float_bytes: int = Field(description="This is the size of the uploaded model.")
+    bytes: int = Field(description="This is the size of the quantized model.")
+    ratio: float = Field(description="The quantized model is this many times smaller.")
 
 
 class Latency(Reported):
-    """Of one run, with the two models timed in turns."""
+    """The time of one run, with the two models timed in turns."""
 
-    float_ms: float
-    ms: float
-    speedup: float
-    threads: int
-    interval: tuple[float, float] | None = Field(default=None, description="Of `speedup`, at 95%.")
+    float_ms: float = Field(description="The float model takes this many milliseconds.")
+    ms: float = Field(description="The quantized model takes this many milliseconds.")
+    speedup: float = Field(description="The quantized model is this many times as fast.")
+    threads: int = Field(description="Both models ran on this many threads.")
+    interval: tuple[float, float] | None = Field(
+        default=None, description="This is the 95% confidence interval of `speedup`."
+    )
 
 
 class Device(Reported):
-    """What the model was verified on."""
+    """The runtime and the hardware that a model was verified on."""
 
-    name: str
-    runtime: str | None = None
-    version: str | None = Field(default=None, description="Of the runtime.")
-    processor: str | None = None
-    architecture: str | None = None
+    name: str = Field(description="This is the name by which a job asks for the device.")
+    runtime: str | None = Field(default=None, description="This library ran the model.")
+    version: str | None = Field(default=None, description="This is the runtime's version.")
+    processor: str | None = Field(default=None, description="This is the CPU's or GPU's model.")
+    architecture: str | None = Field(
+        default=None, description="This is the processor's family, such as `x86_64`."
+    )
     flags: list[str] = Field(
-        default=[], description="The instruction sets that matter to quantization."
+        default=[], description="These are its instruction sets that matter to quantization."
     )
     saturates: bool | None = Field(
-        default=None, description="Whether it adds pairs of 8-bit products in a saturating int16."
+        default=None,
+        description="This is true if it adds pairs of 8-bit products in a saturating int16.",
     )

@@ -1,30 +1,38 @@
 """How a recipe says to judge a model: budgets, overrides for some outputs, and timing."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+
+from quantry.catalog.metrics import BUDGET_METRICS, MetricRow
+
+_SHARES = {"%": " 0.99 is 99%.", "pt": " 0.01 is one percentage point."}
 
 
-class Budget(BaseModel):
-    """Limits that must hold on every output that they apply to."""
+def _limit_field(row: MetricRow) -> Any:
+    description = f"{row.description}{_SHARES.get(row.unit, '')} This limit is a {row.bound}."
+    return float | None, Field(default=None, ge=row.least, le=row.most, description=description)
+
+
+# A budget has a field for each of the catalog's rows, which mypy cannot follow.
+if TYPE_CHECKING:
+    _Limits = BaseModel
+else:
+    _Limits = create_model(
+        "_Limits", **{name: _limit_field(row) for name, row in BUDGET_METRICS.items()}
+    )
+
+
+class Budget(_Limits):
+    """Limits that must hold on every output that they apply to, such as `sqnr_db=25`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    sqnr_db: float | None = Field(
-        default=None, description="Floor of signal over noise, in decibels."
-    )
-    cosine: float | None = Field(
-        default=None, ge=-1, le=1, description="Floor of cosine similarity."
-    )
-    agreement: float | None = Field(
-        default=None, ge=0, le=1, description="Floor of the share of decisions that stay the same."
-    )
-    accuracy_drop: float | None = Field(
-        default=None, ge=-1, le=1, description="Ceiling of the accuracy lost: 0.01 is one point."
-    )
-    kl: float | None = Field(
-        default=None, ge=0, description="Ceiling of the mean Kullback-Leibler divergence, in nats."
-    )
+    if TYPE_CHECKING:
+
+        def __init__(self, **limits: float | None) -> None: ...
+
+        def __getattr__(self, metric: str) -> float | None: ...
 
 
 class Boxes(BaseModel):
@@ -34,33 +42,38 @@ class Boxes(BaseModel):
 
     layout: Literal["dense", "dense-objectness", "list", "separate"] = Field(
         default="dense",
-        description="What follows a box's four numbers: class scores (`dense`), an objectness and "
-        "class scores, a score and a class (`list`), or nothing (`separate`).",
+        description="This says what follows a box's four numbers: class scores (`dense`), an "
+        "objectness and class scores, a score and a class (`list`), or nothing (`separate`).",
     )
     scores: str | None = Field(
-        default=None, description="With `separate`: the output with the scores."
+        default=None, description="With layout `separate`, this output holds the scores."
     )
     classes: str | None = Field(
-        default=None, description="With `separate`: the output with class numbers."
+        default=None, description="With layout `separate`, this output holds the class numbers."
     )
     format: Literal["cxcywh", "xyxy", "xywh"] | None = Field(
         default=None,
-        description="By default `cxcywh` with a score a class, and `xyxy` with one a box.",
+        description="This is the order of a box's numbers. The default is `cxcywh` where each "
+        "class has a score, and `xyxy` where each box has one.",
     )
     axis: Literal[-1, -2] | None = Field(
-        default=None, description="The axis that one box lies along."
+        default=None, description="The numbers of one box lie along this axis."
     )
     class_count: int | None = Field(
-        default=None, ge=1, description="For heads with masks or key points after the class scores."
+        default=None,
+        ge=1,
+        description="Give the number of classes if masks or key points follow their scores.",
     )
     activation: Literal["sigmoid", "softmax"] | None = Field(
         default=None,
-        description="For scores that are logits. `softmax` drops the last, empty, class.",
+        description="Set this if the scores are logits. `softmax` drops the last, empty, class.",
     )
     threshold: float = Field(
-        default=0.25, ge=0, le=1, description="The least score of a detection."
+        default=0.25, ge=0, le=1, description="A box counts as a detection from this score on."
     )
-    iou: float = Field(default=0.5, gt=0, le=1, description="The least overlap of two that agree.")
+    iou: float = Field(
+        default=0.5, gt=0, le=1, description="Two detections agree if they overlap by this much."
+    )
 
     @model_validator(mode="after")
     def _names_go_with_separate(self) -> Self:
@@ -76,18 +89,20 @@ class OutputRule(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    name: str = Field(description="An output's name, or a shell glob.")
-    ignore: bool | None = Field(default=None, description="Neither measure nor judge it.")
+    name: str = Field(description="This is an output's name, or a shell glob.")
+    ignore: bool | None = Field(
+        default=None, description="If true, the output is neither measured nor judged."
+    )
     budget: Budget | None = Field(
-        default=None, description="Replaces the recipe's limits, key by key."
+        default=None, description="These limits replace the recipe's, key by key."
     )
     class_axis: int | None = Field(
-        default=None, description="The axis that holds one score a class."
+        default=None, description="This axis holds one score for each class."
     )
     mask: str | None = Field(
-        default=None, description="An input that is not 0 at positions that count."
+        default=None, description="This input is 0 at the positions that are left out."
     )
-    boxes: Boxes | None = None
+    boxes: Boxes | None = Field(default=None, description="This says how to read a detector.")
 
 
 class Benchmark(BaseModel):
@@ -95,5 +110,9 @@ class Benchmark(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    threads: int = Field(default=1, ge=1, le=1024)
-    shapes: dict[str, list[Annotated[int, Field(ge=0)]]] = {}
+    threads: int = Field(
+        default=1, ge=1, le=1024, description="The models run on this many threads."
+    )
+    shapes: dict[str, list[Annotated[int, Field(ge=0)]]] = Field(
+        default={}, description="These are the shapes to time, by an input's name or a shell glob."
+    )

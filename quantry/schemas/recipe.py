@@ -20,13 +20,24 @@ class Rule(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    name: str | None = Field(None, description="A node's name, or a shell glob.")
-    op: str | None = Field(None, description="An operator type, or a shell glob.")
-    scheme: RuleScheme | None = None
-    form: Form | None = Field(None, description="One exact form, as a report's `layers` name it.")
-    calibration: Calibration | None = None
-    symmetry: Symmetry | None = None
-    block_size: BlockSize | None = None
+    name: str | None = Field(default=None, description="This is a node's name, or a shell glob.")
+    op: str | None = Field(default=None, description="This is an operator type, or a shell glob.")
+    scheme: RuleScheme | None = Field(
+        default=None, description="The nodes take this scheme. `float` leaves them as they are."
+    )
+    form: Form | None = Field(
+        default=None,
+        description="The nodes take exactly this form, as a report's `layers` name it.",
+    )
+    calibration: Calibration | None = Field(
+        default=None, description="This replaces the recipe's `calibration` for these nodes."
+    )
+    symmetry: Symmetry | None = Field(
+        default=None, description="This replaces the recipe's `symmetry` for these nodes."
+    )
+    block_size: BlockSize | None = Field(
+        default=None, description="This replaces the recipe's `block_size` for these nodes."
+    )
 
     @model_validator(mode="after")
     def _matches_and_sets_something(self) -> Self:
@@ -44,9 +55,15 @@ class SampleLimits(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    calibration: Count | None = None
-    search: Count | None = None
-    verdict: Count | None = None
+    calibration: Count | None = Field(
+        default=None, description="At most this many samples set the quantization parameters."
+    )
+    search: Count | None = Field(
+        default=None, description="At most this many samples compare the search's candidates."
+    )
+    verdict: Count | None = Field(
+        default=None, description="At most this many samples give the verdict."
+    )
 
 
 class Recipe(BaseModel):
@@ -54,29 +71,61 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    scheme: Scheme = "auto"
-    target: TargetName = "cpu"
-    goal: Goal = Field("latency", description="What `auto` makes smallest within the budget.")
-    budget: Budget | None = Field(
-        None, description="By default `sqnr_db` 25 for `auto`, and 15 for a named scheme."
+    scheme: Scheme = Field(
+        default="auto",
+        description="The scheme says how to quantize. `auto` searches for the best mix of forms "
+        "within the budget.",
     )
-    outputs: list[OutputRule] = []
-    calibration: Calibration = "mse"
+    target: TargetName = Field(
+        default="cpu", description="The model is made for this runtime and hardware."
+    )
+    goal: Goal = Field(
+        default="latency", description="`auto` makes this as small as the budget allows."
+    )
+    budget: Budget | None = Field(
+        default=None,
+        description="The outputs must stay within these limits. The default is `sqnr_db` 25 for "
+        "`auto`, and 15 for a named scheme.",
+    )
+    outputs: list[OutputRule] = Field(
+        default=[], description="These rules change how some outputs are judged."
+    )
+    calibration: Calibration = Field(
+        default="mse",
+        description="This method chooses the range of each activation from the samples.",
+    )
     symmetry: Symmetry | None = Field(
-        None, description="Of static activations. By default `asymmetric`, if the target has it."
+        default=None,
+        description="This says how static activations are mapped to integers. The default is "
+        "`asymmetric`, if the target has it.",
     )
     block_size: BlockSize | None = Field(
-        None, description="Weights that share a scale. By default 32, if the target has it."
+        default=None,
+        description="This many weights share a scale. The default is 32, if the target has it.",
     )
-    rules: list[Rule] = []
-    inputs: list[InputRule] = []
-    benchmark: Benchmark = Benchmark()
-    samples: SampleLimits = SampleLimits()
+    rules: list[Rule] = Field(
+        default=[], description="These rules make exceptions for some nodes. The last match wins."
+    )
+    inputs: list[InputRule] = Field(
+        default=[],
+        description="These rules supply inputs that the data lacks, or holds as image files.",
+    )
+    benchmark: Benchmark = Field(
+        default=Benchmark(),
+        description="This says on which shapes and how many threads latency is measured.",
+    )
+    samples: SampleLimits = Field(
+        default=SampleLimits(), description="These are the most samples to use for each purpose."
+    )
     time_limit: float | None = Field(
-        None, gt=0, description="Seconds after which the search stops with the best so far."
+        default=None,
+        gt=0,
+        description="After this many seconds the search stops with the best so far.",
     )
     dump: list[str] = Field(
-        [], description="Tensors, by name or glob, whose float and quantized values are saved."
+        default=[],
+        description="The float and quantized values of these tensors are saved. Each is a name or"
+        " a shell glob.",
     )
 
 

@@ -11,6 +11,7 @@ from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
 from quantry.schemas.outputs import Boxes
 
+# The first two are the defaults of YOLOv5's own suppression. The third only bounds the time.
 _SUPPRESSION_IOU = 0.45
 _MOST_DETECTIONS = 300
 _MOST_PROPOSALS = 3000
@@ -19,7 +20,7 @@ _LEAST_FIELDS = {"dense": 5, "dense-objectness": 5, "list": 5, "separate": 4}
 
 @dataclass(frozen=True)
 class Detections:
-    """Of one image, the surest first."""
+    """The objects that were found in one image, the surest first."""
 
     corners: Array
     classes: Array
@@ -37,6 +38,7 @@ class Detector:
 
     @classmethod
     def fit(cls, name: str, spec: Boxes, outputs: Mapping[str, Array]) -> "Detector":
+        """Makes a detector for these outputs. Raises `InputError` if they do not fit `spec`."""
         shape = outputs[name].shape
         if len(shape) not in (2, 3):
             raise _misfit(name, f"its shape is {list(shape)}, not [batch, boxes, fields]")
@@ -58,6 +60,7 @@ class Detector:
 
     @property
     def companions(self) -> list[str]:
+        """The other outputs that it reads."""
         return [name for name in (self.spec.scores, self.spec.classes) if name]
 
     def compare(self, golden: Mapping[str, Array], got: Mapping[str, Array]) -> Decisions:

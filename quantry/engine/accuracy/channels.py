@@ -11,15 +11,17 @@ import numpy as np
 from quantry.engine.tensors.arrays import Array
 from quantry.engine.tensors.values import ordinary
 
+# These are judgements, not tuned. The gap must be wider than those among an embedding's channels,
+# and narrower than that between a detector's coordinates and its scores.
 _GAP = 10 ** (15 / 10)  # in power, between the weakest above a group and the strongest in it
 _NARROW = 8  # so few channels are separate quantities, not features
-_WIDEST = 4096
-_LEAST_SCORE = 0.01
-_LEAST_PIXELS = 16
+_WIDEST = 4096  # a wider axis is a vocabulary or a length, and would be slow to survey
+_LEAST_SCORE = 0.01  # channels that never reach this hold no score that anyone acts on
+_LEAST_PIXELS = 16  # channels that reach this can be coordinates
 
 
 @dataclass(frozen=True)
-class Channels:
+class OutputChannels:
     """An output's channel axis, and the sets of channels that are judged apart."""
 
     axis: int
@@ -55,6 +57,7 @@ class ChannelSurvey:
         }
 
     def add(self, values: Array, keep: Array | None) -> None:
+        """Takes in one sample's values, of which `keep` marks those that count."""
         for axis, count in list(self._counts.items()):
             if values.ndim != self._rank or values.shape[axis] != count:
                 del self._counts[axis]
@@ -64,11 +67,12 @@ class ChannelSurvey:
             for axis, levels in self._levels.items():
                 levels.add(values, axis)
 
-    def channels(self) -> Channels | None:
+    def channels(self) -> OutputChannels | None:
+        """Gives the first axis that has groups, or else the likeliest, if any kept its size."""
         for axis, levels in self._levels.items():
             if groups := _drowned_groups(levels):
-                return Channels(axis, self._counts[axis], groups)
-        return next((Channels(axis, count) for axis, count in self._counts.items()), None)
+                return OutputChannels(axis, self._counts[axis], groups)
+        return next((OutputChannels(axis, count) for axis, count in self._counts.items()), None)
 
 
 def _drowned_groups(levels: _Levels) -> tuple[Array, ...]:
@@ -96,6 +100,6 @@ def _drowned_groups(levels: _Levels) -> tuple[Array, ...]:
 
 
 def describe(group: Array) -> str:
-    """Sorted indices as ranges: `4-19, 22`."""
+    """Writes sorted indices as ranges, such as `4-19, 22`."""
     runs = np.split(group, np.flatnonzero(np.diff(group) > 1) + 1)
     return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -8,12 +8,15 @@ import numpy as np
 from quantry.engine.tensors.arrays import Array
 
 CLOSE_CALLS = 8
-"""How many of the decisions nearest to changing are kept, to tell how often one would."""
+"""How many of the decisions nearest to changing are kept, to tell how often one would.
+
+This is a judgement: a count of 8 gives a rate to about a third, and more would look too far out.
+"""
 
 _NOT_CLASSES = re.compile("embed|hidden|feat|pool")
 _CHUNK = 1 << 17  # values at a time, so that the temporaries stay in the cache
-_LEAST_PROBABILITY = 1e-12
-_LOGIT_LIMIT = 1e4
+_LEAST_PROBABILITY = 1e-12  # stands in for 0, which would make the divergence infinite
+_LOGIT_LIMIT = 1e4  # stands in for infinity, as it does in attention masks
 
 
 @dataclass
@@ -33,7 +36,7 @@ class Decisions:
 
 
 def recognise_class_axis(name: str, values: Array, labels: Array | None) -> int | None:
-    """The class axis of probabilities, of what is named logits, and of what the labels fit."""
+    """Guesses the class axis of probabilities, of outputs named logits, and of what labels fit."""
     if values.ndim == 0:
         return None
     axis = 1 if values.ndim > 3 else values.ndim - 1
@@ -51,6 +54,7 @@ def recognise_class_axis(name: str, values: Array, labels: Array | None) -> int 
 
 
 def are_probabilities(values: Array, axis: int) -> bool:
+    """Whether the values are not negative, and add up to 1 along the axis."""
     if values.size == 0 or not values.min() >= 0:
         return False
     tolerance = 1e-2 if values.dtype == np.float16 else 1e-3
@@ -58,7 +62,7 @@ def are_probabilities(values: Array, axis: int) -> bool:
 
 
 def class_numbers(labels: Array | None, shape: tuple[int, ...], axis: int) -> Array | None:
-    """One label a row of scores, or None if these are not that. One-hot labels are read too."""
+    """Reads labels, one-hot ones too, as a class for each row of scores, or else gives None."""
     if labels is None or labels.dtype.kind not in "biuf" or 0 in shape:
         return None
     if not np.array_equal(labels, labels.astype(np.int64)):
@@ -79,6 +83,7 @@ def compare_classes(
     keep: Array | None,
     labels: Array | None,
 ) -> Decisions:
+    """Compares each row of scores along `axis`, leaving out positions that `keep` does not mark."""
     decisions = Decisions()
     if golden.size == 0:
         return decisions
@@ -101,7 +106,7 @@ def compare_classes(
 
 
 def _logits(scores: Array, probabilities: bool) -> Array:
-    """Finite, and 0 for the winner of each row."""
+    """Turns scores into finite logits, shifted so that the winner of each row has 0."""
     scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
     if probabilities:
         scores = np.log(np.maximum(scores, _LEAST_PROBABILITY))

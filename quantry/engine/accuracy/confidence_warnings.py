@@ -2,42 +2,49 @@
 
 from math import ceil
 
+from quantry.catalog.limits import SAMPLES
+from quantry.catalog.metrics import MetricRow
+from quantry.engine.accuracy.estimates import Estimate
 from quantry.engine.accuracy.intervals import Z, paired_difference
-from quantry.engine.accuracy.metrics import Estimate, meets
 from quantry.schemas.report import Notice
 
+# A judgement, not tuned: a bootstrap of fewer samples has too few distinct resamples to trust.
 _FEWEST_SAMPLES = 8
-_MOST_SUGGESTED = 1_000_000
+_MOST_SUGGESTED = SAMPLES  # a dataset may hold no more
 
 
-def doubts(part: str, key: str, limit: float, estimate: Estimate, samples: int) -> list[Notice]:
-    """`part` names what was measured, as a sentence's subject."""
+def confidence_warnings(
+    part: str, row: MetricRow, limit: float, estimate: Estimate, samples: int
+) -> list[Notice]:
+    """Warns if the samples leave a limit in doubt. `part` names what was measured."""
+    key = row.name
     notices = []
     straddles = False
     if estimate.interval:
         low, high = estimate.interval
-        straddles = meets(key, low, limit) != meets(key, high, limit)
+        straddles = row.meets(low, limit) != row.meets(high, limit)
         if straddles:
             message = (
                 f"{part} has `{key}` {estimate.value:.5g}, but its 95% interval, {low:.5g} to "
                 f"{high:.5g}, reaches past the budget of {limit:g}."
             )
             notices.append(Notice(code="interval_past_budget", message=message))
-    if samples < _FEWEST_SAMPLES or (straddles and meets(key, estimate.value, limit)):
+    if samples < _FEWEST_SAMPLES or (straddles and row.meets(estimate.value, limit)):
         needed = _samples_needed(key, limit, estimate, samples) if straddles else _FEWEST_SAMPLES
         advice = (
-            f"About {max(needed, _FEWEST_SAMPLES):,} would, if the rest are like these."
+            f"Use about {max(needed, _FEWEST_SAMPLES):,}."
             if needed <= _MOST_SUGGESTED
-            else "No number of them would, with an estimate so near the limit."
+            else "More will not help, as the estimate is almost on the limit."
         )
         counted = "1 sample is" if samples == 1 else f"{samples:,} samples are"
-        message = f"{counted} too few to show whether `{key}` is within {limit:g}. {advice}"
+        side = "at least" if row.bound == "floor" else "at most"
+        message = f"{counted} too few to confirm that `{key}` is {side} {limit:g}. {advice}"
         notices.append(Notice(code="too_few_samples", message=message))
     return notices
 
 
 def _samples_needed(key: str, limit: float, estimate: Estimate, samples: int) -> int:
-    """For the interval's nearer end to reach the limit, with the estimate where it is."""
+    """How many samples would bring the interval's end to the limit, if the estimate stayed."""
     assert estimate.interval
     room = abs(estimate.value - limit)
     if room < 1e-9:

@@ -14,6 +14,7 @@ from quantry.errors import InputError, RuntimeRefusal
 
 
 def open_float_model(path: Path, threads: int = 1) -> CpuSession:
+    """Opens the uploaded model. Raises `InputError` if ONNX Runtime refuses it."""
     try:
         return CpuSession(path, threads)
     except RuntimeRefusal as refusal:
@@ -23,6 +24,7 @@ def open_float_model(path: Path, threads: int = 1) -> CpuSession:
 
 
 def run_float_model(session: CpuSession, sample: Sample, names: Sequence[str]) -> dict[str, Array]:
+    """Gives the named outputs as arrays. Raises `InputError` if the model fails on the sample."""
     try:
         return dict(zip(names, map(as_array, session.run(sample.feed, names)), strict=True))
     except RuntimeRefusal as refusal:
@@ -35,13 +37,14 @@ def run_float_model(session: CpuSession, sample: Sample, names: Sequence[str]) -
 
 
 def repeats_itself(session: CpuSession, sample: Sample) -> bool:
+    """Whether two runs on the same sample give the very same outputs."""
     first, second = (run_float_model(session, sample, session.output_names) for _ in range(2))
     return all(np.array_equal(first[name], second[name]) for name in first)
 
 
 @contextmanager
 def blaming_bad_input(path: Path, samples: Samples) -> Iterator[None]:
-    """A refusal of a model that the engine made is its own fault, unless the upload fails too."""
+    """Turns a runtime's refusal into an `InputError` if the upload fails on these samples too."""
     try:
         yield
     except RuntimeRefusal:

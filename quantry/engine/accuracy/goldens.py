@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from quantry.engine.accuracy.channels import Channels, ChannelSurvey
+from quantry.engine.accuracy.channels import ChannelSurvey, OutputChannels
 from quantry.engine.accuracy.float_model import run_float_model
-from quantry.engine.accuracy.output_spec import Reading
+from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.data.samples import Samples
 from quantry.engine.devices.cpu import CpuSession
@@ -28,26 +28,34 @@ class Golden:
     labels: Array | None
 
 
-def needed_outputs(readings: Sequence[Reading]) -> list[str]:
-    names = [reading.name for reading in readings]
-    companions = [name for one in readings if one.detector for name in one.detector.companions]
+@dataclass(frozen=True)
+class OutputSurvey:
+    """What the float model's values on all samples show about one output."""
+
+    channels: OutputChannels | None
+
+
+def needed_outputs(specs: Sequence[OutputSpec]) -> list[str]:
+    """The names of the outputs that must be computed to judge these."""
+    names = [spec.name for spec in specs]
+    companions = [name for one in specs if one.detector for name in one.detector.companions]
     return list(dict.fromkeys(names + companions))
 
 
-class Goldens:
-    """Runs every sample when it is made, and learns each output's channels on the way."""
+class GoldenOutputs:
+    """The float model's outputs for a set of samples. Making one runs every sample."""
 
     def __init__(
-        self, session: CpuSession, samples: Samples, readings: Sequence[Reading], scratch: Path
+        self, session: CpuSession, samples: Samples, specs: Sequence[OutputSpec], scratch: Path
     ) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="goldens-", dir=scratch))
-        names = needed_outputs(readings)
+        names = needed_outputs(specs)
 
         def compute(index: int) -> Golden:
             sample = samples[index]
             outputs = run_float_model(session, sample, names)
             keep = {}
-            for one in readings:
+            for one in specs:
                 real = align(sample.feed, one.mask, outputs[one.name].shape) if one.mask else None
                 if real is not None and not np.all(real):
                     keep[one.name] = real
@@ -58,15 +66,13 @@ class Goldens:
 
         surveys: dict[str, ChannelSurvey] = {}
         for golden in ordered_map(compute, range(len(samples))):
-            for one in readings:
+            for one in specs:
                 values = golden.outputs[one.name]
                 if one.name not in surveys:
                     axes = list(one.channel_axes)
                     surveys[one.name] = ChannelSurvey(values.shape, axes, one.class_axis)
                 surveys[one.name].add(values, golden.keep.get(one.name))
-        self.channels: dict[str, Channels | None] = {
-            name: survey.channels() for name, survey in surveys.items()
-        }
+        self.surveys = {name: OutputSurvey(one.channels()) for name, one in surveys.items()}
 
     def __getitem__(self, index: int) -> Golden:
         # Only this class writes these files: no upload is ever unpickled.

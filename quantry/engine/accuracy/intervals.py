@@ -8,9 +8,9 @@ from scipy.special import stdtrit
 from quantry.engine.tensors.arrays import Array
 
 Interval = tuple[float, float]
-Z = 1.959964
-_RESAMPLES = 1000
-_AT_ONCE = 50
+Z = 1.959964  # the normal distribution's 97.5% point
+_RESAMPLES = 1000  # leaves 25 beyond each end of an interval
+_AT_ONCE = 50  # resamples, which bounds the memory
 
 
 def resampled_sums(per_sample: Array) -> Array:
@@ -33,18 +33,20 @@ def widening(samples: int) -> float:
 
 
 def percentile_interval(estimate: float, resampled: Array, samples: int) -> Interval:
+    """The 95% interval from a bootstrap's values, widened where the samples are few."""
     low, high = (np.quantile(resampled, [0.025, 0.975]) - estimate) * widening(samples)
     return estimate + min(float(low), 0), estimate + max(float(high), 0)
 
 
 def wilson(share: float, count: float) -> Interval:
+    """Wilson's 95% interval for a share of `count` independent trials."""
     centre = (share + Z**2 / (2 * count)) / (1 + Z**2 / count)
     half = Z * sqrt(share * (1 - share) / count + (Z / (2 * count)) ** 2) / (1 + Z**2 / count)
     return min(share, max(0.0, centre - half)), max(share, min(1.0, centre + half))
 
 
 def paired_difference(lost: float, gained: float, count: float) -> Interval:
-    """Of the share lost less the share gained, with one of each added so that it has a width."""
+    """Wald's interval for the share lost less the share gained, with one of each added."""
     down, up = (lost * count + 1) / (count + 2), (gained * count + 1) / (count + 2)
     half = Z * sqrt((down + up - (down - up) ** 2) / (count + 2))
     drop = lost - gained

@@ -13,5 +13,5 @@ FILLER = 1e30
 
 
 def bounded(array: Array) -> Array:
-    """With zeros in place of NaN, infinity and its stand-ins."""
+    """Returns the array with zeros in place of NaN, infinity and its stand-ins."""
     return np.where(np.abs(array) < FILLER, array, np.float32(0))

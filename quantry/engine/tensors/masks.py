@@ -11,7 +11,7 @@ _MARKS_REAL_POSITIONS = re.compile(r"(.*[^a-z])?(attention|attn|input)_?masks?(:
 
 
 def padding_mask(feed: Feed) -> str | None:
-    """The input that plainly marks real positions: the only one so named, of 0s and 1s in rows."""
+    """Names the input that marks real positions: the only one so named, with rows of 0s and 1s."""
     found = [
         name
         for name, values in feed.items()

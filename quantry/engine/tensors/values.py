@@ -1,4 +1,4 @@
-"""Whatever a runtime returns, as two arrays that can be subtracted."""
+"""Turning whatever a runtime returns into arrays that can be subtracted."""
 
 from typing import Any
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from quantry.engine.tensors.arrays import FILLER, Array
 
-# What is left of a filler in float16.
+# float16 ends at 65,504, so a filler shrinks to this size or a little more in it.
 _FILLER_IN_HALF = 1e4
 
 
 def as_array(value: Any) -> Array:
-    """Maps (ZipMap) become rows of their values, and a sequence of tensors one flat array."""
+    """Turns an output into an array: maps (ZipMap) become rows, and a sequence one flat array."""
     if value is None:
         return np.zeros(0, np.float32)
     if isinstance(value, dict):
@@ -27,12 +27,12 @@ def as_array(value: Any) -> Array:
 
 
 def ordinary(values: Array) -> Array:
-    """Where the values are neither NaN nor as good as infinite."""
+    """Marks the values that are neither NaN nor as good as infinite."""
     return np.asarray(np.abs(values) < np.float64(FILLER))
 
 
 def without_specials(golden: Array, got: Array) -> tuple[Array, Array, bool]:
-    """Both with 0 wherever either is NaN or infinite, and whether they matched at those places."""
+    """Zeroes both arrays wherever either is NaN or infinite, and says if they matched there."""
     plain = ordinary(golden) & ordinary(got)
     same_infinity = ~ordinary(golden) & (np.sign(golden) == np.sign(got))
     same = (np.isnan(golden) & np.isnan(got)) | (same_infinity & (np.abs(got) >= _FILLER_IN_HALF))
@@ -40,7 +40,7 @@ def without_specials(golden: Array, got: Array) -> tuple[Array, Array, bool]:
 
 
 def padded(values: Array, shape: tuple[int, ...]) -> Array:
-    """With zeros after the end of each axis that is shorter than in `shape`."""
+    """Grows the array to `shape`, with zeros after the end of each axis."""
     if values.shape == shape:
         return values
     grown = np.zeros(shape, values.dtype)

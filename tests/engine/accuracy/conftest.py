@@ -10,6 +10,7 @@ from quantry.engine.accuracy.judge import Judge
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.devices.cpu import CpuSession
+from quantry.schemas.limit_checks import derive_checks
 from quantry.schemas.outputs import Budget, OutputRule
 
 
@@ -58,6 +59,7 @@ class Bench:
         assert np.isfinite([assessment.slack_db, assessment.safe_slack_db]).all()
         assert assessment.safe_slack_db <= assessment.slack_db
         assert (assessment.slack_db >= 0) == (not assessment.misses)
+        assert assessment.checks == derive_checks(assessment.outputs)
         return assessment
 
     def _copier(self, side, names, feed, shapes):

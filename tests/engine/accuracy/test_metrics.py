@@ -5,9 +5,12 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.stats import binomtest
 
+from quantry.catalog.metrics import METRICS
 from quantry.engine.accuracy.classes import compare_classes
+from quantry.engine.accuracy.estimates import SampleSums
+from quantry.engine.accuracy.families import decisions, power
 from quantry.engine.accuracy.intervals import paired_difference, wilson
-from quantry.engine.accuracy.metrics import decision_metrics, meets, power_metrics
+from quantry.engine.accuracy.shares import DecisionSums
 from tests.engine.accuracy.signals import codes, noisy, normal
 
 
@@ -17,11 +20,12 @@ def measure(key, level, seed, samples=100, fresh=1):
     x, error = random.standard_normal((2, samples, 1, 10))
     error *= level * random.lognormal(0, 0.4, (samples, 1, 1))
     if key in ("sqnr_db", "cosine"):
-        return power_metrics(np.stack([x * x, error * error, x * error], -1).sum((1, 2)))[key]
+        table = np.stack([x * x, error * error, x * error], -1).sum((1, 2))
+        return power.ESTIMATORS[key](SampleSums(table))
     labels = (x + random.normal(0, 0.4, x.shape)).argmax(-1)
     rows = zip(x, x + error, labels, strict=True)
-    decisions = [compare_classes(a, b, 1, False, None, c) for a, b, c in rows]
-    return decision_metrics(decisions, True, fresh)[key]
+    made = [compare_classes(a, b, 1, False, None, c) for a, b, c in rows]
+    return decisions.ESTIMATORS[key].estimate(DecisionSums(made, True, fresh))
 
 
 LIMITS = {"sqnr_db": 25, "cosine": 0.999, "kl": 0.002, "agreement": 0.95, "accuracy_drop": 0.02}
@@ -32,7 +36,9 @@ def test_spending_the_safe_slack_mostly_passes_on_fresh_samples(key, limit):
     passes, margins = [], []
     for seed in range(30):
         slack, safe = measure(key, 0.03, seed).slack(limit)
-        passes.append(meets(key, measure(key, 0.03 * 10 ** (safe / 20), 99 + seed).value, limit))
+        passes.append(
+            METRICS[key].meets(measure(key, 0.03 * 10 ** (safe / 20), 99 + seed).value, limit)
+        )
         margins.append(slack - safe)
     assert np.mean(passes) >= 0.8
     assert np.mean(margins) < {"agreement": 8, "accuracy_drop": 20}.get(key, 2)
@@ -43,7 +49,7 @@ def test_a_large_verdict_set_needs_less_room_for_agreement_and_still_passes():
     for seed in range(20):
         small, large = (measure("agreement", 0.01, seed, 64, n).slack(0.99)[1] for n in (1, 10))
         fresh = measure("agreement", 0.01 * 10 ** (large / 20), 99 + seed, 640)
-        passes.append(meets("agreement", fresh.value, 0.99))
+        passes.append(METRICS["agreement"].meets(fresh.value, 0.99))
         gains.append(large - small)
     assert np.mean(passes) >= 0.8
     assert 5 < min(gains) <= max(gains) < 6
@@ -86,7 +92,7 @@ def test_too_few_samples_says_how_many_would_do(bench):
     few = assess(64)
     assert few.passed
     assert "interval_past_budget" in codes(few)
-    assert "About 381 would" in few.warnings[-1].message
+    assert "Use about 381." in few.warnings[-1].message
     assert codes(assess(381)) == ["class_axis_recognised"]
 
 

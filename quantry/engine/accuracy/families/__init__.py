@@ -1,0 +1,1 @@
+"""How each family of metrics is computed. The metrics are rows of `quantry.catalog.metrics`."""

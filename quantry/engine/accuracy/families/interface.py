@@ -1,0 +1,41 @@
+"""What every family of metrics offers."""
+
+from collections.abc import Mapping
+from typing import Protocol, TypeVar
+
+from quantry.engine.accuracy.estimates import Estimate
+from quantry.engine.accuracy.findings import JudgeFindings
+from quantry.engine.accuracy.goldens import OutputSurvey
+from quantry.engine.accuracy.output_spec import OutputSpec
+from quantry.engine.accuracy.pairs import OutputPair
+from quantry.schemas.measurements import OutputMetrics
+
+Sums = TypeVar("Sums")
+
+
+class MetricFamily(Protocol[Sums]):
+    """Metrics that are computed from the same sums. One instance measures one output."""
+
+    def __init__(self, spec: OutputSpec, survey: OutputSurvey) -> None: ...
+
+    @staticmethod
+    def applies(metric: str, spec: OutputSpec) -> bool:
+        """Whether this metric of the family can be measured on such an output."""
+
+    def sums(self, pair: OutputPair) -> Sums:
+        """Reduces one sample to a few numbers. Several threads call this at once.
+
+        Raises `BrokenOutput` if no budget could allow the candidate's values.
+        """
+
+    def add(self, sums: Sums) -> None:
+        """Keeps the sums of the next sample."""
+
+    def estimates(self, fresh: float) -> Mapping[str, Estimate]:
+        """Estimates each metric that applies and that the samples gave something to measure by.
+
+        `fresh` is how many times as many samples a safe slack must hold on.
+        """
+
+    def finish(self, metrics: OutputMetrics, findings: JudgeFindings) -> None:
+        """Adds the family's own details and warnings, once the estimates have been checked."""

@@ -1,0 +1,20 @@
+"""The implementation of each family of metrics that the catalog names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from quantry.catalog.metrics import METRICS, MetricFamilyName
+from quantry.engine.accuracy.families.decisions import DecisionMetrics
+from quantry.engine.accuracy.families.interface import MetricFamily
+from quantry.engine.accuracy.families.power import PowerMetrics
+from quantry.engine.accuracy.output_spec import OutputSpec
+
+FAMILIES: Mapping[MetricFamilyName, type[MetricFamily[Any]]] = {
+    "power": PowerMetrics,
+    "decisions": DecisionMetrics,
+}
+
+
+def applies(metric: str, spec: OutputSpec) -> bool:
+    """Whether the metric can be measured on such an output."""
+    return FAMILIES[METRICS[metric].family].applies(metric, spec)
