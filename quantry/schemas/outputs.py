@@ -2,10 +2,31 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    create_model,
+    model_validator,
+)
 
 from quantry.catalog.metrics import BUDGET_METRICS, MetricRow
+from quantry.schemas.recipe_limits import MOST_AXES, MOST_ENTRIES, AtMost, Name
 
+
+def _unless_false(kind: Any) -> BeforeValidator:
+    """Validates anything but false as this type alone, so that a mistake gets one plain error."""
+    adapter = TypeAdapter(kind)
+    return BeforeValidator(
+        lambda value: value if value is False else adapter.validate_python(value)
+    )
+
+
+_Shape = Annotated[list[Annotated[int, Field(ge=0)]], AtMost(MOST_AXES)]
+_GUESSED = ("class_axis", "threshold", "mask")
+_IN_EVERY_DUMP = {"ignore", "budget", "class_axis", "mask", "boxes"}
 _SHARES = {"%": " 0.99 is 99%.", "pt": " 0.01 is one percentage point."}
 
 
@@ -45,10 +66,10 @@ class Boxes(BaseModel):
         description="This says what follows a box's four numbers: class scores (`dense`), an "
         "objectness and class scores, a score and a class (`list`), or nothing (`separate`).",
     )
-    scores: str | None = Field(
+    scores: Name | None = Field(
         default=None, description="With layout `separate`, this output holds the scores."
     )
-    classes: str | None = Field(
+    classes: Name | None = Field(
         default=None, description="With layout `separate`, this output holds the class numbers."
     )
     format: Literal["cxcywh", "xyxy", "xywh"] | None = Field(
@@ -85,24 +106,44 @@ class Boxes(BaseModel):
 
 
 class OutputRule(BaseModel):
-    """Overrides for the outputs whose names match. For each field, the last match wins."""
+    """Overrides for the outputs whose names match. For each field, the last match wins.
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    `class_axis`, `threshold` and `mask` are guessed if they are left out. False turns a guess off,
+    and so does null, except in a rule that lists every field, as a report's recipe does.
+    """
 
-    name: str = Field(description="This is an output's name, or a shell glob.")
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    name: Name = Field(description="This is an output's name, or a shell glob.")
     ignore: bool | None = Field(
         default=None, description="If true, the output is neither measured nor judged."
     )
     budget: Budget | None = Field(
         default=None, description="These limits replace the recipe's, key by key."
     )
-    class_axis: int | None = Field(
-        default=None, description="This axis holds one score for each class."
+    class_axis: Annotated[int | Literal[False], _unless_false(int)] | None = Field(
+        default=None,
+        description="This axis holds one score for each class. False says that none does.",
     )
-    mask: str | None = Field(
-        default=None, description="This input is 0 at the positions that are left out."
+    threshold: Annotated[float | Literal[False], _unless_false(float)] | None = Field(
+        default=None,
+        description="Each value is a score that decides yes above this threshold, and no "
+        "otherwise. False says that the values decide nothing.",
+    )
+    mask: Annotated[Name | Literal[False], _unless_false(Name)] | None = Field(
+        default=None,
+        description="This input is 0 at the positions that are left out. False makes every "
+        "position count.",
     )
     boxes: Boxes | None = Field(default=None, description="This says how to read a detector.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_turns_a_guess_off(cls, given: Any) -> Any:
+        """Reads a null as false, except in a dump of every field, where it means "not given"."""
+        if not isinstance(given, dict) or given.keys() >= _IN_EVERY_DUMP:
+            return given
+        return given | {key: False for key in _GUESSED if given.get(key, True) is None}
 
 
 class Benchmark(BaseModel):
@@ -113,6 +154,6 @@ class Benchmark(BaseModel):
     threads: int = Field(
         default=1, ge=1, le=1024, description="The models run on this many threads."
     )
-    shapes: dict[str, list[Annotated[int, Field(ge=0)]]] = Field(
+    shapes: Annotated[dict[Name, _Shape], AtMost(MOST_ENTRIES)] = Field(
         default={}, description="These are the shapes to time, by an input's name or a shell glob."
     )

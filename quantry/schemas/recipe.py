@@ -9,6 +9,7 @@ from quantry.catalog.schemes import SCHEMES, RuleScheme, Scheme
 from quantry.catalog.targets import BlockSize, Symmetry, TargetName
 from quantry.schemas.inputs import InputRule
 from quantry.schemas.outputs import Benchmark, Budget, OutputRule
+from quantry.schemas.recipe_limits import MOST_ENTRIES, MOST_RULES, AtMost, Name
 
 Goal = Literal["latency", "size"]
 Calibration = Literal["mse", "minmax", "percentile", "entropy"]
@@ -20,8 +21,8 @@ class Rule(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    name: str | None = Field(default=None, description="This is a node's name, or a shell glob.")
-    op: str | None = Field(default=None, description="This is an operator type, or a shell glob.")
+    name: Name | None = Field(default=None, description="This is a node's name, or a shell glob.")
+    op: Name | None = Field(default=None, description="This is an operator type, or a shell glob.")
     scheme: RuleScheme | None = Field(
         default=None, description="The nodes take this scheme. `float` leaves them as they are."
     )
@@ -87,7 +88,12 @@ class Recipe(BaseModel):
         description="The outputs must stay within these limits. The default is `sqnr_db` 25 for "
         "`auto`, and 15 for a named scheme.",
     )
-    outputs: list[OutputRule] = Field(
+    strict: bool = Field(
+        default=False,
+        description="If true, a limit holds only when its whole 95% confidence interval is within "
+        "it, so too few samples cannot pass.",
+    )
+    outputs: Annotated[list[OutputRule], AtMost(MOST_ENTRIES)] = Field(
         default=[], description="These rules change how some outputs are judged."
     )
     calibration: Calibration = Field(
@@ -103,10 +109,10 @@ class Recipe(BaseModel):
         default=None,
         description="This many weights share a scale. The default is 32, if the target has it.",
     )
-    rules: list[Rule] = Field(
+    rules: Annotated[list[Rule], AtMost(MOST_RULES)] = Field(
         default=[], description="These rules make exceptions for some nodes. The last match wins."
     )
-    inputs: list[InputRule] = Field(
+    inputs: Annotated[list[InputRule], AtMost(MOST_ENTRIES)] = Field(
         default=[],
         description="These rules supply inputs that the data lacks, or holds as image files.",
     )
@@ -122,7 +128,7 @@ class Recipe(BaseModel):
         gt=0,
         description="After this many seconds the search stops with the best so far.",
     )
-    dump: list[str] = Field(
+    dump: Annotated[list[Name], AtMost(MOST_ENTRIES)] = Field(
         default=[],
         description="The float and quantized values of these tensors are saved. Each is a name or"
         " a shell glob.",

@@ -1,8 +1,8 @@
 """What a job found."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, WrapValidator
 
 from quantry.catalog.forms import Form
 from quantry.schemas.kernels import Kernels
@@ -10,9 +10,11 @@ from quantry.schemas.limit_checks import LimitCheck, derive_checks
 from quantry.schemas.measurements import Device, Latency, OutputMetrics, Reported, Size
 from quantry.schemas.partition import Regions
 from quantry.schemas.recipe import Recipe
+from quantry.schemas.recipe_limits import without_limits
 
 Verdict = Literal["passed", "failed", "unverified"]
 
+ReportedRecipe = Annotated[Recipe, WrapValidator(without_limits)]
 _CHECKS = "These are all the limits that were checked, with the deciding one first."
 
 
@@ -89,7 +91,7 @@ class Candidate(Reported):
     chosen: bool = Field(
         default=False, description="This is true of the candidate that became the result."
     )
-    recipe: Recipe = Field(description="This recipe builds the candidate again.")
+    recipe: ReportedRecipe = Field(description="This recipe builds the candidate again.")
 
 
 class Search(Reported):
@@ -193,7 +195,7 @@ class Report(Reported):
     search: Search | None = Field(
         default=None, description="This says what `auto` tried. It is null for a named scheme."
     )
-    recipe: Recipe = Field(
+    recipe: ReportedRecipe = Field(
         description="This is the recipe as resolved. With the same data it builds this model again."
     )
     warnings: list[Notice] = Field(

@@ -1,7 +1,7 @@
 """Judging candidates against the float model, on one set of samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from threading import RLock
@@ -54,6 +54,8 @@ class Assessment:
     """By how much the noise power could grow before a limit is missed. Negative: must shrink."""
     safe_slack_db: float
     """The slack, less room for the sampling error of these samples and of fresh ones."""
+    caveats: list[str] = field(default_factory=list)
+    """Short sentences for a report's summary, on what the verdict does not show."""
 
     @property
     def passed(self) -> bool:
@@ -79,7 +81,9 @@ class Judge:
         budget: Budget,
         rules: Sequence[OutputRule],
         context: Context,
+        strict: bool = False,
     ) -> None:
+        self._strict = strict
         self._samples = samples
         self._scratch = context.scratch
         self._lock = RLock()

@@ -75,9 +75,11 @@ def _spec_of(
     declared = declared if len(declared) == first.ndim else []
     detector = _detector(rule, outputs)
     class_axis = _stated_class_axis(rule, first)
-    if class_axis is None and numeric and not detector:
+    if rule.class_axis is None and numeric and not detector:
         class_axis = recognise_class_axis(rule.name, first, sample.labels)
-    mask = _stated_mask(rule, sample.feed, first) or _plain_mask(model, value, sample.feed, first)
+    mask = _stated_mask(rule, sample.feed, first)
+    if rule.mask is None:
+        mask = _plain_mask(model, value, sample.feed, first)
 
     channel_axes = _channel_axes(model, declared, first) if numeric else ()
     if class_axis is not None:
@@ -128,7 +130,7 @@ def _detector(rule: OutputRule, outputs: Mapping[str, Array]) -> Detector | None
 
 def _stated_class_axis(rule: OutputRule, first: Array) -> int | None:
     axis = rule.class_axis
-    if axis is None:
+    if axis is None or axis is False:
         return None
     if first.dtype.kind != "f":
         raise _bad_rule(
@@ -144,7 +146,7 @@ def _stated_class_axis(rule: OutputRule, first: Array) -> int | None:
 
 
 def _stated_mask(rule: OutputRule, feed: Feed, first: Array) -> str | None:
-    if rule.mask is None:
+    if rule.mask is None or rule.mask is False:
         return None
     name = _only_match(rule.mask, list(feed), "input")
     if feed[name].dtype.kind not in "biuf" or align(feed, name, first.shape) is None:
