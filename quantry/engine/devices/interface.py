@@ -9,11 +9,10 @@ from typing import Any, Protocol
 
 import onnx_ir as ir
 
+from quantry.engine.graph.storage import save_with_external_data
 from quantry.engine.tensors.arrays import Feed
 from quantry.schemas import measurements
 
-# Shape inference reads small constants, and cannot read them from an external file.
-_INLINE_BYTES = 1024
 # Copies of a model share its tensors, and saving one maps and unmaps those in external files.
 _SAVING = threading.Lock()
 
@@ -44,5 +43,5 @@ def on_disk(model: ir.Model, scratch: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         path = Path(folder, "model.onnx")
         with _SAVING:
-            ir.save(model, path, external_data="weights", size_threshold_bytes=_INLINE_BYTES)
+            save_with_external_data(model, path, "weights")
         yield path

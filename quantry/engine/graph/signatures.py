@@ -10,6 +10,7 @@ from onnxruntime.capi import _pybind_state
 
 from quantry.engine.graph.dimensions import Dims
 from quantry.engine.graph.maps import holds_maps
+from quantry.engine.graph.storage import may_hold_sizes
 
 Inferred = list[tuple[ir.TypeProtocol | None, ir.Shape | None]]
 
@@ -35,9 +36,9 @@ def schema_of(op_type: str, version: int, domain: str = "") -> onnx.defs.OpSchem
 def small_constant(value: ir.Value | None) -> Hashable | None:
     """Make a key that is equal for equal small constants, or return None for any other value."""
     tensor = None if value is None else value.const_value
-    if tensor is None or tensor.size > _SMALL or tensor.dtype == ir.DataType.STRING:
+    if tensor is None or tensor.dtype == ir.DataType.STRING:
         return None
-    return _key(tensor)
+    return _key(tensor) if tensor.size <= _SMALL or may_hold_sizes(tensor) else None
 
 
 def settings(node: ir.Node) -> Hashable:

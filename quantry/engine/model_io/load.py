@@ -15,25 +15,17 @@ from google.protobuf.message import DecodeError, Message
 from quantry.catalog import limits
 from quantry.engine.context import Context
 from quantry.engine.graph.maps import hide_map_types
+from quantry.engine.graph.storage import INLINE_BYTES
 from quantry.errors import InputError
 from quantry.files.archives import Member
 from quantry.files.inlining import graph_passed_to_function
 from quantry.files.models import ModelFiles, damaged_model, open_model, short_data_file
 from quantry.files.npy import is_possible
 from quantry.files.outline import is_count
+from quantry.files.protos import nested_messages
 from quantry.files.wording import brief, quoted
 
-# Shape inference reads small constants, and cannot read them from an external file.
-_INLINE_BYTES = 1024
 _CHUNK_BYTES = 1 << 20  # Any size gives the same digest.
-_HOLDERS = (
-    onnx.GraphProto,
-    onnx.NodeProto,
-    onnx.AttributeProto,
-    onnx.FunctionProto,
-    onnx.SparseTensorProto,
-    onnx.TrainingInfoProto,
-)
 _Part = tuple[Message, str]
 
 
@@ -57,7 +49,7 @@ def load_model(path: Path, context: Context) -> LoadedModel:
         members = list(dict.fromkeys([files.model, *files.data.values()]))
         fingerprint = _fingerprint(members)
         proto = _parse(files.model)
-        parts = list(_parts(proto))
+        parts = list(nested_messages(proto))
         _check_attributes(proto, parts)
         external = [(part, field) for part, field in parts if _is_external(part)]
         for tensor, _ in external:
@@ -66,7 +58,7 @@ def load_model(path: Path, context: Context) -> LoadedModel:
         inlined = [
             tensor
             for tensor, field in external
-            if field != "initializer" or _byte_size(tensor) <= _INLINE_BYTES
+            if field != "initializer" or _byte_size(tensor) <= INLINE_BYTES
         ]
         _check_unpacked_size(inlined, parts)
         on_disk = path.absolute()
@@ -98,18 +90,6 @@ def _parse(member: Member) -> onnx.ModelProto:
     return proto
 
 
-def _parts(message: Message) -> Iterator[_Part]:
-    """Yield every graph, node, attribute and tensor at any depth, with the field that holds it."""
-    for field, value in message.ListFields():
-        if field.message_type is None:
-            continue
-        for item in [value] if isinstance(value, Message) else value:
-            if isinstance(item, (onnx.TensorProto, *_HOLDERS)):
-                yield item, field.name
-            if isinstance(item, _HOLDERS):
-                yield from _parts(item)
-
-
 def _check_attributes(proto: onnx.ModelProto, parts: list[_Part]) -> None:
     for attribute in _attributes(parts):
         # The C library takes a locale with a slash in it for a path, and loads what is there.
@@ -120,7 +100,7 @@ def _check_attributes(proto: onnx.ModelProto, parts: list[_Part]) -> None:
             )
         if attribute.ref_attr_name and attribute.type in (attribute.GRAPH, attribute.GRAPHS):
             raise graph_passed_to_function()
-    if any(attribute.ref_attr_name for attribute in _attributes(_parts(proto.graph))):
+    if any(attribute.ref_attr_name for attribute in _attributes(nested_messages(proto.graph))):
         raise damaged_model("a node outside any function refers to a function's attribute")
 
 

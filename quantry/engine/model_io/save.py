@@ -5,10 +5,10 @@ from pathlib import Path
 import onnx_ir as ir
 
 from quantry.engine.graph.maps import restore_map_types
+from quantry.engine.graph.storage import save_with_external_data, smallest_external
 
 # A protobuf holds 2 GiB, and the graph needs some of that.
 _LARGEST_INLINE = (1 << 31) - (1 << 26)
-_SMALLEST_EXTERNAL = 1024
 
 
 def save_model(model: ir.Model, path: Path, external: bool) -> int:
@@ -19,8 +19,9 @@ def save_model(model: ir.Model, path: Path, external: bool) -> int:
     data = path.with_name(f"{path.name}.data")
     constants = [value for graph in model.graphs() for value in graph.initializers.values()]
     sizes = [value.const_value.nbytes for value in constants if value.const_value is not None]
-    if (external and max(sizes, default=0) > _SMALLEST_EXTERNAL) or sum(sizes) > _LARGEST_INLINE:
-        ir.save(model, path, "protobuf", data.name, _SMALLEST_EXTERNAL)
+    too_large = sum(sizes) > _LARGEST_INLINE
+    if (external and max(sizes, default=0) >= smallest_external(model)) or too_large:
+        save_with_external_data(model, path, data.name)
         restore_map_types(model, path)
         return path.stat().st_size + data.stat().st_size
     for value in constants:  # or the file would point at the upload's
