@@ -11,88 +11,102 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.graph.inspect import attribute, is_random, values
+from quantry.engine.graph.inspect import all_nodes, attribute, is_random, values
+from quantry.engine.passes.differences import Reference, references
 from quantry.engine.passes.widen import NARROW
-from quantry.engine.tensors.arrays import FILLER, Feed
+from quantry.engine.tensors.arrays import Array, Feed
+from quantry.engine.tensors.perturbation import perturbed
 from quantry.errors import RuntimeRefusal
 
-_TOLERANCE = 2e-3
-"""The relative error allowed, 54 dB. It is a judgement, not tuned: it must be well above what
-reordered float32 sums cause, and well below the error of 8-bit quantization."""
-_COARSE_TOLERANCE = 5e-2
-"""The same judgement for a model that rounds to 8 or 16 bits inside, where a change in the last
-bit can move a value by a whole step."""
-_NEGLIGIBLE = 1e-6
-"""An absolute error that always passes: a few float32 roundings of values near 1."""
-_TIES = 0.05
-"""The share of indices or labels that may change, as near ties do. A judgement, not tuned."""
+_FLOORS = 8
+"""How many times the original's own noise a rewrite may cause. It is a judgement, not tuned: the
+noise is measured with one change of rounding, and a rewrite makes one in every layer."""
+_FLOORS_WHEN_LOUD, _LOUD = 2, 0.1
+"""The same where the error is over this share of the signal. Noise of that size has stopped
+growing with its cause, and eight times as much would let any output pass."""
 
 
 class EquivalenceCheck:
-    """Compares the outputs of rewritten models with those of the original, on a few probes."""
+    """Compares the outputs of rewritten models with those of the original, on a few probes.
+
+    An offset that the outputs share does not count as signal. If the original amplifies rounding
+    errors, a rewrite is held to that noise floor, which is measured only when it is needed.
+    """
 
     def __init__(self, model: ir.Model, probes: Sequence[Feed], scratch: Path) -> None:
         self._model, self._probes, self._scratch = model, probes, scratch
 
-    @cached_property
-    def _expected(self) -> list[Any] | None:
-        if self._probes:
-            with suppress(RuntimeRefusal):  # Reported by whichever step needs the model to run.
-                return self._run(self._model)
-        return None
-
     @property
     def original_runs(self) -> bool:
         """Whether there are outputs of the original to compare with."""
-        return self._expected is not None
+        return self._references is not None
 
     def objection(self, rewritten: ir.Model) -> str | None:
         """Say what is wrong with the rewritten model, or return None if nothing is shown to be."""
-        if self._expected is None:
+        if self._references is None:
             return None
         try:
-            found = self._run(rewritten)
+            errors = self._errors(self._run(rewritten, self._probes))
         except RuntimeRefusal as refusal:
             return f"ONNX Runtime refused the result: {refusal.message}"
-        tolerance = _COARSE_TOLERANCE if _is_coarse(self._model) else _TOLERANCE
-        if not is_random(self._model) and not _agree(self._expected, found, tolerance):
-            return "the outputs changed"
+        wrong = errors > self._each("allowed")
+        if not wrong.any() or is_random(self._model):
+            return None
+        loud = np.maximum(_FLOORS_WHEN_LOUD * self._noise_floor, _LOUD * self._each("signal"))
+        wrong &= errors > np.minimum(_FLOORS * self._noise_floor, loud)
+        for output, probes in zip(self._model.graph.outputs, wrong, strict=True):
+            if probes.any():
+                return f"the output {output.name!r} changed"
         return None
 
-    def _run(self, model: ir.Model) -> list[Any]:
+    @cached_property
+    def _references(self) -> list[list[Reference]] | None:
+        """What the original gives, by output and then by probe."""
+        if self._probes:
+            with suppress(RuntimeRefusal):  # Reported by whichever step needs the model to run.
+                runs, coarse = self._run(self._model, self._probes), _is_coarse(self._model)
+                return [references(outputs, coarse) for outputs in zip(*runs, strict=True)]
+        return None
+
+    @cached_property
+    def _noise_floor(self) -> Array:
+        """How far each output of the original moves when only its roundings change."""
+        probes = [perturbed(feed) or feed for feed in self._probes]
+        try:
+            errors = self._errors(self._run(self._model, probes, optimised=False))
+        except RuntimeRefusal:
+            return np.zeros(())
+        # Whether a probe sets the instability off is chance, so the worst one speaks for all.
+        signal = np.maximum(self._each("signal"), np.finfo(np.float32).tiny)
+        return np.asarray((errors / signal).max(axis=1, keepdims=True) * signal)
+
+    def _each(self, field: str) -> Array:
+        return np.array([[getattr(one, field) for one in row] for row in self._references or ()])
+
+    def _errors(self, runs: list[list[Any]]) -> Array:
+        return np.array(
+            [
+                [reference.error(run[index]) for reference, run in zip(row, runs, strict=True)]
+                for index, row in enumerate(self._references or ())
+            ]
+        )
+
+    def _run(
+        self, model: ir.Model, probes: Sequence[Feed], optimised: bool = True
+    ) -> list[list[Any]]:
         options = ort.SessionOptions()
         # Packing the weights takes longer than the two runs that it would speed up.
         options.add_session_config_entry("session.disable_prepacking", "1")
+        if not optimised:  # Other kernels round otherwise, which reaches a model of integer inputs.
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         session = CpuSession.of(model, self._scratch, options)
-        return [session.run(feed) for feed in self._probes]
+        return [session.run(feed) for feed in probes]
 
 
 def _is_coarse(model: ir.Model) -> bool:
+    """Whether the model rounds to 8 or 16 bits anywhere."""
     narrow = any(value.dtype in NARROW for graph in model.graphs() for value in values(graph))
     return narrow or any(
         "QuantizeLinear" in node.op_type or attribute(node, "to") in NARROW
-        for node in model.graph.all_nodes()
+        for node in all_nodes(model)
     )
-
-
-def _agree(expected: Any, found: Any, tolerance: float) -> bool:
-    if isinstance(expected, dict):
-        return expected.keys() == found.keys() and _agree(
-            np.array([*expected.values()]), np.array([found[key] for key in expected]), tolerance
-        )
-    if isinstance(expected, list):
-        return len(expected) == len(found) and all(
-            _agree(a, b, tolerance) for a, b in zip(expected, found, strict=True)
-        )
-    expected, found = np.asarray(expected), np.asarray(found)
-    if expected.shape != found.shape or expected.dtype != found.dtype:
-        return False
-    if expected.dtype.kind != "f":
-        return bool(np.count_nonzero(expected != found) <= _TIES * expected.size)
-    # The lowest float stands for minus infinity, and would hide every other difference.
-    ordinary = np.abs(expected) < min(FILLER, float(np.finfo(expected.dtype).max))
-    if not np.allclose(expected[~ordinary], found[~ordinary], tolerance, equal_nan=True):
-        return False
-    signal = expected[ordinary].astype(np.float64)
-    noise = np.linalg.norm(signal - found[ordinary])
-    return bool(noise <= tolerance * np.linalg.norm(signal) + _NEGLIGIBLE * signal.size**0.5)
