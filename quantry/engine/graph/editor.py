@@ -56,7 +56,11 @@ class Editor:
     def constant(self, array: Array, name: str) -> ir.Value:
         """Store an array as a new initializer of the main graph."""
         value = ir.Value(name=self.fresh(name))
-        self.store(value, ir.tensor(array, name=value.name))
+        if array.dtype.kind in "OSU":
+            texts = [text.encode() if isinstance(text, str) else text for text in array.flat]
+            self.store(value, ir.StringTensor(texts, shape=ir.Shape(array.shape), name=value.name))
+        else:
+            self.store(value, ir.tensor(array, name=value.name))
         return value
 
     def store(self, value: ir.Value, tensor: ir.TensorProtocol) -> None:

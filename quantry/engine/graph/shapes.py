@@ -13,7 +13,13 @@ import onnx_ir as ir
 from quantry.engine.graph import contents
 from quantry.engine.graph.dimensions import Dim, Dims, product, quotient
 from quantry.engine.graph.inspect import attribute, is_op, operand, source, subgraphs
-from quantry.engine.graph.signatures import Inferred, infer_outputs, settings, small_constant
+from quantry.engine.graph.signatures import (
+    Inferred,
+    bind_unknown_inputs,
+    infer_outputs,
+    settings,
+    small_constant,
+)
 
 _Partial = Sequence[Dim | None]
 _BROADCASTING = ("Add", "And", "Div", "Max", "Min", "Mul", "Or", "Sub", "Sum", "Where")
@@ -80,11 +86,13 @@ class Shapes:
                     self.walk(body, visit)
                 self._leave(node, bodies)
             else:
-                self._infer(node)
+                self.infer(node)
             if visit is not None:
                 visit(node)
 
-    def _infer(self, node: ir.Node) -> None:
+    def infer(self, node: ir.Node) -> None:
+        """Describe the outputs of one node without subgraphs, whose inputs are described."""
+        bind_unknown_inputs(node, self._model.opset_imports.get(node.domain, 1))
         shapes = [self.dims(value) for value in node.inputs]
         # The layers of a network repeat, so most nodes have been seen before.
         described = [value and (repr(value.type), small_constant(value)) for value in node.inputs]

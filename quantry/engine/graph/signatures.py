@@ -10,6 +10,7 @@ from onnxruntime.capi import _pybind_state
 
 from quantry.engine.graph.dimensions import Dims
 from quantry.engine.graph.maps import holds_maps
+from quantry.engine.graph.runtime_shapes import runtime_output_shape
 from quantry.engine.graph.storage import may_hold_sizes
 
 Inferred = list[tuple[ir.TypeProtocol | None, ir.Shape | None]]
@@ -17,11 +18,6 @@ Inferred = list[tuple[ir.TypeProtocol | None, ir.Shape | None]]
 _SMALL = 64
 """The most elements in a constant that inference is shown. It is a judgement, not tuned: enough
 for axes, sizes and scales, and few enough that no weight is read."""
-_SHAPE_KEEPING = frozenset(
-    {"BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding"}
-    | {"DequantizeLinear", "QuantizeLinear", "LayerNormalization", "SkipLayerNormalization"}
-    | {"SimplifiedLayerNormalization", "SkipSimplifiedLayerNormalization"}
-)
 
 
 @cache
@@ -51,6 +47,20 @@ def _key(setting: Any) -> Hashable:
     if hasattr(setting, "tobytes"):
         return setting.dtype, str(setting.shape), setting.tobytes()
     return repr(setting)
+
+
+def bind_unknown_inputs(node: ir.Node, version: int) -> None:
+    """Give an input of unknown type that of another input which its operator needs it to match.
+
+    So a layer's input gets a type from its weight, after an operator that nothing is known about.
+    """
+    unknown = [value for value in node.inputs if value is not None and value.type is None]
+    if not unknown or (schema := schema_of(node.op_type, version, node.domain)) is None:
+        return
+    formals = dict(zip(node.inputs, (formal.type_str for formal in schema.inputs), strict=False))
+    bound = {variable: value.type for value, variable in formals.items() if value and value.type}
+    for value in unknown:
+        value.type = bound.get(formals.get(value, ""))
 
 
 def infer_outputs(node: ir.Node, version: int, shapes: Sequence[Dims | None]) -> Inferred:
@@ -106,6 +116,6 @@ def _runtime_outputs(node: ir.Node, shapes: Sequence[Dims | None]) -> Inferred:
         kind, choices = bound.get(formal.typeStr), allowed.get(formal.typeStr, [formal.typeStr])
         if kind is None and len(choices) == 1 and choices[0].startswith("tensor("):
             kind = ir.TensorType(ir.DataType[choices[0].removeprefix("tensor(")[:-1].upper()])
-        shape = shapes[0] if index == 0 and node.op_type in _SHAPE_KEEPING else None
+        shape = runtime_output_shape(node, index, shapes)
         inferred[index] = kind, None if shape is None else ir.Shape(shape)
     return inferred

@@ -68,9 +68,10 @@ def _forget_axis_names(model: ir.Model) -> None:
 
 def _annotation_bytes(model: ir.Model) -> int:
     inner = list(_inner_values(model))
+    annotated: list[ir.Value | ir.Node] = [*inner, *all_nodes(model)]
     notes = (
         text or ""
-        for item in (*inner, *all_nodes(model))
+        for item in annotated
         for text in (item.doc_string, *item.metadata_props, *item.metadata_props.values())
     )
     return sum(map(len, notes)) + sum(len(str(v.name)) + _FRAMING for v in inner if v.type)

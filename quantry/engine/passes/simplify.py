@@ -94,8 +94,26 @@ def _evaluate(editor: Editor, shapes: Shapes, node: ir.Node) -> list[Array] | No
         return None
     sizes = [_count(shapes.dims(value)) for value in node.outputs]
     allowed = _FREE_GROWTH + sum(_count(shapes.dims(value)) or 0 for value in inputs)
+    if None in sizes or sum(size or 0 for size in sizes) > allowed:
+        return None
+    if is_op(node, "Cast") and (sizes[0] or 0) > _FREE_GROWTH and _unpacks(node):
+        return None
+    return run_on_constants(editor, node)
+
+
+def _unpacks(cast: ir.Node) -> bool:
+    """Whether a Cast widens a mask or a table of indices, which quantizing would not shrink."""
+    before, after = source(cast).dtype, cast.outputs[0].dtype
+    if before is None or after is None or ir.DataType.STRING in (before, after):
+        return False
+    return after.bitwidth > before.bitwidth and (before == ir.DataType.BOOL or after.is_integer())
+
+
+def run_on_constants(editor: Editor, node: ir.Node) -> list[Array] | None:
+    """Compute the outputs of a node whose inputs are constants, or return None if that fails."""
+    inputs = [value for value in node.inputs if value is not None]
     dtypes = [value.dtype for value in node.outputs if value.dtype is not None]
-    if None in sizes or sum(size or 0 for size in sizes) > allowed or len(dtypes) < len(sizes):
+    if len(dtypes) < len(node.outputs):
         return None
     evaluator = ReferenceEvaluator(ir.serde.serialize_node(node), opsets={"": editor.opset})
     try:

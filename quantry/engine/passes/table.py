@@ -18,6 +18,7 @@ from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.passes.activations import recognise_gelu, recognise_hard_swish, spell_out_gelu
 from quantry.engine.passes.blocked_layout import keep_blocked_layout
 from quantry.engine.passes.deduplicate import deduplicate
+from quantry.engine.passes.float64 import narrow_first_layers, narrow_inner_layers
 from quantry.engine.passes.fold_after import fold_after_layers
 from quantry.engine.passes.fold_before import fold_before_convolutions
 from quantry.engine.passes.gates import merge_residual_gates
@@ -26,6 +27,7 @@ from quantry.engine.passes.normalise import normalise
 from quantry.engine.passes.norms import recognise_layer_norm
 from quantry.engine.passes.opset import raise_opset
 from quantry.engine.passes.padding import fold_padding
+from quantry.engine.passes.quantized_weights import store_quantized_weights
 from quantry.engine.passes.runner import Pass, WorkingCopy
 from quantry.engine.passes.simplify import simplify
 from quantry.engine.passes.transformer.attention import fuse_attention
@@ -33,6 +35,7 @@ from quantry.engine.passes.transformer.residuals import keep_residuals_apart
 from quantry.engine.passes.transformer.rms_norm import fuse_rms_norm
 from quantry.engine.passes.transformer.rotary import fuse_rotary
 from quantry.engine.passes.transformer.tidy import tidy_after_fusions
+from quantry.engine.passes.unfuse.operators import unfuse
 from quantry.engine.passes.widen import widen
 
 _PER_CHANNEL_OPSET = 13
@@ -66,6 +69,10 @@ PASSES: dict[str, tuple[Pass, ...]] = {
         Pass("raise_opset_to_13", _raise_to_per_channel_opset),
         Pass("raise_opset", _raise_to_wanted_opset),
         Pass("simplify", simplify),
+        Pass("store_quantized_weights", store_quantized_weights),
+        Pass("unfuse", unfuse, least_opset=18),
+        Pass("narrow_inner_layers", narrow_inner_layers),
+        Pass("narrow_first_layers", narrow_first_layers),
         Pass("normalise_gemms", normalise_gemms),
         # Whole patterns come first, because the folds would take them apart.
         Pass("recognise_layer_norm", recognise_layer_norm, least_opset=17),

@@ -1,12 +1,10 @@
-"""Making a model of 16-bit or 64-bit floats compute in float32, with Casts at its ends."""
-
-from collections.abc import Collection
+"""Making a model of 16-bit floats compute in float32, with Casts at its ends."""
 
 import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.graph.editor import Editor, set_attributes
-from quantry.engine.graph.inspect import attribute, is_op, values
+from quantry.engine.graph.inspect import attribute, values
 
 NARROW = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _FLOAT = ir.DataType.FLOAT
@@ -14,23 +12,23 @@ _FLOAT = ir.DataType.FLOAT
 
 def widen(editor: Editor) -> None:
     """Make the model compute in float32, keeping the types of its inputs and outputs."""
-    graph, others = editor.model.graph, _other_floats(editor.model)
+    graph = editor.model.graph
     ends = {
-        value: value.dtype for value in (*graph.inputs, *graph.outputs) if value.dtype in others
+        value: value.dtype for value in (*graph.inputs, *graph.outputs) if value.dtype in NARROW
     }
     if not all(isinstance(value.type, ir.TensorType) for value in ends):
         return  # Cast cannot convert a sequence.
     for node in editor.nodes():
         for name in ("to", "dtype", "output_dtype"):
-            if node.domain == "" and attribute(node, name) in others:
+            if node.domain == "" and attribute(node, name) in NARROW:
                 set_attributes(node, **{name: int(_FLOAT)})
         if node.op_type == "ConstantOfShape" and (fill := attribute(node, "value")) is not None:
-            set_attributes(node, value=_widened(fill, others))
+            set_attributes(node, value=_widened(fill))
     for body in editor.model.graphs():
         for value in values(body):
             if value.const_value is not None:
-                value.const_value = _widened(value.const_value, others)
-            if value.dtype in others and value not in ends and value.type is not None:
+                value.const_value = _widened(value.const_value)
+            if value.dtype in NARROW and value not in ends and value.type is not None:
                 value.type = _widened_type(value.type)
     for value, dtype in ends.items():
         if value.is_graph_input():
@@ -39,19 +37,8 @@ def widen(editor: Editor) -> None:
             _cast_output(editor, value, dtype)
 
 
-def _other_floats(model: ir.Model) -> Collection[ir.DataType]:
-    """List the types to convert. Float64 is one only if layers have weights of it."""
-    in_double = any(
-        value and value.is_initializer() and value.dtype == ir.DataType.DOUBLE
-        for node in model.graph.all_nodes()
-        if is_op(node, "MatMul", "Gemm")
-        for value in node.inputs
-    )
-    return (*NARROW, ir.DataType.DOUBLE) if in_double else NARROW
-
-
-def _widened(tensor: ir.TensorProtocol, others: Collection[ir.DataType]) -> ir.TensorProtocol:
-    return ir.tensor(tensor.numpy().astype(np.float32)) if tensor.dtype in others else tensor
+def _widened(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+    return ir.tensor(tensor.numpy().astype(np.float32)) if tensor.dtype in NARROW else tensor
 
 
 def _widened_type(kind: ir.TypeProtocol) -> ir.TypeProtocol:

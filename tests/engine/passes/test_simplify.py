@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from quantry.engine.graph.dimensions import product, quotient
 from quantry.engine.graph.inspect import constant
-from tests.engine.graphs import build, feed_for, find, normal, ops, prepared
+from quantry.engine.passes.prepare import prepare
+from tests.engine.graphs import build, feed_for, find, normal, ops, prepared, run
 
 DIMS = st.lists(st.integers(1, 12) | st.sampled_from(["n", "length"]), max_size=4)
 
@@ -81,3 +82,16 @@ def test_names_of_sizes_are_believed_where_the_exporter_checked_them():
     model = build(text, **constants)
     model.graph.metadata_props["pkg.torch.export.ExportedProgram.range_constraints"] = "{}"
     assert ops(prepared(model)) == ["Reshape"]
+
+
+def test_text_constants_are_folded(context):
+    text = """(int64[n] i) => (string[n] y) <string[2] a = {"cat", "dög"}> {
+        b = Concat<axis = 0>(a, a)  y = Gather(b, i) }"""
+    result = prepare(build(text), [], context)
+    assert ops(result) == ["Gather"]
+    assert run(result, {"i": np.array([3, 0])})[0].tolist() == ["dög", "cat"]
+
+
+def test_a_large_mask_stays_as_small_as_it_was_stored():
+    text = "(float[64,64] x) => (float[64,64] y) { m = Cast<to = 1>(mask)  y = Mul(x, m) }"
+    assert ops(prepared(build(text, mask=np.tri(64, dtype=bool)))) == ["Cast", "Mul"]

@@ -1,0 +1,1 @@
+"""Writing the fused operators of ONNX Runtime as standard ones, whose weights can be quantized."""
