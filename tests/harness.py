@@ -46,12 +46,13 @@ def gone(process):
 
 
 def engines(processes):
-    """Those that run a job's engine now: the forks of a template."""
+    """Those that run a job's engine now: the children of a fork server."""
     found = []
     for process in processes:
         with suppress(psutil.Error):
             if all(
-                "quantry_workers.template" in one.cmdline() for one in (process, process.parent())
+                "quantry_workers.fork_server" in one.cmdline()
+                for one in (process, process.parent())
             ):
                 found.append(process)
     return found

@@ -17,6 +17,7 @@ from quantry.cli.terminal import progress_bar, say
 from quantry.errors import QuantryError
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+# Judgements, not tuned: enough sentences to calibrate and to judge on, in a short run.
 _SAMPLES = 256
 _TOKENS = 64
 
@@ -65,7 +66,7 @@ def demo(
 
 
 def sentences(count: int) -> list[str]:
-    """Distinct texts of one to four clauses."""
+    """Make up distinct texts of one to four clauses."""
     draw = random.Random(0)
     slots = [phrases.split("|") for phrases in _PHRASES]
     texts: dict[str, None] = {}
@@ -90,7 +91,11 @@ def _fetch(name: str) -> Path:
 
 
 def word_pieces(text: str, vocabulary: Mapping[str, int]) -> Iterator[int]:
-    """BERT's tokens of ASCII text. Requiring `tokenizers` would clash with `transformers`' pin."""
+    """Yield the ids of BERT's WordPiece tokens for an ASCII text.
+
+    The demo has its own, because depending on `tokenizers` would clash with the release of it that
+    `transformers` pins in a user's environment.
+    """
     for word in re.findall(r"\w+|\S", text.lower()):
         rest, mark = word, ""
         while rest:

@@ -27,14 +27,17 @@ from quantry.hosting.settings import load_settings
 from quantry.store.records import CONNECTION_OPTIONS
 from quantry.store.workers import Workers
 
-# With -P, a folder named `service` or `workers` in the working directory cannot shadow ours.
+# With -P, a file in the working directory cannot shadow a module that a role imports.
 ROLES = {
     "api": [sys.executable, "-P", "-m", "quantry_service.api"],
     "worker": [sys.executable, "-P", "-m", "quantry_workers.worker"],
 }
 
 _HOST = "127.0.0.1"
+# A Unix socket's path holds 108 bytes on Linux and 104 on macOS.
 _LONGEST_SOCKET_PATH = 100
+# Judgements, not tuned: a busy machine has time to start and to stop a role, and a role that keeps
+# failing is not restarted in a tight loop.
 _START_SECONDS = 120
 _STOP_SECONDS = 8
 _STEADY_SECONDS = 5
@@ -69,7 +72,7 @@ class Child:
         )
 
     def revive(self) -> None:
-        """Start it again if it died, though not so often that a failing one spins."""
+        """Start the process again if it died, though not so often that a failing one spins."""
         if self.process.poll() is not None and time.monotonic() > self.started + _STEADY_SECONDS:
             say(f"Restarting {self.name}, which ended with status {self.process.returncode}.")
             self._kill_group()
@@ -91,6 +94,8 @@ class Child:
 
 @dataclass(frozen=True)
 class Service:
+    """A running service: its address, and its child processes."""
+
     url: str
     children: list[Child]
 
@@ -103,7 +108,7 @@ class Service:
 
 @contextmanager
 def launch(data: Path, port: int) -> Iterator[Service]:
-    """A service that is ready for requests, and stopped on the way out."""
+    """Start a service, yield it once it is ready for requests, and stop it on the way out."""
     hide_environment()
     data = data.resolve()
     children: list[Child] = []
@@ -153,7 +158,7 @@ def launch(data: Path, port: int) -> Iterator[Service]:
 
 @contextmanager
 def redis_of(data: Path) -> Iterator[str]:
-    """The URL of a data folder's Redis, which is started for the while if it is not running."""
+    """Yield the URL of a data folder's Redis, which is started meanwhile if it is not running."""
     data = data.resolve()
     if _redis_answers(url := _socket_url((data / "redis.sock").resolve())):
         yield url
@@ -171,7 +176,10 @@ def redis_of(data: Path) -> Iterator[str]:
 
 @contextmanager
 def _locked(data: Path) -> Iterator[int]:
-    """The children inherit the lock, so it lasts as long as anything writes to the folder."""
+    """Lock a data folder.
+
+    The children inherit the lock, so it lasts while anything writes there.
+    """
     try:
         data.mkdir(parents=True, exist_ok=True, mode=0o700)
         file = (data / "lock").open("w")
@@ -193,7 +201,7 @@ def _locked(data: Path) -> Iterator[int]:
 
 @contextmanager
 def _socket_path(data: Path) -> Iterator[Path]:
-    """In the data folder or, where that path is too long for a socket, linked from there."""
+    """Yield a path for Redis's socket: in the data folder or, if too long, linked from there."""
     own = data / "redis.sock"
     own.unlink(missing_ok=True)
     if len(os.fsencode(own)) <= _LONGEST_SOCKET_PATH:

@@ -12,6 +12,7 @@ from quantry.cli.terminal import say
 from quantry.errors import QuantryError
 from quantry.hosting.settings import user_cache
 
+# The first release with ZINTER, which lists of uploads use.
 _OLDEST = (6, 2)
 _HOW_TO_INSTALL = (
     "Install Redis 6.2 or newer with `apt install redis-server` or `brew install redis`, "
@@ -20,6 +21,7 @@ _HOW_TO_INSTALL = (
 
 
 def find_redis() -> str:
+    """Return the path of a Redis server that is recent enough, installing one if need be."""
     for name in ("redis-server", "valkey-server"):
         if (program := shutil.which(name)) and _is_recent(program):
             return program
@@ -34,7 +36,7 @@ def find_redis() -> str:
 
 
 def redis_command(program: str, folder: Path, socket: Path) -> list[str]:
-    """A server on a private socket, which keeps every write through a `kill -9`."""
+    """Return the command for a server on a private socket that loses no write to `kill -9`."""
     return [
         *(program, "--port", "0", "--unixsocket", str(socket), "--unixsocketperm", "600"),
         *("--dir", str(folder), "--appendonly", "yes", "--appendfsync", "always", "--save", ""),

@@ -1,4 +1,4 @@
-"""`serve`, `api` and `worker`."""
+"""The commands `serve`, `api` and `worker`, which run the service or one role of it."""
 
 import os
 import signal
@@ -7,8 +7,9 @@ from typing import Annotated, NoReturn
 
 from typer import Option
 
+from quantry.catalog.devices import DEVICES
 from quantry.cli.terminal import say
-from quantry.schemas.devices import DEVICES, parse_devices
+from quantry.schemas.devices import parse_devices
 
 DATA_FOLDER = Path("quantry-data")
 

@@ -29,6 +29,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 # The answer to an upload comes only once the service has inspected and stored all of it.
 _TIMEOUT = httpx.Timeout(600, connect=10)
+# Judgements, not tuned: a restart is noticed soon, and an outage is not flooded.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
 _STRANGER_SECONDS = 1.0
 """The patience for an address where nothing has ever listened, which is probably a mistake."""
@@ -45,6 +46,8 @@ _ERRORS: dict[int, type[QuantryError]] = {
 
 
 class Connection:
+    """An HTTP client for one service, which retries and turns refusals into errors."""
+
     def __init__(
         self, url: str, key: str, patience: float, transport: httpx.BaseTransport | None
     ) -> None:
@@ -63,10 +66,14 @@ class Connection:
         self._http.close()
 
     def call(self, model: type[Model], method: str, path: str, **options: Any) -> Model:
+        """Make a request, through any short outage, and read its answer as `model`."""
         return self.retrying(lambda: self.call_once(model, method, path, **options))
 
     def retrying(self, attempt: Callable[[], Answer]) -> Answer:
-        """`attempt` must be safe to repeat, even if an earlier one took effect unseen."""
+        """Call `attempt` until the service serves it or the patience is spent.
+
+        It must be safe to repeat, even if an earlier call took effect unseen.
+        """
         since, pause = None, _FIRST_PAUSE
         while True:
             try:
@@ -84,6 +91,7 @@ class Connection:
             pause = min(pause * 2, _LONGEST_PAUSE)
 
     def call_once(self, model: type[Model], method: str, path: str, **options: Any) -> Model:
+        """Make a request once, and read its answer as `model`."""
         with self.open(method, path, **options) as response:
             response.read()
         try:
@@ -95,7 +103,7 @@ class Connection:
 
     @contextmanager
     def open(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
-        """One attempt, whose answer has yet to be read."""
+        """Make a request once, and yield a successful response whose body has yet to be read."""
         try:
             with self._http.stream(method, path, **options) as response:
                 self._listened = True
@@ -112,6 +120,7 @@ class Connection:
 
 
 def route(*parts: str) -> str:
+    """Join ids and words into a path under `/v1`, quoting each."""
     if not all(part.strip(".") for part in parts):  # it would be the address of something else
         raise NotFoundError("not_found", "An id is empty. Give the one that the service returned.")
     return "/".join(quote(part, safe="", errors="replace") for part in parts)
@@ -135,7 +144,7 @@ def _refusal(response: httpx.Response) -> QuantryError:
 
 
 def _stranger(response: httpx.Response, detail: str = "") -> QuantryError:
-    """The answer of a proxy, or of some other server."""
+    """Return the error for an answer that came from a proxy, or from some other server."""
     status = response.status_code
     message = (
         f"{response.url.netloc.decode()} answered {status} {response.reason_phrase}, and not as "
@@ -156,7 +165,7 @@ def _traced(error: QuantryError, response: httpx.Response) -> QuantryError:
 
 
 def _seconds(retry_after: str) -> float | None:
-    """The header holds a number of seconds or a date."""
+    """Read a `Retry-After` header, which holds a number of seconds or a date."""
     if retry_after.isdecimal():
         return float(retry_after)
     with suppress(ValueError, TypeError):

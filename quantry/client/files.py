@@ -18,6 +18,8 @@ from quantry.schemas.job import Artifact
 from quantry.schemas.task import OnProgress
 from quantry.schemas.upload import Page, Upload, UploadKind
 
+# Judgements, not tuned: progress moves often, and a file that is damaged three times is damaged in
+# the storage.
 _CHUNK_BYTES = 1 << 20
 _DOWNLOAD_ATTEMPTS = 3
 
@@ -29,6 +31,7 @@ def send(
     name: str | None,
     progress: OnProgress,
 ) -> Upload:
+    """Upload a file, unless the project already has its bytes, and return its record."""
     from quantry.files.bundles import pack_dataset, pack_model, readable_name
 
     with tempfile.TemporaryDirectory(prefix="quantry-") as folder:
@@ -65,7 +68,7 @@ class _Capabilities(BaseModel):
 
 
 def _check_size(connection: Connection, name: str, size: int) -> None:
-    """httpx would send all of a file before it read the refusal."""
+    """Refuse a file past the service's limit here: httpx would send it all before the refusal."""
     limit = connection.call(_Capabilities, "GET", "capabilities").limits.get("upload_bytes")
     if limit and size > limit:
         message = f"{name} has {size:,} bytes, and this service takes at most {limit:,}."
@@ -97,6 +100,8 @@ def _changed(name: str) -> QuantryError:
 
 
 def fetch(connection: Connection, job_id: str, artifact: Artifact, output: Path) -> None:
+    """Download an artifact to `output`, which appears only once its SHA-256 is right."""
+
     def attempt() -> str:
         digest = hashlib.sha256()
         source = route("jobs", job_id, "artifacts", artifact.name)

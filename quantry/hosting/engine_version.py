@@ -8,7 +8,7 @@ _LIBRARIES = ("numba", "numpy", "onnx", "onnx-ir", "pillow", "scipy")
 
 
 def engine_version() -> str:
-    """A hash of the code, since two checkouts of one release may differ."""
+    """Hash the code and its libraries' versions, since two checkouts of a release may differ."""
     digest = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
     # All of the package, so that no folder which affects a result can be left out.
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):

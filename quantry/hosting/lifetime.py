@@ -11,8 +11,10 @@ from contextlib import contextmanager
 
 INTERRUPTED = 130
 
+# From Linux's prctl.h.
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
+# A judgement, not tuned: time to remove drafts, and not so long that Ctrl-C seems lost.
 _CLEANUP_SECONDS = 3
 
 # Looked up now, because the dynamic loader is not safe to call between a fork and an exec.

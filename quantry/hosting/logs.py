@@ -11,10 +11,13 @@ from datetime import UTC, datetime
 from quantry.hosting.settings import Settings
 
 _OURS = ("quantry", "quantry_service", "quantry_workers")
+# Operators filter on `logger`, so its values stay `service.*` and `workers.*` as released.
+_PUBLISHED_NAMES = {"quantry_service.background": "service.chores"}
 _fields: ContextVar[dict[str, object]] = ContextVar("fields")
 
 
 def configure(settings: Settings) -> None:
+    """Send this process's log to standard error, in the format and at the level that are set."""
     text = settings.log_format == "text" or (settings.log_format is None and sys.stderr.isatty())
     handler = logging.StreamHandler()
     handler.setFormatter(_TextLines() if text else _JsonLines())
@@ -26,7 +29,7 @@ def configure(settings: Settings) -> None:
 
 @contextmanager
 def context(**fields: object) -> Iterator[None]:
-    """Put these on every line that is logged meanwhile by this thread or task."""
+    """Put these fields on every line that is logged meanwhile by this thread or task."""
     token = _fields.set(_fields.get({}) | fields)
     try:
         yield
@@ -35,7 +38,7 @@ def context(**fields: object) -> Iterator[None]:
 
 
 def note(**fields: object) -> None:
-    """Add to the context that is open, from any thread that inherited it."""
+    """Add fields to the context that is open, from any thread that inherited it."""
     _fields.get({}).update(fields)
 
 
@@ -44,13 +47,14 @@ class _JsonLines(logging.Formatter):
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
-            # Dashboards filter on `service.*` and `workers.*`.
-            "logger": record.name.removeprefix("quantry_"),
+            "logger": _PUBLISHED_NAMES.get(record.name) or record.name.removeprefix("quantry_"),
             "message": record.getMessage(),
             **_fields.get({}),
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
+        elif record.exc_text:  # a record that an engine's process sent
+            line["traceback"] = record.exc_text
         return json.dumps(line, default=str)
 
 

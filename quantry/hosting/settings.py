@@ -35,10 +35,16 @@ _List = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 def user_cache() -> Path:
+    """Return the folder in which Quantry caches things for this user."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "quantry")
 
 
 class Settings(BaseSettings):
+    """The settings of a role, which docs/operations.md explains one by one.
+
+    The default limits and times are judgements for a small team's service, and are not tuned.
+    """
+
     model_config = SettingsConfigDict(
         env_prefix="QUANTRY_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
     )
@@ -104,13 +110,14 @@ class Settings(BaseSettings):
 
 
 def is_loopback(host: str) -> bool:
-    """Whether a name or an address can only mean this machine."""
+    """Return whether a host name or an address can only mean this machine."""
     with suppress(ValueError):
         return ip_address(host).is_loopback
     return host == "localhost"
 
 
 def load_settings(**overrides: object) -> Settings:
+    """Read the settings from the environment, or raise an InputError that names the variable."""
     try:
         return Settings(**overrides)  # type: ignore[arg-type]
     except ValidationError as error:

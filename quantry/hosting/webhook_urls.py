@@ -7,7 +7,10 @@ import httpx
 
 
 def parse_url(text: str) -> httpx.URL:
-    """By the parser that will send to it, so that the two cannot disagree on the host."""
+    """Parse a webhook's address, or raise a ValueError that says what is wrong with it.
+
+    This uses the parser that will send to it, so that the two cannot disagree on the host.
+    """
     try:
         url = httpx.URL(str(httpx.URL(text)))  # it drops a default port only in lower case
     except httpx.InvalidURL as error:
@@ -24,7 +27,7 @@ def parse_url(text: str) -> httpx.URL:
 
 
 def is_allowed(url: httpx.URL, allowed: Sequence[str]) -> bool:
-    """Whether it has the scheme, host and port of one of these, and lies at or under its path."""
+    """Return whether an address has the scheme, host and port of an allowed one, under its path."""
     return any(
         (url.scheme, url.raw_host, url.port) == (base.scheme, base.raw_host, base.port)
         and f"{url.path}/".startswith(f"{base.path.rstrip('/')}/")

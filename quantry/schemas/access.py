@@ -12,8 +12,8 @@ DEFAULT_PROJECT = "default"
 class Access(Reported):
     """What a caller may do."""
 
-    project: str = Field(description="The only one whose records the caller sees.")
-    read_only: bool = False
+    project: str = Field(description="The only project whose records the caller sees.")
+    read_only: bool = Field(default=False, description="If this is true, the caller may only read.")
 
 
 class Key(Access):

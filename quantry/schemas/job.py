@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from quantry.schemas.devices import DeviceName
+from quantry.catalog.devices import DeviceName
 from quantry.schemas.measurements import Reported
 from quantry.schemas.recipe import Recipe
 from quantry.schemas.report import Verdict
@@ -62,7 +62,7 @@ Tags = Annotated[
 
 
 def _require_kind(schema: dict[str, Any]) -> None:
-    """In JSON, a request that names no kind is to quantize."""
+    """Mark `kind` as required in a request's JSON schema, unless it is the default, `quantize`."""
     if schema["properties"]["kind"]["const"] != "quantize":
         schema["required"] = ["kind", *schema.get("required", [])]
 
@@ -70,25 +70,30 @@ def _require_kind(schema: dict[str, Any]) -> None:
 class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, json_schema_extra=_require_kind)
 
-    name: Label | None = None
+    name: Label | None = Field(default=None, description="A name for the job, for people to read.")
     tags: Tags = Field(
-        default=[], description="Labels, or keys with values. They come back as given."
+        default=[],
+        description="A list of labels, or an object of keys and values, to find the job by.",
     )
     devices: list[DeviceName] = Field(
         default=[],
         max_length=16,
-        description="The job waits for a worker that has them all. By default the target's own, "
-        "or `cpu` if no live worker has that.",
+        description="The devices to run on. The job waits for a worker that has them all. The "
+        "default is the target's own device, or `cpu` if no live worker has that.",
     )
-    reuse: bool = Field(default=True, description="False: never answer from an earlier result.")
+    reuse: bool = Field(
+        default=True,
+        description="If this is false, the job is never answered from an earlier result.",
+    )
     webhook: Annotated[str, Field(min_length=1, max_length=2000)] | None = Field(
         default=None,
-        description="Gets a signed POST when the job ends. The operator must allow it.",
+        description="An address that gets a signed POST when the job ends. The operator must "
+        "have allowed it.",
     )
 
 
 class _RecipeRequest(_Request):
-    model: Id = Field(description="The float model's id.")
+    model: Id = Field(description="The id of the float model.")
     recipe: Recipe = Recipe()
 
 
@@ -96,44 +101,64 @@ class QuantizeRequest(_RecipeRequest):
     """Quantize a model and verify the result."""
 
     kind: Literal["quantize"] = "quantize"
-    dataset: Id | None = Field(default=None, description="Samples to calibrate on.")
+    dataset: Id | None = Field(default=None, description="The id of the samples to calibrate on.")
     evaluation: Id | None = Field(
-        default=None, description="By default part of `dataset` is held out."
+        default=None,
+        description="The id of the samples to judge the result on. By default, part of "
+        "`dataset` is held out for that.",
     )
-    profile: Id | None = Field(default=None, description="Used instead of calibrating again.")
+    profile: Id | None = Field(
+        default=None, description="The id of a profile to use instead of calibrating again."
+    )
 
 
 class ProfileRequest(_RecipeRequest):
     """Record a model's statistics, as a profile that later jobs can use."""
 
     kind: Literal["profile"] = "profile"
-    dataset: Id
+    dataset: Id = Field(description="The id of the samples to run the model on.")
 
 
 class CompareRequest(_RecipeRequest):
     """Judge a model made by any tool against the float one."""
 
     kind: Literal["compare"] = "compare"
-    candidate: Id = Field(description="The other model's id.")
-    dataset: Id
+    candidate: Id = Field(description="The id of the model to judge against the float one.")
+    dataset: Id = Field(description="The id of the samples to compare the two models on.")
 
 
 class PartitionRequest(_Request):
     """Find the connected groups of nodes whose operators are allowed."""
 
     kind: Literal["partition"] = "partition"
-    model: Id
-    ops: list[Label] = Field(min_length=1, description="The allowed operator types.")
-    ends: list[str] = Field(default=[], description="Tensors that must be outputs too.")
-    runnable: bool = Field(default=False, description="Leave no cycle, and save each as a model.")
+    model: Id = Field(description="The id of the model to partition.")
+    ops: list[Label] = Field(
+        min_length=1, description="The operator types that a partition may hold."
+    )
+    ends: list[str] = Field(
+        default=[], description="The names of tensors that must be outputs of their partitions."
+    )
+    runnable: bool = Field(
+        default=False,
+        description="If this is true, the partitions form no cycle, and each is saved as a model.",
+    )
 
 
 class ConformanceRequest(_Request):
     """Test devices on graphs whose right results are known. By default, all that a worker has."""
 
     kind: Literal["conformance"] = "conformance"
-    seeds: int = Field(default=DEFAULT_SEEDS, ge=1, le=MOST_SEEDS)
-    dump_all: bool = Field(default=False, description="Make a bundle of each graph, failed or not.")
+    seeds: int = Field(
+        default=DEFAULT_SEEDS,
+        ge=1,
+        le=MOST_SEEDS,
+        description="The number of seeds to draw random graphs from.",
+    )
+    dump_all: bool = Field(
+        default=False,
+        description="If this is true, every graph is saved as a bundle, and not only those that"
+        " fail.",
+    )
 
 
 def _kind(request: Any) -> str:
@@ -159,27 +184,32 @@ JobRequest = Annotated[
 class Artifact(Reported):
     """A file that a job made, served at `/v1/jobs/{id}/artifacts/{name}`."""
 
-    name: str = Field(pattern=r"^[^./\\][^/\\]*$", description="A file's name, with no folder.")
-    size: int
-    sha256: str
+    name: str = Field(pattern=r"^[^./\\][^/\\]*$", description="The file's name, with no folder.")
+    size: int = Field(description="The file's size in bytes.")
+    sha256: str = Field(description="The SHA-256 of the file, in hexadecimal.")
 
 
 class JobError(Reported):
     """Why a job failed."""
 
-    code: str
-    message: str
+    code: str = Field(description="A stable name for the kind of error, for programs to branch on.")
+    message: str = Field(description="The cause, and what to do about it.")
     fault: Literal["input", "service"] = Field(
-        default="service", description="With `input`, the same request will fail again."
+        default="service",
+        description="Where the fault lies. With `input`, the same request will fail again.",
     )
 
 
 class Delivery(Reported):
     """What has become of a job's webhook."""
 
-    status: Literal["pending", "delivered", "failed"] = "pending"
-    attempts: int = 0
-    error: str | None = Field(default=None, description="Why the last attempt failed.")
+    status: Literal["pending", "delivered", "failed"] = Field(
+        default="pending",
+        description="This is `pending` until the receiver accepts the webhook or the attempts "
+        "run out.",
+    )
+    attempts: int = Field(default=0, description="How often the webhook has been sent.")
+    error: str | None = Field(default=None, description="Why the last attempt failed, if it did.")
 
 
 class JobFilter(BaseModel):
@@ -188,20 +218,26 @@ class JobFilter(BaseModel):
     status: Status | None = None
     kind: JobKind | None = None
     verdict: Verdict | None = None
-    model: Label | None = Field(default=None, description="The id of its model or candidate.")
+    model: Label | None = Field(
+        default=None, description="List only jobs whose model or candidate has this id."
+    )
     tag: Annotated[str, Field(max_length=511)] | None = Field(
-        default=None, description="A label, a key, or `key=value`."
+        default=None, description="List only jobs with this label, key, or `key=value`."
     )
     name: Label | None = Field(
-        default=None, description="Part of its name or its model's, in any case."
+        default=None,
+        description="List only jobs whose name, or whose model's name, contains this text in "
+        "any letter case.",
     )
 
 
 class JobEvent(Reported):
     """Where a job stands."""
 
-    id: str
-    status: Status
+    id: str = Field(description="The job's id.")
+    status: Status = Field(
+        description="A job that missed its budget has `succeeded`, with the verdict `failed`."
+    )
     progress: float = Field(description="The share of the work that is done, from 0 to 1.")
     stage: str | None = Field(default=None, description="What a running job is doing.")
 
@@ -209,54 +245,106 @@ class JobEvent(Reported):
 class Job(JobEvent):
     """A request, and what has become of it."""
 
-    version: int = 1
-    kind: JobKind
+    version: int = Field(
+        default=1, description="The version of the form in which the record is stored."
+    )
+    kind: JobKind = Field(description="What the job does.")
     waiting_for: str | None = Field(
         default=None, description="The worker that a queued job needs, while no live one will do."
     )
-    error: JobError | None = None
-    verdict: Verdict | None = Field(default=None, description="The report's.")
-    summary: str | None = Field(default=None, description="The report's.")
-    artifacts: list[Artifact] = Field(default=[], description="The files that it made.")
-    name: str | None = None
-    tags: list[str] | dict[str, str]
-    model: str | None = None
-    candidate: str | None = None
-    dataset: str | None = None
-    evaluation: str | None = None
+    error: JobError | None = Field(default=None, description="Why the job failed, if it did.")
+    verdict: Verdict | None = Field(
+        default=None, description="The verdict of the job's report, once it has one."
+    )
+    summary: str | None = Field(
+        default=None, description="The summary of the job's report, once it has one."
+    )
+    artifacts: list[Artifact] = Field(default=[], description="The files that the job made.")
+    name: str | None = Field(default=None, description="The name that the request gave the job.")
+    tags: list[str] | dict[str, str] = Field(
+        description="The labels, or keys and values, that the request gave the job."
+    )
+    model: str | None = Field(
+        default=None, description="The id of the model that the job works on."
+    )
+    candidate: str | None = Field(
+        default=None, description="The id of the model that a `compare` job judges."
+    )
+    dataset: str | None = Field(
+        default=None, description="The id of the samples that the job was given."
+    )
+    evaluation: str | None = Field(
+        default=None,
+        description="The id of the samples that the verdict is measured on, if it was given any.",
+    )
     profile: str | None = Field(
         default=None,
-        description="The one that a `quantize` job was given, or that a `profile` job made.",
+        description="The id of the profile that a `quantize` job was given, or that a `profile`"
+        " job made.",
     )
     upload_names: dict[str, str] = Field(
-        default={}, description="The name of each upload that it was given, by field."
+        default={}, description="The name of each upload that the job was given, by field."
     )
     recipe: dict[str, Any] = Field(
-        default={}, description="As submitted; the report has it resolved."
+        default={},
+        description="The recipe as it was submitted. The report has it with the defaults filled"
+        " in.",
     )
-    ops: list[str] | None = None
-    ends: list[str] | None = None
-    runnable: bool | None = None
-    seeds: int | None = None
-    dump_all: bool | None = None
-    devices: list[str] = Field(description="As submitted, or as chosen then.")
-    reuse: bool
+    ops: list[str] | None = Field(
+        default=None, description="The operator types that a `partition` job allows."
+    )
+    ends: list[str] | None = Field(
+        default=None,
+        description="The tensors that a `partition` job makes outputs of their partitions.",
+    )
+    runnable: bool | None = Field(
+        default=None, description="Whether a `partition` job saves each partition as a model."
+    )
+    seeds: int | None = Field(
+        default=None, description="The number of seeds that a `conformance` job draws graphs from."
+    )
+    dump_all: bool | None = Field(
+        default=None, description="Whether a `conformance` job saves every graph as a bundle."
+    )
+    devices: list[str] = Field(
+        description="The devices that the request named, or that were chosen for it at submission."
+    )
+    reuse: bool = Field(description="Whether the job may be answered from an earlier result.")
     reused_from: str | None = Field(
-        default=None, description="The identical job that did the work, if this one did not."
+        default=None,
+        description="The id of the identical job that did the work, if this one did not.",
     )
-    webhook: str | None = None
-    delivery: Delivery | None = None
-    attempt: int = Field(description="How often it has been started.")
-    worker: str | None = None
-    created_at: datetime
-    started_at: datetime | None = None
-    finished_at: datetime | None = None
+    webhook: str | None = Field(
+        default=None, description="The address that gets a signed POST when the job ends."
+    )
+    delivery: Delivery | None = Field(
+        default=None, description="What has become of the job's webhook, if it has one."
+    )
+    attempt: int = Field(description="How often the job has been started.")
+    worker: str | None = Field(default=None, description="The id of the worker that took the job.")
+    created_at: datetime = Field(description="When the job was submitted.")
+    started_at: datetime | None = Field(
+        default=None, description="When the job's latest attempt started."
+    )
+    finished_at: datetime | None = Field(default=None, description="When the job ended.")
     # Where its artifacts are stored, which is no client's business.
     folder: SkipJsonSchema[str] = Field(default="", exclude=True)
 
     def uploads(self) -> dict[str, str]:
-        """The ids of the uploads that it names, by field."""
+        """List the uploads that the job names.
+
+        Returns:
+            The id of each upload, by the field that names it, such as `model`.
+        """
         return {field: id for field in UPLOAD_FIELDS if (id := getattr(self, field))}
 
     def artifact(self, *names: str) -> Artifact | None:
+        """Find one of the files that the job made.
+
+        Args:
+            *names: The names that the file may have, such as `model.onnx`.
+
+        Returns:
+            The first artifact that has one of the names, or None if there is none.
+        """
         return next((artifact for artifact in self.artifacts if artifact.name in names), None)

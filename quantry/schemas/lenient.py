@@ -9,7 +9,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_leniently(model: type[Model], data: Any) -> Model:
-    """Unknown fields, and unknown values of enumerations, are kept as they are."""
+    """Validate data as a model, keeping unknown fields and unknown values of enumerations."""
     try:
         return model.model_validate(data, extra="allow")
     except ValidationError as error:

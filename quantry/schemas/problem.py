@@ -7,6 +7,7 @@ from pydantic import Field
 
 from quantry.schemas.measurements import Reported
 
+# A judgement: a message must stay readable on one line.
 _MOST_FAULTS_NAMED = 8
 
 
@@ -14,14 +15,14 @@ class Problem(Reported):
     """An error, as RFC 9457 describes it."""
 
     type: str = "about:blank"
-    title: str
-    status: int
-    code: str = Field(description="Stable: branch on this.")
-    detail: str = Field(description="The cause and the fix.")
+    title: str = Field(description="The standard phrase for the HTTP status.")
+    status: int = Field(description="The HTTP status of the response.")
+    code: str = Field(description="A stable name for the kind of error, for programs to branch on.")
+    detail: str = Field(description="The cause, and what to do about it.")
 
 
 def explain(errors: Iterable[Mapping[str, Any]]) -> str:
-    """Pydantic's errors as one line that names each field."""
+    """Put pydantic's errors into one line that names each field."""
     faults = [_fault(error) for error in errors]
     hidden = len(faults) - _MOST_FAULTS_NAMED
     return "; ".join(faults[:_MOST_FAULTS_NAMED]) + (f"; and {hidden} more" if hidden > 0 else "")

@@ -14,12 +14,14 @@ Item = TypeVar("Item")
 class Upload(Reported):
     """A model, a dataset or a profile. The same bytes under the same name keep their id."""
 
-    version: int = 1
-    id: str
+    version: int = Field(
+        default=1, description="The version of the form in which the record is stored."
+    )
+    id: str = Field(description="The id by which a job's request names the upload.")
     kind: UploadKind
-    name: str
-    sha256: str
-    size: int = Field(description="In bytes.")
+    name: str = Field(description="A name for people to read.")
+    sha256: str = Field(description="The SHA-256 of the file, in hexadecimal.")
+    size: int = Field(description="The file's size in bytes.")
     created_at: datetime
 
 
@@ -28,5 +30,6 @@ class Page(BaseModel, Generic[Item]):
 
     items: list[Item]
     next_cursor: str | None = Field(
-        default=None, description="The `cursor` of the next page, if any."
+        default=None,
+        description="Pass this as `cursor` to get the next page. It is null on the last page.",
     )

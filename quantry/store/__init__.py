@@ -15,6 +15,8 @@ from quantry.store.workers import Workers
 
 
 class Store:
+    """One connection to Redis and one to the storage, with an accessor for each kind of record."""
+
     def __init__(self, settings: Settings) -> None:
         self.redis = Redis.from_url(settings.redis_url, **CONNECTION_OPTIONS)
         self.blobs = Blobs(settings.storage_url)

@@ -16,10 +16,14 @@ from obstore.store import LocalStore, ObjectStore, from_url
 
 from quantry.errors import QuantryError
 
+# A judgement, not tuned: few calls, and little memory for each transfer.
 _CHUNK_BYTES = 1 << 20
+# S3's limits on a multipart upload.
 _LEAST_PART_BYTES = 5 << 20
-_MOST_PARTS = 10_000  # S3's limit
+_MOST_PARTS = 10_000
 _PROBE = ".ready"  # no project can have this name
+# Judgements, not tuned. No live write leaves a staging file untouched for an hour, a request should
+# learn of an outage within seconds, and a transfer may pause for longer than that.
 _ABANDONED_SECONDS = 3600
 _ANSWER_SECONDS = 5
 _SILENCE_SECONDS = 30
@@ -27,6 +31,8 @@ _CONNECTION_OPTIONS = ("allow_http", "proxy_url", "proxy_ca_certificate", "proxy
 
 
 class StorageError(QuantryError):
+    """The storage does not answer, or refuses the work. It may do so again later."""
+
     def __init__(self, cause: Exception) -> None:
         # obstore follows its one-line message with a dump of the Rust error.
         reason = str(cause).partition("\n")[0] or type(cause).__name__
@@ -45,6 +51,7 @@ class MissingFile(QuantryError):
 
 
 def sha256_of(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -58,6 +65,8 @@ def _storage_errors() -> Iterator[None]:
 
 
 class Blobs:
+    """The files of a service, by key, in a folder or a bucket."""
+
     def __init__(self, url: str) -> None:
         self.folder: Path | None = None
         """Where the blobs are, if they are on this machine."""
@@ -78,7 +87,7 @@ class Blobs:
                 )
 
     def put(self, key: str, path: Path) -> None:
-        """A reader finds all of the file or none of it."""
+        """Store a file, so that a reader finds all of it or none of it."""
         with _storage_errors():
             part_bytes = max(_LEAST_PART_BYTES, path.stat().st_size // _MOST_PARTS + 1)
             self._bulk.put(key, path, chunk_size=part_bytes, max_concurrency=4)
@@ -86,6 +95,7 @@ class Blobs:
                 _flush(self.folder, key)
 
     def has(self, key: str, size: int) -> bool:
+        """Return whether a file of this size is stored under the key."""
         with _storage_errors(), suppress(FileNotFoundError):
             return self._brief.head(key)["size"] == size
         return False
@@ -99,7 +109,7 @@ class Blobs:
             yield from self._bulk.get(key).stream(_CHUNK_BYTES)
 
     async def stream(self, key: str) -> AsyncIterator[bytes]:
-        """Raises here, before any chunk, if the storage does not begin to answer."""
+        """Return a file's chunks, or raise at once if the storage does not begin to answer."""
         with _storage_errors(), self._expected(key):
             answer = await asyncio.wait_for(self._bulk.get_async(key), _ANSWER_SECONDS)
         return _guarded(answer.stream(_CHUNK_BYTES))
@@ -143,7 +153,7 @@ class Blobs:
 
 
 def _client(url: str, retry_seconds: float, **timeouts: str) -> ObjectStore:
-    """With few retries, because obstore's defaults would hide an outage for three minutes."""
+    """Open a remote store with few retries: obstore's defaults hide an outage for three minutes."""
     # Options that are given replace all that obstore would have read from the environment.
     variables = {name: os.environ.get(f"AWS_{name.upper()}") for name in _CONNECTION_OPTIONS}
     options: Any = {name: value for name, value in variables.items() if value} | timeouts
@@ -161,7 +171,7 @@ async def _guarded(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 
 
 def _flush(folder: Path, key: str) -> None:
-    """obstore does not, and a record in Redis must not outlive its file in a power cut."""
+    """Sync a file and its folders to disk, so that no record outlives its file in a power cut."""
     for part in (Path(key), *Path(key).parents):
         descriptor = os.open(folder / part, os.O_RDONLY)
         try:

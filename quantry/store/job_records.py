@@ -23,25 +23,26 @@ _TIMES = ("created_at", "started_at", "finished_at")
 
 
 def checked(id: str) -> str:
-    """An id from outside becomes part of a key, so it must not be able to name another key."""
+    """Return a job's id if it is well formed, so that an id from outside can name no other key."""
     if not _ID.fullmatch(id):
         raise NotFound("job", id)
     return id
 
 
 def job_key(project: str, id: str, *parts: str) -> str:
+    """Return the Redis key of a job's record, or of one of its parts."""
     return key(project, "job", checked(id), *parts)
 
 
 def named_uploads(request: JobRequest) -> dict[str, str]:
-    """The id that each field gives."""
+    """Return the ids of the uploads that a request names, by field."""
     return {field: id for field in UPLOAD_FIELDS if (id := getattr(request, field, None))}
 
 
 def record_of(
     request: JobRequest, uploads: Mapping[str, Upload], devices: Sequence[str]
 ) -> dict[str, str]:
-    """The fields that never change. `uploads` is by the request's fields."""
+    """Return the fields of a job's record that never change. `uploads` is by request field."""
     given = request.model_dump(mode="json")
     if "recipe" in given:
         given["recipe"] = request.model_dump(mode="json", exclude_unset=True).get("recipe", {})
@@ -70,18 +71,18 @@ def record_of(
 
 
 def facets_of(wanted: JobFilter) -> list[str]:
-    """The indexes that a job must be in."""
+    """Return the names of the indexes that a job must be in to pass a filter."""
     return [_facet(name, value) for name, value in wanted if value and name != "name"]
 
 
 def _facet(name: str, value: str) -> str:
-    """Text from outside is hashed, so that it can name no other key."""
+    """Return an index's name. Text from outside is hashed, so that it can name no other key."""
     own = name in ("status", "kind", "verdict")
     return f"{name}:{value if own else hashlib.sha256(value.encode()).hexdigest()[:32]}"
 
 
 def job_from(record: Mapping[str, str], offers: Sequence[Sequence[str]] | None = None) -> Job:
-    """`offers` has the devices of each live worker."""
+    """Read a job from its record. `offers` has the devices of each live worker."""
     fields: dict[str, Any] = json.loads(record["request"]) | json.loads(record.get("result", "{}"))
     for name in _PLAIN:
         fields[name] = record[name] or None

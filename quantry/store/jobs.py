@@ -31,6 +31,8 @@ _ALL = JobFilter()
 
 
 class QueueFull(QuantryError):
+    """A project has as many queued jobs as it may."""
+
     def __init__(self, most: int) -> None:
         message = (
             f"This project already has {most:,} queued jobs, which is the limit. "
@@ -40,11 +42,16 @@ class QueueFull(QuantryError):
 
 
 def artifact_key(project: str, job: Job, name: str = "") -> str:
-    """Each attempt writes under a key of its own, so that a late one overwrites nothing."""
+    """Return the storage key of a job's artifact, or with no name of their folder.
+
+    Each attempt writes under a key of its own, so that a late one overwrites nothing.
+    """
     return f"{project}/{job.folder}/{name}".rstrip("/")
 
 
 class Jobs:
+    """Submits, reads, cancels and deletes a project's jobs."""
+
     def __init__(
         self, redis: Redis, uploads: Uploads, workers: Workers, trash: Trash, most_queued: int
     ) -> None:
@@ -56,7 +63,7 @@ class Jobs:
         self._change = Changes(redis)
 
     def submit(self, project: str, request: JobRequest, idempotency_key: str | None = None) -> Job:
-        """The job comes back queued or, if an earlier result answers it, succeeded."""
+        """Record a job, and return it queued or, if an earlier result answers it, succeeded."""
         workers = self._workers.alive()
         devices = devices_for(request, [worker.devices for worker in workers])
         record = record_of(request, self._uploads_of(project, request), devices)
@@ -87,13 +94,13 @@ class Jobs:
     def page(
         self, project: str, cursor: str | None, limit: int, wanted: JobFilter = _ALL
     ) -> Page[Job]:
-        """A page that is filtered in several ways, or by name, may be short and not the last."""
+        """List jobs, newest first. A filtered page may be short and yet not be the last."""
         words = (wanted.name or "").strip().casefold()
         last, ids = self._change("find", project, before(cursor), limit, words, *facets_of(wanted))
         return Page[Job](items=self._read(project, ids), next_cursor=last or None)
 
     def succeeded(self, project: str, id: str) -> Job:
-        """The job, if it has results."""
+        """Return a job that has results, or raise a Conflict that says why it has none."""
         job = self.get(project, id)
         if job.status not in ENDED:
             message = f"The job is {job.status}. Wait for it with GET /v1/jobs/{id}?wait=60."
@@ -105,7 +112,7 @@ class Jobs:
         return job
 
     def report(self, project: str, id: str) -> str:
-        """As JSON."""
+        """Return a job's report as JSON text."""
         origin = self.succeeded(project, id).reused_from or id
         report = self._redis.get(job_key(project, origin, "report"))
         if report is None:
@@ -113,12 +120,12 @@ class Jobs:
         return cast(str, report)
 
     def cancel(self, project: str, id: str) -> Job:
-        """A job that has ended stays as it is."""
+        """Cancel a job and return it. One that has ended stays as it is."""
         self._change("cancel", project, checked(id))
         return self.get(project, id)
 
     def delete(self, project: str, id: str) -> None:
-        """Results that other jobs share stay until the last of those goes."""
+        """Delete a job that has ended. Results that other jobs share stay until the last goes."""
         status = self._change("delete_job", project, checked(id))
         if status is None:
             raise NotFound("job", id)

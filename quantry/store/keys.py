@@ -13,26 +13,32 @@ from quantry.schemas.access import Key
 from quantry.store.records import now
 
 KEYS = "quantry:keys"
-"""By hash. A revoked key stays, so that revoking the last one does not open the service."""
+"""The keys' records by hash. Revoked ones stay, so that the service never opens again."""
 TRUSTED_SECONDS = 0.1
-"""How long an API may go by what it read there. A change waits as long, and then holds for all."""
+"""How long an API may cache a key's record. A change waits as long, and then holds for all.
+
+It is a judgement, not tuned: a busy API saves most reads, and nobody notices the wait.
+"""
 
 # A project's name is part of keys in Redis, and a folder in storage that may ignore case.
 _PROJECT = re.compile("[a-z0-9][a-z0-9_-]{0,62}")
 
 
 def hash_of(secret: bytes) -> str:
+    """Return the hash under which a key's record is stored."""
     return hashlib.sha256(secret).hexdigest()
 
 
 class Keys:
+    """Makes, lists and revokes API keys."""
+
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
 
     def create(
         self, project: str, *, read_only: bool = False, name: str | None = None
     ) -> tuple[Key, str]:
-        """The record, and the key itself, which cannot be had again."""
+        """Make a key, and return its record and the key itself, which cannot be had again."""
         if not _PROJECT.fullmatch(project):
             raise InputError(
                 "invalid_project",
@@ -51,7 +57,7 @@ class Keys:
         return key, secret
 
     def all(self) -> list[Key]:
-        """Oldest first, with those that are revoked."""
+        """Return every key's record, oldest first, including those that are revoked."""
         return sorted(self._by_hash().values(), key=lambda key: key.created_at)
 
     def revoke(self, id_or_key: str) -> Key:

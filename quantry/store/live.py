@@ -23,6 +23,8 @@ _Entries = list[tuple[str, dict[str, str]]]
 
 
 class Live:
+    """Reads jobs, events and keys from Redis on the API's event loop."""
+
     def __init__(self, redis_url: str) -> None:
         self._redis = Redis.from_url(redis_url, **CONNECTION_OPTIONS)
         self._status = self._redis.register_script(lua("status"))
@@ -35,6 +37,7 @@ class Live:
         await self._redis.aclose()
 
     async def take_pulse(self) -> None:
+        """Ping Redis, and note whether it is silent."""
         try:
             await self._redis.ping()
         except RedisError as error:
@@ -43,7 +46,7 @@ class Live:
             self.silent = False
 
     async def has_keys(self) -> bool:
-        """Whether one was ever made."""
+        """Return whether an API key was ever made."""
         return bool(await self._recent(self._redis.exists, KEYS))
 
     async def key(self, secret: bytes) -> Key | None:
@@ -51,7 +54,7 @@ class Live:
         return Key.model_validate_json(record) if record else None
 
     async def _recent(self, read: Callable[..., Awaitable[Any]], *names: str) -> Any:
-        """A busy API is spared a round trip on nearly every request."""
+        """Read through a short-lived cache, which spares a busy API most round trips."""
         if (now := time.monotonic()) >= self._trusted_until:
             self._answers, self._trusted_until = {}, now + TRUSTED_SECONDS
         answers = self._answers  # one that comes late must not join a newer set
@@ -69,7 +72,7 @@ class Live:
     async def follow(
         self, project: str, id: str, after: str = FROM_THE_START
     ) -> AsyncIterator[tuple[str, JobEvent]]:
-        """Each later event with its id, until the job has ended or is gone."""
+        """Yield each event after `after` with its id, until the job has ended or is gone."""
         stream = job_key(project, id, "events")
         while True:
             status = await self._redis.hget(job_key(project, id), "status")

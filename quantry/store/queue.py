@@ -11,8 +11,9 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
+from quantry.catalog.devices import DEVICES
 from quantry.hosting.settings import Settings
-from quantry.schemas.devices import DEVICES, route_of, routes_served
+from quantry.schemas.devices import route_of, routes_served
 from quantry.schemas.job import Job, JobError
 from quantry.schemas.queue import QueueState
 from quantry.schemas.worker import Worker
@@ -24,7 +25,9 @@ from quantry.store.routing import can_run
 WAKE_TASK = "quantry.take_job"
 
 _ROUTES = routes_served(DEVICES)
-_MOST_MESSAGES = 256  # in each queue; the reaper tops them up every second
+# In each queue. A judgement, not tuned: the reaper tops them up every second, and workers start
+# fewer jobs than this in a second.
+_MOST_MESSAGES = 256
 
 _WORKER_LOST = JobError(
     code="worker_lost",
@@ -34,10 +37,12 @@ _WORKER_LOST = JobError(
 
 
 def queue_name(route: str) -> str:
+    """Return the name of the Celery queue that wakes the workers of a route."""
     return f"quantry:wake:{route}"
 
 
 def celery_app(redis_url: str) -> Celery:
+    """Return a Celery application that uses this Redis as its broker."""
     app = Celery("quantry", set_as_current=False)
     url = urlsplit(redis_url)
     if url.scheme == "unix":
@@ -84,7 +89,7 @@ class Lease:
         return self._call("heartbeat", round(self.seconds * 1000), stage, f"{round(progress, 3):g}")
 
     def succeed(self, result: dict[str, Any], report: str) -> bool:
-        """`result` holds the fields that the job gains."""
+        """End the job with a report. `result` holds the fields that the job gains."""
         return self._call("succeed", self._digest, json.dumps(result), report)
 
     def reuse(self) -> bool:
@@ -103,6 +108,8 @@ class Lease:
 
 
 class Queue:
+    """Wakes workers, leases jobs to them, and takes back the jobs that they lose."""
+
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self.celery = celery_app(settings.redis_url)
         self._redis = redis
@@ -122,7 +129,7 @@ class Queue:
     def states(
         self, of_projects: Sequence[str], workers: Sequence[Worker] = ()
     ) -> list[QueueState]:
-        """The queues that hold these projects' jobs, or that one of the workers serves."""
+        """Describe the queues that hold these projects' jobs, or that one of the workers serves."""
         depths = [self._change("depths", project, *_ROUTES) for project in of_projects]
         states = [
             QueueState(
@@ -137,7 +144,7 @@ class Queue:
         return [state for state in states if state.queued or state.running or state.workers]
 
     def claim(self, worker: Worker) -> Lease | None:
-        """The oldest job that it can do, of the project that has waited longest for its turn."""
+        """Lease the oldest job that a worker can do, of the project whose turn it is."""
         while (lease := self._claim(worker)) and lease.reuse():
             pass
         return lease

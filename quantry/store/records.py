@@ -21,7 +21,7 @@ _DISPATCH = "return api[ARGV[1]](unpack(ARGV, 3))"
 
 
 class NotFound(InputError):
-    """No such record in this project."""
+    """The project has no such record."""
 
     def __init__(self, kind: str, id: str) -> None:
         message = f"There is no {kind} {id!r}. GET /v1/{kind}s lists those that there are."
@@ -29,14 +29,16 @@ class NotFound(InputError):
 
 
 class Conflict(InputError):
-    """The record's state does not allow this."""
+    """A record's state does not allow what was asked."""
 
 
 def key(project: str, *parts: str) -> str:
+    """Return the Redis key of something that belongs to a project."""
     return ":".join(("quantry", project, *parts))
 
 
 def lua(name: str) -> str:
+    """Return the text of a script in the folder `lua`."""
     return (files(__package__) / "lua" / f"{name}.lua").read_text(encoding="utf-8")
 
 
@@ -51,31 +53,31 @@ class Changes:
 
 
 def as_hash(flat: list[str]) -> dict[str, str]:
-    """A script gives a hash as its names and values in turn."""
+    """Turn a hash as a script returns it, names and values in turn, into a dictionary."""
     return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 def now(redis: Redis) -> datetime:
-    """By Redis's clock, which is the one that every machine shares."""
+    """Return the time by Redis's clock, which is the one that every machine shares."""
     seconds, microseconds = redis.time()
     return datetime.fromtimestamp(seconds + microseconds / 1e6, UTC)
 
 
 def milliseconds(moment: datetime) -> int:
-    """A moment as records and indexes hold it."""
+    """Return a moment as records and indexes hold it."""
     return int(moment.timestamp() * 1000)
 
 
 def projects(redis: Redis) -> list[str]:
-    """The one that has waited longest for a turn comes first."""
+    """Return all projects, starting with the one that has waited longest for a worker."""
     return cast(list[str], redis.zrange(PROJECTS, 0, -1))
 
 
 def due(redis: Redis, index: str, moment: datetime, most: int = 500) -> list[str]:
-    """The first members of an index by time, up to that moment."""
+    """Return the first members of an index by time, up to that moment."""
     return cast(list[str], redis.zrangebyscore(index, "-inf", milliseconds(moment), 0, most))
 
 
 def before(cursor: str | None) -> str:
-    """The bound on an index's scores for a page. They are a sequence, so they never tie."""
+    """Return the upper bound on an index's scores for the page after a cursor."""
     return "+inf" if cursor is None else f"({cursor}"

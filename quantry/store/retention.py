@@ -8,7 +8,7 @@ from quantry.store.records import Changes, due, key, milliseconds, now, projects
 
 
 def expire(redis: Redis, age: timedelta) -> int:
-    """Delete the jobs that ended, and the uploads last used, that long ago. Gives their number."""
+    """Delete the jobs that ended, and the uploads last used, that long ago, and count them."""
     change, cutoff, deleted = Changes(redis), now(redis) - age, 0
     for project in projects(redis):
         while ids := due(redis, key(project, "ended"), cutoff):

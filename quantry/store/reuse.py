@@ -12,14 +12,14 @@ from quantry.schemas.worker import Worker
 
 
 def work_digest(request: JobRequest, uploads: Mapping[str, Upload], devices: Sequence[str]) -> str:
-    """Of what is asked: contents and not names, and a default alike whether or not it is given."""
+    """Hash what a request asks for: contents and not names, with the defaults filled in."""
     asked = request.model_dump(mode="json", include={"kind", *OPTIONS})
     contents = {field: upload.sha256 for field, upload in uploads.items()}
     return _digest(asked | contents | {"devices": devices})
 
 
 def result_digest(work: str, devices: Sequence[str], worker: Worker) -> str:
-    """Of that work, done by this worker's engine on its kind of hardware."""
+    """Hash a piece of work together with the engine and the kind of hardware that do it."""
     used = [one for one in worker.hardware if one.name in devices]
     # A device that every worker has is described only by those that offer it by name.
     hardware = used if len(used) == len(devices) else worker.hardware

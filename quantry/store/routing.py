@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from quantry.catalog.devices import BUILT_IN_DEVICES, CPU
 from quantry.catalog.targets import TARGETS
-from quantry.schemas.devices import BUILT_IN, needed
+from quantry.schemas.devices import needed
 from quantry.schemas.job import ConformanceRequest, JobRequest, PartitionRequest
 
 Offers = Sequence[Sequence[str]]
@@ -11,20 +12,20 @@ Offers = Sequence[Sequence[str]]
 
 
 def devices_for(request: JobRequest, offers: Offers) -> list[str]:
-    """Those that it names, which are binding, or else the best that can be had now."""
+    """Return the devices that a request names, or else the best that a live worker has."""
     if request.devices:
         return list(dict.fromkeys(request.devices))
     if isinstance(request, PartitionRequest):
-        return ["cpu"]
+        return [CPU.name]
     if isinstance(request, ConformanceRequest):
-        lineups = ([*dict.fromkeys([*BUILT_IN, *offer])] for offer in offers)
-        return max(lineups, key=len, default=[*BUILT_IN])
-    own = [TARGETS[request.recipe.target].device or "cpu"]
-    return own if can_run(own, offers) else ["cpu"]
+        lineups = ([*dict.fromkeys([*BUILT_IN_DEVICES, *offer])] for offer in offers)
+        return max(lineups, key=len, default=[*BUILT_IN_DEVICES])
+    own = [TARGETS[request.recipe.target].device or CPU.name]
+    return own if can_run(own, offers) else [CPU.name]
 
 
 def missing_worker(devices: Sequence[str], offers: Offers) -> str | None:
-    """The worker that a job on these devices waits for, if none that is alive can take it."""
+    """Describe the worker that a job on these devices waits for, if no live one can take it."""
     if can_run(devices, offers):
         return None
     names = needed(devices)
@@ -33,4 +34,5 @@ def missing_worker(devices: Sequence[str], offers: Offers) -> str | None:
 
 
 def can_run(devices: Sequence[str], offers: Offers) -> bool:
+    """Return whether one of the workers can take a job on these devices."""
     return any(set(needed(devices)) <= set(offer) for offer in offers)

@@ -8,11 +8,15 @@ from redis.lock import Lock
 from quantry.store.blobs import Blobs, StorageError
 from quantry.store.records import Changes, due, key, now
 
+# Judgements, not tuned: the lock outlasts a slow call to the storage, and a blob waits for its
+# record for longer than any upload takes.
 _LOCK_SECONDS = 30
 _UPLOAD_MS = 24 * 3600 * 1000
 
 
 class Trash:
+    """The files that are to be removed from the storage, each from a given time on."""
+
     def __init__(self, redis: Redis, blobs: Blobs) -> None:
         self._redis = redis
         self._blobs = blobs
@@ -23,12 +27,13 @@ class Trash:
         self._change("discard", project, f"blobs/{sha256}", _UPLOAD_MS)
 
     def lock(self, project: str, sha256: str) -> Lock:
-        """Held by whoever gives a blob a record, or removes it for having none."""
+        """Return the lock to hold while giving a blob a record, or removing it for having none."""
         name = key(project, "blob", sha256, "lock")
         lock: Lock = self._redis.lock(name, timeout=_LOCK_SECONDS, raise_on_release_error=False)
         return lock
 
     def empty(self, project: str) -> None:
+        """Remove those of a project's files whose time has come."""
         trash = key(project, "trash")
         while paths := due(self._redis, trash, now(self._redis)):
             for path in paths:
@@ -39,7 +44,7 @@ class Trash:
                     self._redis.zrem(trash, path)
 
     def try_to_empty(self, project: str) -> None:
-        """After a deletion, which stands even if its files must wait for the reaper."""
+        """Empty the trash if the stores answer. Otherwise a background task does it later."""
         with suppress(StorageError, RedisError):
             self.empty(project)
 

@@ -15,14 +15,18 @@ from quantry.store.trash import Trash
 
 
 def blob_key(project: str, sha256: str) -> str:
+    """Return the storage key of a project's uploads that have these bytes."""
     return f"{project}/blobs/{sha256}"
 
 
 def is_upload_id(kind: UploadKind, id: str) -> bool:
+    """Return whether an id has the form of one of this kind of upload."""
     return re.fullmatch(f"{kind}_[0-9a-f]+", id) is not None
 
 
 class Uploads:
+    """Stores, reads and deletes a project's models, datasets and profiles."""
+
     def __init__(self, redis: Redis, blobs: Blobs, trash: Trash) -> None:
         self._redis = redis
         self._blobs = blobs
@@ -39,7 +43,7 @@ class Uploads:
             return self._record(project, kind, name, sha256, path.stat().st_size)
 
     def copy(self, project: str, kind: UploadKind, id: str, name: str) -> Upload:
-        """The same bytes under another name."""
+        """Record the bytes of an upload under another name."""
         with self._trash.lock(project, self.get(project, kind, id).sha256):
             original = self.get(project, kind, id)  # its blob cannot go while the lock is held
             if not self._blobs.has(blob_key(project, original.sha256), original.size):
@@ -90,7 +94,7 @@ class Uploads:
         return [Upload.model_validate_json(record) for record in records if record]
 
     def _with_content(self, index: str, blob: str, cursor: str | None) -> list[tuple[str, float]]:
-        """The part of an index that shares a blob, newest first."""
+        """Return the part of an index whose uploads share a blob, newest first."""
         both = self._redis.zinter({index: 1, blob: 0}, withscores=True)
         rows = reversed(cast(list[tuple[str, float]], both))
         return [(id, place) for id, place in rows if cursor is None or place < int(cursor)]

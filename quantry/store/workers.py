@@ -12,6 +12,8 @@ EXPIRIES = "quantry:workers:expiry"
 
 
 class Workers:
+    """The list of live workers, on which each stays for as long as it keeps announcing itself."""
+
     def __init__(self, redis: Redis, lease_seconds: float) -> None:
         self._redis = redis
         self._lease_seconds = lease_seconds

@@ -1,4 +1,4 @@
-"""Runs the API: what `quantry api` becomes."""
+"""The entry point of the API's process, which `quantry api` becomes."""
 
 from contextlib import suppress
 
@@ -10,9 +10,11 @@ from quantry.hosting.lifetime import hide_environment
 from quantry.hosting.settings import load_settings
 from quantry.store.blobs import Blobs
 from quantry_service.app import create_app
-from quantry_service.gate import check_exposure
+from quantry_service.auth import check_exposure
 
-_SHUTDOWN_SECONDS = 2  # long polls and event streams would otherwise hold a stop up
+# How long open requests may hold up a stop. A judgement, not tuned: ordinary requests end within
+# it, and long polls and event streams would not end at all.
+_SHUTDOWN_SECONDS = 2
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Puts the resources together."""
+"""Builds the FastAPI application from its routes, middleware and background tasks."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -23,22 +23,26 @@ from quantry_service import (
     uploads,
     workers,
 )
-from quantry_service.chores import keep_order
+from quantry_service.auth import Authenticator
+from quantry_service.background import run_background_tasks
 from quantry_service.context import Backend
-from quantry_service.gate import Gate
 from quantry_service.spec import amend_spec
 from quantry_service.tracing import Tracing
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """Build the API. It opens the stores when it starts, and not before."""
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         backend = Backend(settings, Store(settings), Live(settings.redis_url))
         app.state.backend = backend
-        chores = asyncio.create_task(keep_order(backend.store, backend.live, settings))
+        background = asyncio.create_task(
+            run_background_tasks(backend.store, backend.live, settings)
+        )
         yield
-        chores.cancel()
-        await asyncio.wait([chores])
+        background.cancel()
+        await asyncio.wait([background])
         await backend.live.close()
 
     app = FastAPI(
@@ -66,7 +70,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(dashboard.router)
     app.state.metrics = metrics.Metrics()
     # A request passes these from the last to the first.
-    app.add_middleware(Gate, settings)
+    app.add_middleware(Authenticator, settings)
     problems.install(app)
     if settings.cors_origins:
         app.add_middleware(

@@ -32,7 +32,7 @@ FILE_RESPONSE: dict[str, Any] = {
 
 
 async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
-    """The body, refused as soon as it declares or brings more than `limit` bytes."""
+    """Yield a request's body, refusing it as soon as it declares or brings over `limit` bytes."""
     too_large = Refusal(413, "too_large", f"The body is over this call's limit of {limit:,} bytes.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -45,7 +45,7 @@ async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 
 async def receive_file(request: Request, path: Path, limit: int) -> str | None:
-    """Write the raw body, or a form's field `file`, to `path`. Gives the form's name for it."""
+    """Write the raw body, or a form's field `file`, to `path`, and return the form's file name."""
     media_type, options = parse_options_header(request.headers.get("content-type"))
     with path.open("wb") as file:
         if media_type.lower() != b"multipart/form-data":
@@ -110,6 +110,7 @@ def _bad_form(fault: str) -> Refusal:
 
 
 async def send_blob(blobs: Blobs, key: str, name: str, size: int, sha256: str) -> StreamingResponse:
+    """Answer a request with a stored file, as a download of that name."""
     encoded = quote(name, safe="")
     filename = f'filename="{name}"' if encoded == name else f"filename*=UTF-8''{encoded}"
     headers = {

@@ -10,11 +10,14 @@ from quantry.schemas.access import Access
 from quantry.store import Store
 from quantry.store.live import Live
 
+# A judgement, not tuned: one page must be quick to read from Redis and to serialize.
 MOST_PAGE_ITEMS = 1000
 
 
 @dataclass(frozen=True)
 class Backend:
+    """The settings and the stores that all routes of one API share."""
+
     settings: Settings
     store: Store
     live: Live
@@ -26,7 +29,7 @@ async def backend_of(request: Request) -> Backend:
 
 
 async def caller_of(request: Request) -> Access:
-    """As the gate found it, which it does for every call under `/v1`."""
+    """Return the caller's access, which authentication finds for every call under `/v1`."""
     access: Access = request.scope["auth"]
     return access
 

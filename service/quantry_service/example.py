@@ -22,7 +22,10 @@ class Example(BaseModel):
 
 @router.post("/example", status_code=201)
 def add_example(backend: Shared, project: Project) -> Example:
-    """Stores both as ordinary uploads. Asking again gives the same records."""
+    """Stores a small model and samples for it as ordinary uploads.
+
+    Asking again gives the same records.
+    """
     uploads = backend.store.uploads
     with tempfile.TemporaryDirectory(prefix="quantry-example-") as folder:
         model, samples = write_example(Path(folder))

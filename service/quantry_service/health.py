@@ -1,4 +1,4 @@
-"""What lies outside `/v1` and needs no key."""
+"""`/healthz` and `/readyz`, which lie outside `/v1` and need no key."""
 
 from typing import Literal
 
@@ -11,20 +11,22 @@ router = APIRouter(tags=["service"])
 
 
 class Health(BaseModel):
+    """The answer of a check that passed."""
+
     status: Literal["ok"] = "ok"
 
 
 @router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def check_health() -> Health:
-    """200 while the process is up."""
+    """Answers 200 while the process is up."""
     return Health()
 
 
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz")
 def check_readiness(backend: Shared) -> Health:
-    """200 while Redis and the storage take a write."""
+    """Answers 200 while Redis and the storage accept writes."""
     backend.store.redis.set("quantry:ready", 1, ex=60)
     backend.store.blobs.check()
     return Health()

@@ -20,6 +20,8 @@ from quantry_service.bodies import chunks
 from quantry_service.context import Cursor, Limit, Project, Shared, backend_of, project_of
 from quantry_service.webhooks import check_destination
 
+# Both are judgements, not tuned: a recipe may have a rule for each layer of a large model, and a
+# client that waits longer than an hour can ask again.
 MOST_REQUEST_BYTES = 8 << 20
 MOST_WAIT_SECONDS = 3600
 REQUEST: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
@@ -33,7 +35,10 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 
 async def _read_request(request: Request) -> JobRequest:
-    """FastAPI would read a declared body before authentication, and with no limit."""
+    """Read and validate a job's request.
+
+    FastAPI would read a declared body before authentication, and with no limit.
+    """
     body = b"".join([chunk async for chunk in chunks(request, MOST_REQUEST_BYTES)])
     try:
         return REQUEST.validate_json(body.decode("utf-8-sig", errors="replace"))
@@ -63,7 +68,7 @@ def submit_job(
         Header(max_length=255, description="For a day, the same request gets the same job."),
     ] = None,
 ) -> Job:
-    """The job comes back queued or, if an identical one has been done, succeeded."""
+    """Submits a job. It comes back queued or, if an identical one has been done, succeeded."""
     if request.webhook:
         check_destination(request.webhook, backend.settings)
     if isinstance(request, QuantizeRequest):
@@ -83,7 +88,10 @@ def submit_job(
 
 @router.get("")
 def list_jobs(asked: Annotated[_Listing, Query()], backend: Shared, project: Project) -> Page[Job]:
-    """A filtered page may be short, or empty, and still have a `next_cursor`."""
+    """Lists the project's jobs, newest first.
+
+    A filtered page may be short, or empty, and still have a `next_cursor`.
+    """
     wanted = JobFilter(**asked.model_dump(exclude={"cursor", "limit"}))
     return backend.store.jobs.page(project, asked.cursor, asked.limit, wanted)
 
@@ -97,7 +105,10 @@ async def get_job(
         Query(ge=0, le=MOST_WAIT_SECONDS, description="Seconds to wait for the job to end."),
     ] = 0,
 ) -> Job:
-    """A missed budget is a job that succeeded, with the verdict `failed`."""
+    """Returns a job, at once or when it ends.
+
+    A missed budget is a job that succeeded, with the verdict `failed`.
+    """
     # The commonest call, so it does without dependencies, which cost as much as its read.
     live, project = (await backend_of(request)).live, await project_of(request)
     job = await live.job(project, id)
@@ -118,7 +129,7 @@ async def follow_job(
     project: Project,
     last_event_id: Annotated[str, Header(pattern="^[0-9]{1,18}-[0-9]{1,18}$")] = FROM_THE_START,
 ) -> AsyncIterable[ServerSentEvent]:
-    """Each change as `{id, status, progress, stage}`. The stream ends when the job does."""
+    """Streams each change of a job as `{id, status, progress, stage}`, until the job ends."""
     with suppress(RedisError):  # the answer has begun, so it can only end; the client resumes
         async for event_id, event in backend.live.follow(project, job.id, last_event_id):
             yield ServerSentEvent(id=event_id, data=event)
@@ -126,7 +137,7 @@ async def follow_job(
 
 @router.post("/{id}/cancel")
 def cancel_job(id: str, backend: Shared, project: Project) -> Job:
-    """A job that has already ended comes back as it is."""
+    """Cancels a job. One that has already ended comes back as it is."""
     return backend.store.jobs.cancel(project, id)
 
 

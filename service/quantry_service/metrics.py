@@ -22,6 +22,7 @@ from quantry.store import Store
 from quantry.store.records import TALLIES, projects
 from quantry_service.context import Shared
 
+# In seconds. A judgement: steps of about five, from a status read to a long poll.
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
 
 # By the first part of a tally's name in Redis, whose other parts are the labels' values.
@@ -40,7 +41,7 @@ router = APIRouter(tags=["service"])
 
 
 class Metrics:
-    """Those of this process."""
+    """The metrics of this API process alone: its requests, memory and CPU time."""
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
@@ -58,7 +59,7 @@ class Metrics:
 
 
 class _SharedMetrics(Collector):
-    """Those of the whole service, which every API reports alike."""
+    """The metrics of the whole service, which every API reads from Redis and reports alike."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -101,7 +102,7 @@ class _SharedMetrics(Collector):
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def get_metrics(request: Request, backend: Shared) -> PlainTextResponse:
-    """In Prometheus's text format."""
+    """Returns the service's metrics in Prometheus's text format."""
     own, shared = request.app.state.metrics.registry, _SharedMetrics(backend.store)
     text = generate_latest(own) + generate_latest(shared)
     return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -7,6 +7,7 @@ from quantry_service.app import create_app
 
 
 def render() -> str:
+    """Return the OpenAPI description as JSON text."""
     # The stores are opened when an app starts, and describing one does not start it.
     return json.dumps(create_app(Settings.model_construct()).openapi(), indent=1, sort_keys=True)
 

@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 class Refusal(QuantryError):
-    """An error that only HTTP has."""
+    """An error that exists only in HTTP, with the status and the headers to answer it with."""
 
     def __init__(
         self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None
@@ -46,7 +46,7 @@ _STOPPING = Refusal(503, "stopping", "This API is stopping. Try again.", {"Retry
 
 
 class Failures:
-    """Answers what no handler expected, from inside the middleware that adds ids and CORS."""
+    """Middleware that answers unexpected errors, inside the middleware that adds ids and CORS."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -73,6 +73,7 @@ class Failures:
 
 
 def install(app: FastAPI) -> None:
+    """Make an application answer every error as a problem."""
     expected = (QuantryError, HTTPException, RequestValidationError, ClientDisconnect)
     for kind in (*expected, RedisError, OSError):
         app.add_exception_handler(kind, answer)
@@ -80,6 +81,7 @@ def install(app: FastAPI) -> None:
 
 
 async def answer(request: Request, error: Exception) -> JSONResponse:
+    """Return the response for an error, with the status that its kind calls for."""
     match error:
         case Refusal():
             return _problem(error.status, error.code, error.message, error.headers)

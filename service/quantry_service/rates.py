@@ -8,7 +8,7 @@ from quantry_service.problems import Refusal
 
 
 class Rates:
-    """A bucket for each caller, which holds a minute's worth and fills steadily."""
+    """A token bucket for each caller, which holds a minute's requests and refills steadily."""
 
     def __init__(self, per_minute: int, clock: Callable[[], float] = time.monotonic) -> None:
         self._per_minute = per_minute
@@ -16,6 +16,7 @@ class Rates:
         self._buckets: dict[str, tuple[float, float]] = {}
 
     def count(self, caller: str) -> None:
+        """Count one request, or refuse it if the caller's bucket is empty."""
         now, per_second = self._clock(), self._per_minute / 60
         left, then = self._buckets.get(caller, (self._per_minute, now))
         left = min(self._per_minute, left + (now - then) * per_second)

@@ -33,7 +33,10 @@ _RENDERED = {form.media_type: {"schema": {"type": "string"}} for form in FORMATS
 
 @router.get("/report", response_model=AnyReport, responses={200: {"content": _RENDERED}})
 def get_report(id: str, backend: Shared, project: Project, format: _Format = "json") -> Response:
-    """For a job that failed or was canceled, JSON is refused, and the other forms say why."""
+    """Returns a job's report.
+
+    For a job that failed or was canceled, JSON is refused, and the other formats say why.
+    """
     if format == "json":
         return Response(backend.store.jobs.report(project, id), media_type="application/json")
     job, form = backend.store.jobs.get(project, id), FORMATS[format]
@@ -60,7 +63,7 @@ def _outcome(backend: Backend, project: str, job: Job) -> Outcome:
 
 @router.get("/model", **FILE_RESPONSE)
 async def download_result(job: _Succeeded, backend: Shared, project: Project) -> Response:
-    """The quantized model: an ONNX file, or a zip when it has external data."""
+    """Returns the quantized model: an ONNX file, or a zip when it has external data."""
     return await _send(backend, project, job, job.artifact(MODEL_FILE, MODEL_ZIP))
 
 
@@ -68,6 +71,7 @@ async def download_result(job: _Succeeded, backend: Shared, project: Project) ->
 async def download_artifact(
     name: str, job: _Succeeded, backend: Shared, project: Project
 ) -> Response:
+    """Returns one of the files that a job lists in its `artifacts`."""
     return await _send(backend, project, job, job.artifact(name))
 
 

@@ -16,6 +16,7 @@ _KEY = {"type": "http", "scheme": "bearer", "description": "Needed once the serv
 
 
 def amend_spec(app: FastAPI) -> None:
+    """Make an application's OpenAPI description include all request bodies, keys and examples."""
     generate = app.openapi
 
     @cache
@@ -33,7 +34,7 @@ def amend_spec(app: FastAPI) -> None:
 
 
 def _add_own_bodies(spec: dict[str, Any]) -> None:
-    """Those that FastAPI does not read or write itself."""
+    """Add the schemas of the bodies that FastAPI does not read or write itself."""
     request = REQUEST.json_schema(ref_template="#/components/schemas/{model}")
     added = request.pop("$defs") | {"JobRequest": request}
     added |= {model.__name__: model.model_json_schema() for model in (JobEvent, Problem)}

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from quantry.hosting import logs
-from quantry_service.gate import READS
+from quantry_service.auth import READS
 from quantry_service.metrics import Metrics
 
 _GIVEN_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
@@ -19,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 
 class Tracing:
+    """Middleware that gives each request an id, logs its answer and times it."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
         self._metrics = metrics

@@ -15,16 +15,21 @@ from quantry.hosting.webhook_urls import is_allowed, parse_url
 from quantry.schemas.job import Delivery, Job
 from quantry.store import Store
 
+# Judgements, not tuned: the retries span about a day, the first few outlast a receiver's restart,
+# and a receiver has time for a cold start.
 RETRY_SECONDS = (1, 5, 30, 120, 600, 3600, 6 * 3600, 16 * 3600)
 ANSWER_SECONDS = 15
 
+# Judgements, not tuned: one project takes only a few places in each round, so that its slow
+# receiver does not hold up the others.
 _MOST_AT_ONCE = 64
-_MOST_OF_A_PROJECT = 8  # in one round, so that one slow receiver does not hold up the others
+_MOST_OF_A_PROJECT = 8
 
 _log = logging.getLogger(__name__)
 
 
 def check_destination(webhook: str, settings: Settings) -> httpx.URL:
+    """Parse a webhook's address, and refuse it unless the operator allows it."""
     try:
         url = parse_url(webhook)
     except ValueError as error:
@@ -39,6 +44,8 @@ def check_destination(webhook: str, settings: Settings) -> httpx.URL:
 
 
 class Sender:
+    """Sends the webhooks that are due, several at once, and records what came of each."""
+
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._settings = settings
@@ -48,7 +55,7 @@ class Sender:
         self._http = httpx.AsyncClient(timeout=None, limits=limits, trust_env=False)
 
     async def close(self) -> None:
-        """What is cut short here stays in the outbox."""
+        """Stop sending. A webhook that is cut short stays in the outbox."""
         for task in self._sending:
             task.cancel()
         await self._http.aclose()
@@ -73,7 +80,7 @@ class Sender:
                 _log.info("Webhook %s. %s", delivery.status, delivery.error or "")
 
     async def _attempt(self, project: str, job: Job) -> tuple[Delivery, float | None]:
-        """What came of it, and the seconds until the next, if there is to be one."""
+        """Send a webhook once, and return the outcome and the seconds until any next attempt."""
         assert job.webhook and job.delivery
         attempts, final = job.delivery.attempts + 1, job.delivery.attempts >= len(RETRY_SECONDS)
         try:

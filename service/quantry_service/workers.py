@@ -1,4 +1,4 @@
-"""`/workers` and `/queues`."""
+"""`/workers` and `/queues`: who can take jobs, and how many jobs wait."""
 
 from fastapi import APIRouter
 
@@ -12,12 +12,15 @@ router = APIRouter(tags=["service"])
 
 @router.get("/workers")
 def list_workers(backend: Shared) -> Page[Worker]:
-    """The workers that are alive, with their devices."""
+    """Lists the workers that are alive, with their devices."""
     return Page[Worker](items=backend.store.workers.alive())
 
 
 @router.get("/queues")
 def list_queues(backend: Shared, project: Project) -> Page[QueueState]:
-    """Those that have a live worker or a job. Only the caller's project's jobs are counted."""
+    """Lists the queues that have a live worker or a job.
+
+    Only the jobs of the caller's project are counted.
+    """
     store = backend.store
     return Page[QueueState](items=store.queue.states([project], store.workers.alive()))

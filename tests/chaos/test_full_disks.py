@@ -37,10 +37,13 @@ def test_a_full_disk_gives_a_reason_and_publishes_nothing(tmp_path, small):
             answer = cluster.http.post(f"{api.url}/v1/datasets", content=content)
         assert (answer.status_code, answer.json()["code"]) == (503, "storage_unavailable")
         assert not list(api.folder.glob("quantry-upload-*"))
-        (template,) = (
-            one for one in worker.family() if "quantry_workers.template" in one.cmdline()
+        (fork_server,) = (
+            one for one in worker.family() if "quantry_workers.fork_server" in one.cmdline()
         )
-        for process in (template.parent(), template):  # for the inputs, and then for the engine
+        for process in (
+            fork_server.parent(),
+            fork_server,
+        ):  # for the inputs, and then for the engine
             with no_room_for(process, 4000):
                 assert outcome() == "disk_full"
         assert set(storage.glob("blobs/*")) == blobs

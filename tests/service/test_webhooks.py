@@ -50,7 +50,7 @@ def receiver():
 @pytest.fixture
 def hooked(make_api, monkeypatch):
     monkeypatch.setattr(webhooks, "RETRY_SECONDS", (0, 0))
-    monkeypatch.setattr("quantry_service.chores._WEBHOOK_SECONDS", 0.02)
+    monkeypatch.setattr("quantry_service.background._WEBHOOK_SECONDS", 0.02)
     return lambda *urls: make_api(webhook_urls=urls, webhook_secret=SecretStr(SECRET))
 
 

@@ -5,8 +5,8 @@ import psutil
 import pytest
 
 from quantry.hosting.settings import Settings
-from quantry_workers.failures import Failure
-from quantry_workers.limits import Limits, Meter, job_memory_bytes, memory_bytes
+from quantry_workers.failures import JobFailure
+from quantry_workers.limits import JobLimits, Meter, job_memory_bytes, memory_bytes
 from tests.harness import running, until
 
 V1_NONE = 9223372036854771712
@@ -42,17 +42,17 @@ def test_the_memory_of_descendants_counts():
     command = ["sh", "-c", '"$@"; true', "sh", sys.executable, "-c", HOG]
     with running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
         shell.stdout.readline()
-        meter = Meter(psutil.Process(shell.pid), Limits(600, 100_000_000, None))
-        with pytest.raises(Failure, match="100 MB"):
+        meter = Meter(psutil.Process(shell.pid), JobLimits(600, 100_000_000, None))
+        with pytest.raises(JobFailure, match="100 MB"):
             until(meter.check)
 
 
 def test_a_process_that_works_has_not_stalled():
-    meter = Meter(psutil.Process(), Limits(600, 1 << 50, stall_seconds=1e-6))
+    meter = Meter(psutil.Process(), JobLimits(600, 1 << 50, stall_seconds=1e-6))
     for _ in range(3):
         goal = psutil.Process().cpu_times().user + 0.15
         while psutil.Process().cpu_times().user < goal:
             sum(range(100_000))
         meter.check()
-    with pytest.raises(Failure, match="no CPU time"):
+    with pytest.raises(JobFailure, match="no CPU time"):
         until(meter.check)

@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+# A judgement, not tuned: few system calls, and little memory.
 _CHUNK_BYTES = 1 << 20
 _ENTRIES = "[0-9a-f]" * 64
 
@@ -21,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 def write_checked(chunks: Iterable[bytes], path: Path, sha256: str) -> bool:
-    """True if what was written has this hash."""
+    """Write chunks to a file, and return whether they have this SHA-256."""
     digest = hashlib.sha256()
     with path.open("wb") as file:
         for chunk in chunks:
@@ -31,12 +32,14 @@ def write_checked(chunks: Iterable[bytes], path: Path, sha256: str) -> bool:
 
 
 class BlobCache:
+    """A folder of files named by their SHA-256, which evicts the least recently used."""
+
     def __init__(self, folder: Path, most_bytes: int) -> None:
         self._folder = folder
         self._most_bytes = most_bytes
 
     def copy_to(self, sha256: str, path: Path) -> bool:
-        """False if there is no sound entry."""
+        """Copy an entry to `path`, and return False if there is no undamaged one."""
         try:
             entry = (self._folder / sha256).open("rb")
         except OSError:
@@ -48,7 +51,10 @@ class BlobCache:
         return sound
 
     def keep(self, sha256: str, path: Path) -> None:
-        """If it fits, and no other process is adding an entry. No job waits or fails for this."""
+        """Add a file if it fits and no other process is adding one.
+
+        No job waits or fails for this.
+        """
         size = path.stat().st_size
         if size > self._most_bytes:
             return
@@ -70,7 +76,7 @@ class BlobCache:
             incoming.unlink(missing_ok=True)
 
     def _shrink(self, most_bytes: int) -> None:
-        """The least recently used go first."""
+        """Remove the least recently used entries until the rest fit in `most_bytes`."""
         entries = {entry: entry.stat() for entry in self._folder.glob(_ENTRIES)}
         total = sum(stat.st_size for stat in entries.values())
         for entry in sorted(entries, key=lambda entry: entries[entry].st_mtime_ns):

@@ -1,6 +1,7 @@
-"""What the process that runs the engine on one task does."""
+"""The code of the forked process that runs the engine on one task."""
 
 import faulthandler
+import logging
 import os
 import socket
 import tempfile
@@ -17,11 +18,11 @@ from quantry.errors import InputError, QuantryError
 from quantry.schemas.job import JobError
 from quantry.schemas.task import OnProgress, Task
 from quantry_workers.failures import is_disk_full
-from quantry_workers.messages import Assignment, Message
+from quantry_workers.messages import Assignment, LogLine, Message
 
 
 class _Supervisor:
-    """The other end of the channel."""
+    """The engine's connection to the worker process that supervises it."""
 
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
@@ -31,7 +32,7 @@ class _Supervisor:
         self.assignment = Assignment.model_validate_json(self._lines.readline())
 
     def listen(self) -> None:
-        """Until it has gone, and then there is nobody to work for."""
+        """Receive the supervisor's answers, and end this process when the supervisor has gone."""
         with suppress(OSError):
             for _ in self._lines:
                 self._answers.release()
@@ -54,20 +55,36 @@ class _Supervisor:
             self.send(Message(quiet_threads=0))
 
 
+class _LogForwarder(logging.Handler):
+    """Sends what the engine logs to its worker, which knows the log's format and level."""
+
+    def __init__(self, supervisor: _Supervisor) -> None:
+        super().__init__()
+        self._supervisor = supervisor
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._supervisor.send(Message(log=LogLine.of(record)))
+
+
 def work(channel: socket.socket) -> None:
+    """Read an assignment from the channel, run the engine on it, and send back the outcome."""
     faulthandler.enable()
     with suppress(OSError):  # when memory runs out, Linux should take a job and not its worker
         Path("/proc/self/oom_score_adj").write_text("1000")
     supervisor = _Supervisor(channel)
     threading.Thread(target=supervisor.listen, daemon=True).start()
+    logger = logging.getLogger("quantry")
+    logger.addHandler(_LogForwarder(supervisor))
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
     os.chdir(supervisor.assignment.empty)
     os.environ["TMPDIR"] = tempfile.tempdir = str(supervisor.assignment.scratch)
     memory_limit.set(supervisor.assignment.memory_bytes)
     keep_quiet.set(supervisor.quiet)
-    supervisor.send(_last_word(supervisor.assignment.task, supervisor.progress))
+    supervisor.send(_outcome(supervisor.assignment.task, supervisor.progress))
 
 
-def _last_word(task: Task, progress: OnProgress) -> Message:
+def _outcome(task: Task, progress: OnProgress) -> Message:
     try:
         return Message(report=run_engine(task, progress).model_dump(mode="json"))
     except Exception as error:

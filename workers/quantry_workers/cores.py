@@ -17,12 +17,15 @@ import psutil
 Core = frozenset[int]
 """The logical CPUs of one physical core."""
 
-_STEP_ASIDE_SECONDS = 0.1  # each supervisor looks at the locks twice in this time
-_LONGEST_WAIT_SECONDS = 60  # for cores, whose holder may be frozen or timing an endless model
+# Each supervisor looks at the locks twice in this time.
+_STEP_ASIDE_SECONDS = 0.1
+# A judgement, not tuned: longer than an ordinary timing, but the holder of a core may be frozen or
+# timing an endless model.
+_LONGEST_WAIT_SECONDS = 60
 
 
 def physical_cores() -> list[Core]:
-    """Those that this process may use. None where processes cannot be bound to cores."""
+    """Return the cores that this process may use, or none where it cannot be bound to cores."""
     if not hasattr(os, "sched_getaffinity"):
         return []
     cores: dict[str, set[int]] = {}
@@ -48,12 +51,14 @@ class CoreShare:
         fcntl.flock(busy, fcntl.LOCK_SH)
 
     def ask(self, threads: int) -> None:
-        """For a core for each of so many threads, or with 0 to give them back."""
+        """Ask for a core for each of so many threads, or with 0 give the cores back."""
         self._release()
         self._wanted, self._asked_at = min(threads, len(self._locks)), time.monotonic()
 
     def arrange(self) -> bool:
-        """Put the engine where it belongs now. True if it has the quiet that it asked for."""
+        """Bind the engine to its cores, and return whether it has those that it asked for to
+        itself.
+        """
         if not self._locks:
             return True
         now = time.monotonic()
@@ -72,7 +77,7 @@ class CoreShare:
         return now > self._asked_at + _LONGEST_WAIT_SECONDS
 
     def _reserve(self) -> None:
-        """All that are wanted or none, so that two jobs never wait for each other."""
+        """Reserve all the wanted cores or none, so that two jobs never wait for each other."""
         for core in reversed([*self._locks]):  # the first core serves most interrupts
             if len(self._held) < self._wanted and _try(self._locks[core], fcntl.LOCK_EX):
                 self._held.append(core)
@@ -97,7 +102,7 @@ class CoreShare:
         return alone
 
     def _bind(self, cpus: frozenset[int]) -> None:
-        """With no core left for it, the engine pauses."""
+        """Bind the engine to these CPUs, or pause it if there are none."""
         if cpus == self._bound:
             return
         with suppress(psutil.Error):
@@ -114,7 +119,7 @@ class CoreShare:
 
 @contextmanager
 def core_share(engine: psutil.Process, folder: Path, cores: Sequence[Core]) -> Iterator[CoreShare]:
-    """Jobs share cores with those that use the same `folder`."""
+    """Enter an engine among the jobs that share cores through the locks in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         locks = {core: stack.enter_context((folder / str(min(core))).open("a+")) for core in cores}

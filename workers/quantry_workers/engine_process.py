@@ -15,6 +15,8 @@ import psutil
 from quantry_workers.failures import ended
 from quantry_workers.messages import Assignment, Message
 
+# Judgements, not tuned: memory is checked often enough to catch a job that grows fast, and the fork
+# server has time to load the engine on a busy machine.
 _POLL_SECONDS = 0.05
 _ANSWER_SECONDS = 120
 
@@ -27,6 +29,7 @@ _PASSED_PREFIXES = (
 
 
 def child_environment() -> dict[str, str]:
+    """Return the variables that a process which runs the engine may have."""
     return {
         name: value
         for name, value in os.environ.items()
@@ -36,11 +39,13 @@ def child_environment() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Engine:
+    """A process that runs the engine on one task, and the channel to it."""
+
     process: psutil.Process
     _channel: socket.socket
 
     def messages(self) -> Iterator[Message]:
-        """What it says until it ends, with an empty message whenever it is silent."""
+        """Yield the engine's messages until it ends, and an empty one whenever it is silent."""
         unread = b""
         with suppress(ConnectionError):
             while True:
@@ -53,12 +58,13 @@ class Engine:
                     return
 
     def tell(self, line: str = "") -> None:
+        """Send the engine one line."""
         with suppress(ConnectionError):  # then its messages end too
             self._channel.sendall(f"{line}\n".encode())
 
 
-class Template:
-    """The worker's end of `workers.template`, which spares each job the engine's start-up."""
+class ForkServer:
+    """The worker's handle on a fork server, which spares each job the engine's start-up."""
 
     def __init__(self) -> None:
         self.last_status = 0
@@ -72,7 +78,7 @@ class Template:
         self._ready = False
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "quantry_workers.template"],
+                [sys.executable, "-P", "-m", "quantry_workers.fork_server"],
                 stdin=theirs.fileno(),
                 stdout=2,  # whatever a library prints goes to the log
                 cwd="/",
@@ -81,7 +87,7 @@ class Template:
             )
 
     def await_ready(self) -> None:
-        """Another takes the place of one that has died."""
+        """Wait until the fork server has loaded the engine, replacing it first if it has died."""
         if self._process.poll() is not None:
             self.close()
             self._start()
@@ -92,7 +98,7 @@ class Template:
 
     @contextmanager
     def engine(self, assignment: Assignment) -> Iterator[Engine]:
-        """A fresh process, which is gone, with all that it started, on the way out."""
+        """Fork a fresh engine process, and on the way out kill it with all that it started."""
         channel, theirs = socket.socketpair()
         with channel:
             with theirs, suppress(ConnectionError):
@@ -117,7 +123,7 @@ class Template:
         self._control.close()
 
     def _answer(self) -> int | None:
-        """None from one that has died or frozen, which is then certain to be dead."""
+        """Read the fork server's next number. If it has died or frozen, kill it and return None."""
         with suppress(OSError, ValueError):
             return int(self._answers.readline())
         self.close()

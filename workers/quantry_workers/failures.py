@@ -12,34 +12,40 @@ _NUMPY_SHORT_WRITE = re.compile(r"\d+ requested and \d+ written")
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-class Failure(Exception):
-    """The job cannot succeed."""
+class JobFailure(Exception):
+    """An error that fails a job at once, because another attempt would end in the same way."""
 
     def __init__(self, error: JobError) -> None:
         super().__init__(error.message)
         self.error = error
 
 
-class Interruption(Failure):
-    """This attempt cannot succeed, but another might. The error is for the last one."""
+class Interruption(JobFailure):
+    """An error that ends one attempt.
+
+    The job's owner sees it only if the last attempt has it too.
+    """
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(JobError(code=code, message=message))
 
 
 def stopped() -> Interruption:
+    """Return the error for an attempt that was canceled or handed back."""
     return Interruption("stopped", "The job was stopped.")
 
 
-def over_limit(code: str, limit: str, variable: str) -> Failure:
+def over_limit(code: str, limit: str, variable: str) -> JobFailure:
+    """Return the error for a job that passed the limit which `variable` sets."""
     message = (
         f"The job passed the worker's limit of {limit}. "
         f"Use fewer or smaller samples, or raise {variable}."
     )
-    return Failure(JobError(code=code, message=message))
+    return JobFailure(JobError(code=code, message=message))
 
 
 def stalled(seconds: float) -> Interruption:
+    """Return the error for an engine that used no CPU time for so long."""
     return Interruption(
         "engine_stalled",
         f"The engine kept stalling: it used no CPU time for {seconds:g} s. "
@@ -48,7 +54,7 @@ def stalled(seconds: float) -> Interruption:
 
 
 def ended(status: int) -> Interruption:
-    """For an engine that ended without a last word."""
+    """Return the error for an engine that exited without sending an outcome."""
     if -status in _FROM_OUTSIDE:
         return Interruption(
             "engine_killed",
@@ -63,17 +69,19 @@ def ended(status: int) -> Interruption:
 
 
 def how_it_ended(status: int) -> str:
+    """Put a process's exit status into words that follow "ended", such as "with status 1"."""
     return f"by a signal ({signal.strsignal(-status)})" if status < 0 else f"with status {status}"
 
 
 def disk_full() -> Interruption:
+    """Return the error for a worker that has no room for a job's files."""
     return Interruption(
         "disk_full", "The worker's disk has no room for the job's files. Free some in its TMPDIR."
     )
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    """Also when a library has put an error of its own in the place of that one."""
+    """Return whether an error, or any error that led to it, says that a disk is full."""
     if error is None:
         return False
     own = isinstance(error, OSError) and (

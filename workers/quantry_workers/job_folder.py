@@ -13,6 +13,7 @@ _MARK = "locked"
 
 @contextmanager
 def job_folder(id: str) -> Iterator[Path]:
+    """Make a temporary folder for one attempt, which is locked while it is in use."""
     _remove_abandoned()
     with tempfile.TemporaryDirectory(prefix=f"quantry-{id}-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
@@ -22,7 +23,7 @@ def job_folder(id: str) -> Iterator[Path]:
 
 
 def _remove_abandoned() -> None:
-    """Those that were locked once, and are not now."""
+    """Remove the folders of attempts whose worker was killed: those whose lock has gone."""
     for mark in Path(tempfile.gettempdir()).glob(f"quantry-job_*/{_MARK}"):
         with suppress(OSError), _locked(mark.parent):
             shutil.rmtree(mark.parent)

@@ -11,25 +11,31 @@ import psutil
 from quantry.hosting.settings import Settings
 from quantry_workers.failures import over_limit, stalled
 
+# Judgements, not tuned. The worker and the system need some of the memory. Finding a process's
+# descendants reads all of /proc, so it is done seldom. Threads that only wake to wait again use far
+# less CPU time than counts as a sign of life.
 _MEMORY_SHARE = 0.9
-_CENSUS_SECONDS = 1  # finding a process's descendants reads all of /proc
-_SIGN_OF_LIFE_SECONDS = 0.1  # of CPU time; threads that only wake to wait again use next to none
+_CENSUS_SECONDS = 1
+_SIGN_OF_LIFE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Limits:
+class JobLimits:
+    """The time and memory that one job's engine may use."""
+
     seconds: float
     memory_bytes: int
     stall_seconds: float | None
-    """None where an engine may wait long for a GPU."""
+    """How long the engine may use no CPU time, or None where it may wait long for a GPU."""
 
 
 def job_memory_bytes(settings: Settings) -> int:
+    """Return the memory that one job may use: as set, or an equal share of the machine's."""
     return settings.job_memory_bytes or int(memory_bytes() * _MEMORY_SHARE / settings.concurrency)
 
 
 def memory_bytes(root: Path = Path("/")) -> int:
-    """The machine's, or less where a container or a systemd unit allows less."""
+    """Return the machine's memory, or less where a container or a systemd unit allows less."""
     limits = [psutil.virtual_memory().total]
     for file in _cgroup_limit_files(root):
         with suppress(OSError, ValueError):  # no such file, or "max"
@@ -50,9 +56,9 @@ def _cgroup_limit_files(root: Path) -> Iterator[Path]:
 
 
 class Meter:
-    """Measures a process with its descendants."""
+    """Holds a process, together with its descendants, to a job's limits."""
 
-    def __init__(self, process: psutil.Process, limits: Limits) -> None:
+    def __init__(self, process: psutil.Process, limits: JobLimits) -> None:
         self._process = process
         self._limits = limits
         self._family = [process]
@@ -60,7 +66,7 @@ class Meter:
         self._cpu_seconds = 0.0
 
     def check(self) -> None:
-        """Raise if it has passed a limit."""
+        """Raise a JobFailure if the processes have passed a limit."""
         now, limits = time.monotonic(), self._limits
         if now > self._counted + _CENSUS_SECONDS:
             with suppress(psutil.Error):

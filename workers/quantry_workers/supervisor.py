@@ -13,12 +13,13 @@ from quantry.store import Store
 from quantry.store.blobs import StorageError
 from quantry.store.jobs import artifact_key
 from quantry.store.queue import Lease
-from quantry_workers.engine_process import Template
-from quantry_workers.failures import Failure, Interruption, disk_full, is_disk_full
+from quantry_workers.engine_process import ForkServer
+from quantry_workers.failures import Interruption, JobFailure, disk_full, is_disk_full
 from quantry_workers.job_folder import job_folder
-from quantry_workers.oversight import oversee
+from quantry_workers.monitor import monitor_engine
 from quantry_workers.transfers import Transfers
 
+# A judgement, not tuned: progress looks live, and a cancel takes effect within a second.
 _BEAT_SECONDS = 0.25
 _GIVEN_UP = "stopped: the job was canceled or handed back"
 
@@ -26,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 class Heartbeat(threading.Thread):
-    """Renews a lease and carries the progress, whatever the supervisor is busy with."""
+    """A thread that renews a lease and reports progress, whatever the supervisor is busy with."""
 
     def __init__(self, lease: Lease) -> None:
         super().__init__(daemon=True)
@@ -49,13 +50,14 @@ class Heartbeat(threading.Thread):
                     sent, sent_at = state, time.monotonic()
 
 
-def supervise(lease: Lease, store: Store, settings: Settings, template: Template) -> None:
+def supervise(lease: Lease, store: Store, settings: Settings, fork_server: ForkServer) -> None:
+    """Make one attempt at a leased job, and record its outcome in Redis."""
     job = lease.job
     _log.info("%s: %s started (attempt %d)", job.id, job.kind, job.attempt)
     heartbeat = Heartbeat(lease)
     heartbeat.start()
     try:
-        outcome = _attempt(lease, store, settings, template, heartbeat)
+        outcome = _attempt(lease, store, settings, fork_server, heartbeat)
     finally:
         heartbeat.over.set()
         heartbeat.join()
@@ -63,13 +65,15 @@ def supervise(lease: Lease, store: Store, settings: Settings, template: Template
 
 
 def _attempt(
-    lease: Lease, store: Store, settings: Settings, template: Template, heartbeat: Heartbeat
+    lease: Lease, store: Store, settings: Settings, fork_server: ForkServer, heartbeat: Heartbeat
 ) -> str:
     transfers = Transfers(lease, store, settings, heartbeat.over)
     try:
         with job_folder(lease.job.id) as folder:
             task = transfers.fetch(folder)
-            report = oversee(task, folder, template, settings, heartbeat.advance, heartbeat.over)
+            report = monitor_engine(
+                task, folder, fork_server, settings, heartbeat.advance, heartbeat.over
+            )
             heartbeat.advance("store", 0)
             result = transfers.publish(task)
         result |= report.model_dump(include={"verdict", "summary"})
@@ -84,8 +88,8 @@ def _attempt(
     return outcome
 
 
-def _as_failure(exception: Exception) -> Failure:
-    if isinstance(exception, Failure):
+def _as_failure(exception: Exception) -> JobFailure:
+    if isinstance(exception, JobFailure):
         return exception
     _log.error("The worker met an error.", exc_info=exception)
     if is_disk_full(exception):
@@ -93,7 +97,7 @@ def _as_failure(exception: Exception) -> Failure:
     return Interruption("worker_error", "The worker kept meeting an error. Its log says more.")
 
 
-def _give_up(lease: Lease, failure: Failure) -> str:
+def _give_up(lease: Lease, failure: JobFailure) -> str:
     final = not isinstance(failure, Interruption)
     if not _insist(lambda: (lease.fail if final else lease.interrupt)(failure.error)):
         return _GIVEN_UP
@@ -101,7 +105,7 @@ def _give_up(lease: Lease, failure: Failure) -> str:
 
 
 def _insist(call: Callable[[], bool]) -> bool:
-    """An outcome is worth waiting for Redis to come back."""
+    """Repeat a call until Redis answers, because an outcome is worth waiting for."""
     while True:
         with suppress(RedisError):
             return call()

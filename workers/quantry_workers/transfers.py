@@ -29,9 +29,10 @@ from quantry.store.jobs import artifact_key
 from quantry.store.queue import Lease
 from quantry.store.uploads import blob_key
 from quantry_workers.cache import BlobCache, write_checked
-from quantry_workers.failures import Failure, Interruption, stopped
+from quantry_workers.failures import Interruption, JobFailure, stopped
 
 _OUTPUTS = {"quantize": MODEL_FILE, "profile": PROFILE_FILE}
+# A judgement, not tuned: a job notices soon that an outage is over.
 _RETRY_SECONDS = 1
 
 _Result = TypeVar("_Result")
@@ -39,6 +40,8 @@ _log = logging.getLogger(__name__)
 
 
 class Transfers:
+    """Fetches the inputs of one attempt at a job, and stores its results."""
+
     def __init__(
         self, lease: Lease, store: Store, settings: Settings, stop: threading.Event
     ) -> None:
@@ -49,6 +52,7 @@ class Transfers:
         self._cache = BlobCache(settings.cache_dir / "blobs", settings.cache_bytes)
 
     def fetch(self, folder: Path) -> Task:
+        """Download the job's uploads into `folder`, and return the engine's task for them."""
         job = self._job
         paths = {}
         for field, id in job.uploads().items():
@@ -90,7 +94,7 @@ class Transfers:
                 f"The stored bytes of {upload.id} no longer match their hash. "
                 "Delete every upload of that file, and send it again."
             )
-            raise Failure(JobError(code="upload_damaged", message=message))
+            raise JobFailure(JobError(code="upload_damaged", message=message))
         if remote:
             self._cache.keep(upload.sha256, path)
 
@@ -102,7 +106,7 @@ class Transfers:
             except RedisError as error:  # nobody could take the job over meanwhile
                 _log.warning("Waiting for Redis: %s", error)
             except MissingFile as error:
-                raise Failure(JobError(code=error.code, message=error.message)) from error
+                raise JobFailure(JobError(code=error.code, message=error.message)) from error
             except StorageError as error:
                 _log.warning("Waiting for the storage. %s", error.message)
                 failing_since = failing_since or time.monotonic()

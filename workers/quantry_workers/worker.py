@@ -1,4 +1,4 @@
-"""Runs a worker: what `quantry worker` becomes."""
+"""The entry point of a worker's process, which `quantry worker` becomes."""
 
 import logging
 import os
@@ -32,10 +32,11 @@ from quantry.store.blobs import StorageError
 from quantry.store.queue import WAKE_TASK, celery_app, queue_name
 from quantry_workers.cores import physical_cores
 from quantry_workers.devices import find_devices
-from quantry_workers.engine_process import Template
+from quantry_workers.engine_process import ForkServer
 from quantry_workers.limits import job_memory_bytes, memory_bytes
 from quantry_workers.supervisor import supervise
 
+# Judgements, not tuned: a stop is prompt, and an outage does not make a worker spin.
 _LEAVE_SECONDS = 0.5
 _OUTAGE_PAUSE_SECONDS = 1
 
@@ -43,14 +44,17 @@ _log = logging.getLogger("quantry_workers.worker")
 
 
 @cache
-def _template() -> Template:
-    """Each pool process has its own."""
-    return Template()
+def _fork_server() -> ForkServer:
+    """Return this pool process's own fork server, starting it at the first call."""
+    return ForkServer()
 
 
 def take_job(worker: Worker) -> None:
-    """Runs in a pool process, which opens the stores itself: obstore does not survive a fork."""
-    _template().await_ready()
+    """Claim a queued job, if there is one, and see it to its end.
+
+    This runs in a pool process, which opens the stores itself: obstore does not survive a fork.
+    """
+    _fork_server().await_ready()
     settings = load_settings()
     try:
         store = Store(settings)
@@ -62,11 +66,11 @@ def take_job(worker: Worker) -> None:
     with store.redis, suppress(RedisError):  # the reaper makes up for a wasted message
         if lease := store.queue.claim(worker):
             with logs.context(job_id=lease.job.id, project=lease.project):
-                supervise(lease, store, settings, _template())
+                supervise(lease, store, settings, _fork_server())
 
 
 class Presence(threading.Thread):
-    """Keeps a worker listed, and hands back the jobs that outlast the grace after a stop."""
+    """A thread that keeps a worker listed, and hands its jobs back once it has to stop."""
 
     def __init__(self, worker: Worker, settings: Settings) -> None:
         super().__init__(daemon=True)
@@ -134,7 +138,7 @@ def main() -> None:
 
     app.task(wake, name=WAKE_TASK)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # or Celery sets up its own
-    signals.worker_process_init.connect(lambda **_: _template(), weak=False)
+    signals.worker_process_init.connect(lambda **_: _fork_server(), weak=False)
     signals.worker_ready.connect(lambda **_: presence.start(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: presence.stopping.set(), weak=False)
     # As root, Celery advises an option that `quantry worker` does not have.

@@ -1,5 +1,7 @@
 -- What a job's owner may do.
 
+-- Both are judgements, not tuned. A key must outlast a pipeline's retries, and a scan must be short,
+-- because Redis serves nobody else during a script.
 local IDEMPOTENCY_SECONDS = 24 * 3600
 local MOST_SCANNED = 2000
 

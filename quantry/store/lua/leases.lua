@@ -1,6 +1,7 @@
 -- What workers and the reaper may do.
 
 -- Counted by cause, with more allowed for those that are seldom the job's own fault.
+-- The numbers are judgements, not tuned: a model that crashes its runtime must fail soon.
 local MOST_INTERRUPTIONS = {engine_killed = 5, worker_lost = 10, other = 3}
 
 local function interrupt(id, error)

@@ -1,6 +1,10 @@
 -- Every change to a record is a function of `api`, and so atomic. The files of this folder make one
 -- script, of which this is the start. ARGV is a function's name, a project, and the arguments.
 --
+-- Leases are kept here, and not left to Celery's late acknowledgements, because a claim, a heartbeat
+-- and a result must each check the attempt's number and write in one step. With late acknowledgements,
+-- a killed worker's job came back only after 100 s, and a long job ran three times at once.
+--
 -- Under quantry:PROJECT:
 --   job:ID          hash of the job's fields        jobs, jobs:FACET  ids, by sequence number
 --   job:ID:events   stream                          queued:ROUTE      ids, oldest first
@@ -13,7 +17,7 @@
 
 local PROJECTS = 'quantry:projects'
 local TALLIES = 'quantry:tallies'
-local MOST_EVENTS = 1000
+local MOST_EVENTS = 1000 -- a judgement: over four minutes of a job's progress, at four a second
 
 local api = {}
 local call = redis.call

@@ -1,4 +1,4 @@
-"""Deciding who is let in, before any route runs or any body is read."""
+"""Authentication: deciding who is let in, before any route runs or any body is read."""
 
 import secrets
 from contextlib import nullcontext, suppress
@@ -40,8 +40,11 @@ def check_exposure(settings: Settings) -> None:
     raise InputError("key_required", message)
 
 
-class Gate:
-    """Leaves the caller's `Access` in the scope's `auth`."""
+class Authenticator:
+    """Middleware that checks a request's key, host and rate.
+
+    It leaves the caller's `Access` in the scope's `auth`.
+    """
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
@@ -101,7 +104,11 @@ class Gate:
         return _FULL_ACCESS
 
     def _foreign(self, headers: Headers) -> Refusal | None:
-        """With no keys, any web page that the user opens could otherwise use the service."""
+        """Return the refusal that a service with no keys gives another site's request, if this is
+        one.
+
+        Any web page that the user opens could otherwise use the service.
+        """
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         if not _names_loopback(host):
             message = (

@@ -1,4 +1,4 @@
-"""The process that loads the engine once, and then forks a fresh copy of itself for each job.
+"""The fork server: a process that loads the engine once, and forks a fresh copy for each job.
 
 Its standard input is a socket. For each job it receives a channel there, and answers with two
 lines: the id of the copy that has the channel, and later that copy's exit status.
@@ -18,7 +18,7 @@ from numba import njit
 from quantry.hosting.lifetime import die_with_parent
 
 # No device is opened here, because threads and GPU contexts do not survive a fork.
-_PRELOADED = (
+PRELOADED = (
     "quantry.engine.jobs.entry_points",
     "quantry.engine.jobs.quantize",
     "quantry.engine.jobs.compare",
@@ -45,7 +45,7 @@ def main() -> None:
 
 
 def _load() -> None:
-    for module in _PRELOADED:
+    for module in PRELOADED:
         import_module(module)
     njit(lambda number: number)(0)  # numba loads most of itself at the first call
     gc.freeze()  # or a copy's collector would touch, and so duplicate, every shared page

@@ -1,34 +1,37 @@
-"""Real engines, forked from a real template."""
+"""Real engines, forked from a real fork server."""
 
 import platform
 import threading
 from contextlib import closing
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
+from typing import get_args
 
 import psutil
 import pytest
 
 from quantry.hosting.settings import Settings
-from quantry.schemas.task import Task
+from quantry.schemas.task import JobKind, Task
 from quantry_workers.cores import CoreShare
-from quantry_workers.engine_process import Template
-from quantry_workers.failures import Failure, Interruption
-from quantry_workers.oversight import oversee
+from quantry_workers.engine_process import ForkServer
+from quantry_workers.failures import Interruption, JobFailure
+from quantry_workers.fork_server import PRELOADED
+from quantry_workers.monitor import monitor_engine
 from tests.harness import engines, gone, until
 
 SECRETS = ("QUANTRY_API_KEY", "QUANTRY_REDIS_URL", "AWS_SECRET_ACCESS_KEY", "HF_TOKEN")
 
 
 @pytest.fixture(scope="module")
-def template():
+def fork_server():
     with pytest.MonkeyPatch.context() as patch:
         for name in SECRETS:
             patch.setenv(name, "secret")
         patch.setenv("CUDA_VISIBLE_DEVICES", "1")
-        template = Template()
-    with closing(template):
-        yield template
+        fork_server = ForkServer()
+    with closing(fork_server):
+        yield fork_server
 
 
 def own_engines():
@@ -38,7 +41,7 @@ def own_engines():
 
 
 @pytest.fixture
-def run(template, small, tmp_path):
+def run(fork_server, small, tmp_path):
     """By default profiles a model. `meddle` is given the engine's process once it is at work."""
     numbers = count()
 
@@ -55,10 +58,10 @@ def run(template, small, tmp_path):
             if pending:
                 pending.pop()(*own_engines())
 
-        template.await_ready()
+        fork_server.await_ready()
         try:
-            return oversee(task, folder, template, settings, progress, threading.Event())
-        except Failure as failure:
+            return monitor_engine(task, folder, fork_server, settings, progress, threading.Event())
+        except JobFailure as failure:
             return type(failure), failure.error.code
 
     return run
@@ -66,8 +69,8 @@ def run(template, small, tmp_path):
 
 @pytest.mark.slow
 def test_each_bad_model_gets_its_own_reason_and_the_next_job_runs(run, small):
-    assert run(small.endless, job_seconds=0.2) == (Failure, "time_limit")
-    assert run(small.greedy, job_memory_bytes=600_000_000) == (Failure, "memory_limit")
+    assert run(small.endless, job_seconds=0.2) == (JobFailure, "time_limit")
+    assert run(small.greedy, job_memory_bytes=600_000_000) == (JobFailure, "memory_limit")
     assert run(small.endless, psutil.Process.kill) == (Interruption, "engine_killed")
     stall = run(small.endless, psutil.Process.suspend, stall_seconds=0.3)
     assert stall == (Interruption, "engine_stalled")
@@ -102,10 +105,16 @@ def test_the_engine_has_no_credentials_and_no_connections(run, small):
 
 
 @pytest.mark.slow
-def test_an_engine_dies_with_its_template_which_is_replaced(run, small):
-    def kill_template(engine):
+def test_an_engine_dies_with_its_fork_server_which_is_replaced(run, small):
+    def kill_fork_server(engine):
         engine.parent().kill()
         until(lambda: gone(engine))
 
-    assert run(small.endless, kill_template) == (Interruption, "engine_killed")
+    assert run(small.endless, kill_fork_server) == (Interruption, "engine_killed")
     assert run(small.model).tensors
+
+
+def test_the_fork_server_preloads_every_kind_of_job():
+    assert all(map(find_spec, PRELOADED))
+    kinds = [f"quantry.engine.jobs.{kind}" for kind in get_args(JobKind)]
+    assert {"quantry_workers.child", *filter(find_spec, kinds)} <= set(PRELOADED)

@@ -5,7 +5,7 @@ from pydantic import SecretStr
 
 from quantry.errors import InputError
 from quantry.hosting.settings import load_settings
-from quantry_service.gate import check_exposure
+from quantry_service.auth import check_exposure
 from quantry_service.problems import Refusal
 from quantry_service.rates import Rates
 from tests.service.conftest import problem

@@ -1,4 +1,4 @@
-"""What every API replica does in the background. Each chore is safe to run in several at once."""
+"""The background tasks of every API replica. Each is safe to run in several replicas at once."""
 
 import asyncio
 import logging
@@ -17,6 +17,8 @@ from quantry.store.records import projects
 from quantry.store.retention import expire
 from quantry_service.webhooks import Sender
 
+# The pauses between runs are judgements, not tuned: the first three are short enough that a user
+# does not notice them, and the last task walks the whole storage folder.
 _PULSE_SECONDS = 0.5
 _WEBHOOK_SECONDS = 0.5
 _TIDY_SECONDS = 2
@@ -25,7 +27,8 @@ _SWEEP_SECONDS = 3600
 _log = logging.getLogger(__name__)
 
 
-async def keep_order(store: Store, live: Live, settings: Settings) -> None:
+async def run_background_tasks(store: Store, live: Live, settings: Settings) -> None:
+    """Reap leases, send webhooks, apply retention and empty the trash, until canceled."""
     sender = Sender(store, settings)
     try:
         await asyncio.gather(
@@ -53,16 +56,16 @@ def _tidy(store: Store, settings: Settings) -> None:
         store.trash.empty(project)
 
 
-async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+async def _every(seconds: float, task: Callable[[], Awaitable[None]]) -> None:
     failing = False
     while True:
         try:
-            await chore()
+            await task()
             failing = False
         except (RedisError, StorageError) as error:
             if not failing:  # once an outage
-                _log.warning("A chore must wait: %s", error)
+                _log.warning("A background task must wait: %s", error)
             failing = True
         except Exception:  # whatever went wrong, jobs still need their reaper
-            _log.exception("A chore failed.")
+            _log.exception("A background task failed.")
         await asyncio.sleep(seconds)

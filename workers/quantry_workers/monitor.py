@@ -1,29 +1,29 @@
-"""Seeing an engine through one task: its progress, its limits and its share of the cores."""
+"""Monitoring an engine through one task: its progress, its limits and its share of the cores."""
 
 import threading
 from pathlib import Path
 
+from quantry.catalog.devices import GPU_DEVICES
 from quantry.hosting.settings import Settings
 from quantry.schemas.task import REPORTS, AnyReport, OnProgress, Task
 from quantry_workers.cores import core_share, physical_cores
-from quantry_workers.engine_process import Template
-from quantry_workers.failures import Failure, disk_full, ended, stopped
-from quantry_workers.limits import Limits, Meter, job_memory_bytes
+from quantry_workers.engine_process import ForkServer
+from quantry_workers.failures import JobFailure, disk_full, ended, stopped
+from quantry_workers.limits import JobLimits, Meter, job_memory_bytes
 from quantry_workers.messages import Assignment
 
-_GPUS = {"cuda", "tensorrt"}
 
-
-def oversee(
+def monitor_engine(
     task: Task,
     folder: Path,
-    template: Template,
+    fork_server: ForkServer,
     settings: Settings,
     progress: OnProgress,
     stop: threading.Event,
 ) -> AnyReport:
-    stall_seconds = None if _GPUS.intersection(task.devices) else settings.stall_seconds
-    limits = Limits(settings.job_seconds, job_memory_bytes(settings), stall_seconds)
+    """Run a task in a fresh engine process and return its report, or raise a JobFailure."""
+    stall_seconds = None if set(GPU_DEVICES) & set(task.devices) else settings.stall_seconds
+    limits = JobLimits(settings.job_seconds, job_memory_bytes(settings), stall_seconds)
     assignment = Assignment(
         task=task,
         memory_bytes=limits.memory_bytes,
@@ -33,7 +33,7 @@ def oversee(
     assignment.scratch.mkdir()
     assignment.empty.mkdir()
     with (
-        template.engine(assignment) as engine,
+        fork_server.engine(assignment) as engine,
         core_share(engine.process, settings.cache_dir / "cores", physical_cores()) as cores,
     ):
         meter = Meter(engine.process, limits)
@@ -42,9 +42,11 @@ def oversee(
             if message.report:
                 return REPORTS[task.kind].model_validate(message.report)
             if message.error:
-                raise Failure(message.error)
+                raise JobFailure(message.error)
             if message.disk_full:
                 raise disk_full()
+            if message.log:
+                message.log.write()
             if message.stage:
                 progress(message.stage, message.share)
             if message.quiet_threads is not None:
@@ -56,4 +58,4 @@ def oversee(
             if cores.arrange() and awaits_quiet:
                 engine.tell()
                 awaits_quiet = False
-    raise ended(template.last_status)
+    raise ended(fork_server.last_status)
