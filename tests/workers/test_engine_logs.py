@@ -19,7 +19,8 @@ NOISY = """
 import logging, sys
 
 def log(event, arguments):
-    if event == "open" and str(arguments[0]).endswith("model.onnx"):
+    loaded = "quantry.engine" in sys.modules
+    if loaded and event == "open" and str(arguments[0]).endswith("model.onnx"):
         error = KeyError("lost")
         logging.getLogger("quantry.engine.passes").warning("Dropped %s.", "a pass", exc_info=error)
         logging.getLogger("quantry.engine.passes").debug("A detail.")
