@@ -8,6 +8,7 @@ from quantry.files.wording import listed
 from quantry.reports.formats import FORMATS, RENDERED_KINDS, FormatName
 from quantry.reports.html import POLICY
 from quantry.reports.outcome import Mishap, Outcome, Result, title_of
+from quantry.reports.stored import with_limit_checks
 from quantry.schemas.job import MODEL_FILE, MODEL_ZIP, Artifact, Job
 from quantry.schemas.report import Report
 from quantry.schemas.task import AnyReport
@@ -38,7 +39,9 @@ def get_report(id: str, backend: Shared, project: Project, format: _Format = "js
     For a job that failed or was canceled, JSON is refused, and the other formats say why.
     """
     if format == "json":
-        return Response(backend.store.jobs.report(project, id), media_type="application/json")
+        return Response(
+            with_limit_checks(backend.store.jobs.report(project, id)), media_type="application/json"
+        )
     job, form = backend.store.jobs.get(project, id), FORMATS[format]
     if job.kind not in RENDERED_KINDS:
         message = f"A {job.kind} job's report is JSON only. Leave out `format`."
