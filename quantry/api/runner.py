@@ -68,7 +68,8 @@ class JobRunner(ABC):
                 name, or an iterable of samples. Some schemes work without any.
             evaluation: Samples for the verdict. By default part of `data` is held out.
             profile: The path of a saved profile, which is used instead of calibrating again.
-            recipe: A `Recipe`, or a dict of its fields, such as `{"scheme": "int8"}`.
+            recipe: A `Recipe`, or a dict of its fields, such as `{"scheme": "int8"}`. With
+                `"strict": True`, a limit holds only if its whole 95% interval is within it.
             devices: The devices to run on, such as `cpu`. By default the target's own, or `cpu`.
             **options: `report` is a path for the JSON report, and `progress` is called with a
                 stage and the share done. A service also takes `name`, `tags`, `reuse`, `webhook`
@@ -140,7 +141,8 @@ class JobRunner(ABC):
             model: The float model: the path of an .onnx file or of a zip, or an `onnx.ModelProto`.
             candidate: The model to judge, given in the same way.
             data: Samples to judge on, in any form that `quantize` takes.
-            recipe: A `Recipe`, or a dict of its fields. Its `budget` and `outputs` set the limits.
+            recipe: A `Recipe`, or a dict of its fields. Its `budget`, `outputs` and `strict` say
+                how to judge.
             devices: The devices to run on, such as `cpu`. By default the target's own, or `cpu`.
             **options: `report` is a path for the JSON report, and `progress` is called with a
                 stage and the share done. A service also takes `name`, `tags`, `reuse`, `webhook`

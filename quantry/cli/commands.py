@@ -1,5 +1,6 @@
 """A command for each kind of job."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ from quantry.cli.options import (
     Devices,
     RecipeFile,
     ReportFile,
+    Strict,
     build_recipe,
     split_commas,
     with_groups,
@@ -51,6 +53,7 @@ def quantize(
     target: Annotated[TargetName | None, Option(help="Where it will run. By default cpu.")] = None,
     goal: Annotated[Goal | None, Option(help="What auto minimises. By default latency.")] = None,
     budget: BudgetLimits = None,
+    strict: Strict = False,
     dump: Annotated[
         list[str] | None,
         Option(metavar="GLOB", help="Save these tensors as OUT.tensors.npz; may be repeated."),
@@ -63,7 +66,7 @@ def quantize(
 
     def work() -> Report:
         overrides = {"scheme": scheme, "target": target, "goal": goal, "dump": dump}
-        recipe = build_recipe(recipe_file, budget, **overrides)
+        recipe = build_recipe(recipe_file, budget, strict=strict, **overrides)
         with service.open(report) as (runner, options):
             return runner.quantize(
                 model,
@@ -111,6 +114,7 @@ def compare(
     pipeline: PipelineOptions,
     service: ServiceOptions,
     budget: BudgetLimits = None,
+    strict: Strict = False,
     devices: Devices = None,
     recipe_file: RecipeFile = None,
     report: ReportFile = None,
@@ -118,7 +122,7 @@ def compare(
     """Judge any quantized model against the float one."""
 
     def work() -> Report:
-        recipe = build_recipe(recipe_file, budget)
+        recipe = build_recipe(recipe_file, budget, strict=strict)
         with service.open(report) as (runner, options):
             return runner.compare(
                 model, candidate, data=data, recipe=recipe, devices=devices or (), **options
@@ -193,5 +197,6 @@ def conformance(
             output, seeds=seeds, devices=devices or (), dump_all=dump_all, **options
         )
     if result.bundles:
-        say(f"Bundles are in {output}. To run one again: quantry conformance --replay BUNDLE")
+        first = shlex.quote(str(output / result.bundles[0]))
+        say(f"Bundles are in {output}. To run one again: `quantry conformance --replay {first}`")
     conclude(result, report)

@@ -20,6 +20,7 @@ from quantry.schemas.recipe import Recipe
 DATA_HELP = "Samples, in one of these formats: {}. A folder is read as a zip is.".format(
     "; ".join(row.label.replace("`", "") for row in DATA_FORMATS.values())
 )
+_A_RECIPE = 'should hold a recipe: a JSON object such as `{"scheme": "int8"}`'
 
 BudgetLimits = Annotated[
     list[str] | None,
@@ -36,6 +37,10 @@ Devices = Annotated[
         help=f"Where to run it, of {', '.join(DEVICES)}; may be repeated. "
         "By default the target's own if there is one, or else cpu.",
     ),
+]
+Strict = Annotated[
+    bool,
+    Option("--strict", help="Pass only if the whole 95% interval of each figure is within budget."),
 ]
 RecipeFile = Annotated[
     Path | None, Option("--recipe", help="A recipe in JSON. Other options override its fields.")
@@ -67,7 +72,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def build_recipe(file: Path | None, limits: list[str] | None = None, **overrides: object) -> Recipe:
     """Read the recipe in a file, and apply the options that were given on top of it."""
-    saved = read_object(file, "invalid_recipe", '{"scheme": "int8"}') if file else None
+    saved = read_object(file, "invalid_recipe", _A_RECIPE) if file else None
     fields = as_recipe(saved).model_dump(exclude_unset=True)
     fields |= {name: value for name, value in overrides.items() if value}
     if limits:
@@ -101,8 +106,8 @@ def key_values(
     return values
 
 
-def read_object(file: Path, code: str, example: str) -> dict[str, Any]:
-    """Read a file that must hold one JSON object. Any fault is an error with this code."""
+def read_object(file: Path, code: str, otherwise: str) -> dict[str, Any]:
+    """Read a file that must hold one JSON object. `otherwise` is said of any other JSON."""
 
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
@@ -119,5 +124,5 @@ def read_object(file: Path, code: str, example: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError(code, f"{file} is not JSON: {error}.") from error
     if not isinstance(fields, dict):
-        raise InputError(code, f"{file} should hold a JSON object, such as {example}.")
+        raise InputError(code, f"{file} {otherwise}.")
     return fields

@@ -19,6 +19,8 @@ from quantry.schemas.lenient import read_leniently
 from quantry.schemas.problem import explain
 from quantry.schemas.report import Report
 
+_NO_REPORT = "is not the report of a quantize or compare job, as --report writes it"
+
 
 def _option(*names: str, **settings: Any) -> Any:
     return Option(*names, rich_help_panel="For a pipeline", **settings)
@@ -114,14 +116,12 @@ class PipelineOptions:
 
 
 def _read_baseline(file: Path) -> Report:
-    fields = read_object(file, "invalid_baseline", "--report writes")
+    fields = read_object(file, "invalid_baseline", _NO_REPORT)
     try:
         return read_leniently(Report, fields)
     except ValidationError as error:
         raise InputError(
-            "invalid_baseline",
-            f"{file} is not the report of a quantize or compare job, as --report writes it. "
-            f"{explain(error.errors()[:3])}",
+            "invalid_baseline", f"{file} {_NO_REPORT}. {explain(error.errors()[:3])}"
         ) from error
 
 

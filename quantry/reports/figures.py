@@ -26,9 +26,9 @@ def exact_figure(metric: str, value: float) -> str:
     return _written(metric, value, ".12g")  # 12 digits hide what the change of unit adds
 
 
-def figure_beside(metric: str, value: float | None, limit: float) -> str:
+def figure_beside(metric: str, value: float | None, limit: float | None) -> str:
     """Write a value with enough digits to show on which side of its limit it lies."""
-    if value is None or figure(metric, value) != figure(metric, limit):
+    if value is None or limit is None or figure(metric, value) != figure(metric, limit):
         return figure(metric, value)
     for digits in _EXACT_DIGITS:
         if (text := _written(metric, value, f".{digits}g")) != _written(
@@ -36,11 +36,6 @@ def figure_beside(metric: str, value: float | None, limit: float) -> str:
         ):
             return text
     return exact_figure(metric, value)
-
-
-def span(metric: str, interval: tuple[float, float] | None) -> str:
-    """Write a confidence interval as its two ends. No interval is a dash."""
-    return " to ".join(figure(metric, end) for end in interval) if interval else "-"
 
 
 def times(ratio: float | None) -> str:

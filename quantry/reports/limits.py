@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from quantry.catalog.metrics import BREAKAGES, METRICS
-from quantry.reports.figures import exact_figure, figure_beside, label, span
+from quantry.reports.figures import exact_figure, figure_beside, label
 from quantry.schemas.limit_checks import LimitCheck
 from quantry.schemas.report import Report
 
@@ -21,6 +21,8 @@ class LimitRow:
     interval: str
     budget: str
     missed: bool
+    by_interval: bool = False
+    """The figure itself is within the limit, but the recipe is strict and its interval is not."""
 
     @property
     def metric(self) -> str:
@@ -32,7 +34,10 @@ class LimitRow:
         """The measurement and its limit, as a sentence about the output."""
         if self.key in BREAKAGES:
             return BREAKAGES[self.key]
-        return f"{self.metric} is {self.measured}, and the budget is {self.budget}."
+        said = f"{self.metric} is {self.measured}, and the budget is {self.budget}"
+        if self.by_interval:
+            return f"{said}, but the 95% interval, {self.interval}, reaches past that."
+        return f"{said}."
 
 
 def limit_rows(report: Report) -> list[LimitRow]:
@@ -46,10 +51,13 @@ def limit_row(check: LimitCheck) -> LimitRow:
     output = part_name(check.output, check.channels)
     if check.limit is None:
         return LimitRow(output, key, "differs", "-", "as in float", missed)
-    bound = _BOUNDS[METRICS[key].bound] if key in METRICS else ""
-    measured = figure_beside(key, check.value, check.limit)
-    budget = bound + exact_figure(key, check.limit)
-    return LimitRow(output, key, measured, span(key, check.interval), budget, missed)
+    row, value, limit = METRICS.get(key), check.value, check.limit
+    budget = (_BOUNDS[row.bound] if row else "") + exact_figure(key, limit)
+    interval = " to ".join(figure_beside(key, end, limit) for end in check.interval or ()) or "-"
+    within = row is not None and value is not None and row.meets(value, limit)
+    by_interval = missed and within and check.interval is not None
+    measured = figure_beside(key, value, limit)
+    return LimitRow(output, key, measured, interval, budget, missed, by_interval)
 
 
 def part_name(output: str, channels: str | None) -> str:

@@ -11,7 +11,7 @@ def with_limit_checks(stored: str) -> str:
     Every stored field stays as it is, and any other report is returned untouched.
     """
     fields = json.loads(stored)
-    if "outputs" not in fields or "checks" in fields:
+    if "outputs" not in fields or fields.get("checks"):
         return stored
     derived = Report.model_validate(fields).with_checks().model_dump(mode="json")
     for own, other in zip(fields.get("verifications", []), derived["verifications"], strict=True):

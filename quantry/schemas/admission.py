@@ -27,6 +27,12 @@ def admit(recipe: Recipe, *, has_data: bool, has_evaluation: bool, has_profile: 
             _check_works_without_data(choices, target)
     if has_data or has_evaluation:
         return
+    if recipe.strict:
+        raise InputError(
+            "budget_needs_data",
+            "A strict verdict cannot be reached without samples. Give a dataset, or leave `strict` "
+            "out to get an unverified model.",
+        )
     if has_budget(recipe):
         raise InputError(
             "budget_needs_data",
@@ -38,8 +44,8 @@ def admit(recipe: Recipe, *, has_data: bool, has_evaluation: bool, has_profile: 
 
 
 def has_budget(recipe: Recipe) -> bool:
-    """Say whether the user set any limit, which must then be checked on samples."""
-    return bool(recipe.budget or any(output.budget for output in recipe.outputs))
+    """Say whether the user asked for a limit or a strict verdict, either of which needs samples."""
+    return bool(recipe.strict or recipe.budget or any(output.budget for output in recipe.outputs))
 
 
 def _check_target(choices: Recipe | Rule, target: Target) -> None:

@@ -9,6 +9,7 @@ from quantry.catalog import limits
 from quantry.catalog.devices import DEVICES
 from quantry.schemas.access import Access
 from quantry.schemas.capabilities import EngineCapabilities, engine_capabilities
+from quantry.schemas.recipe_limits import RECIPE_LIMITS
 from quantry.schemas.task import MOST_SEEDS, JobKind
 from quantry_service.context import MOST_PAGE_ITEMS, Caller, Shared
 from quantry_service.jobs import MOST_REQUEST_BYTES, MOST_WAIT_SECONDS
@@ -47,6 +48,7 @@ def get_capabilities(backend: Shared) -> Capabilities:
             "wait_seconds": MOST_WAIT_SECONDS,
             "seeds": MOST_SEEDS,
             "page_items": MOST_PAGE_ITEMS,
+            **RECIPE_LIMITS,
             **{name.lower(): limit for name, limit in vars(limits).items() if name.isupper()},
         },
     )

@@ -58,7 +58,7 @@ def test_the_summary_has_the_essentials_and_names_stay_text(capsys):
         "[few_samples]",
     ):
         assert words in printed
-    assert printed.count("[/bold] :smile: \\x1b[2J") == 5
+    assert printed.count("[/bold] :smile: \\x1b[2J") == 6
     assert re.search(r"openvino +failed +7.8 dB +- +kernels failed at", printed)
 
 

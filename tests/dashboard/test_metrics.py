@@ -42,3 +42,21 @@ def test_a_group_that_narrowly_missed_leads_and_its_output_does_not_miss(page, s
     expect(region(page, "Outputs").locator(".badge")).to_have_text(
         ["Missed ≥ 40 dB", "Met ≥ 40 dB"]
     )
+
+
+def test_strict_and_a_guess_that_is_turned_off_survive_edit_and_run(page, site, inputs):
+    page.goto(f"{site.url}/#/new?model={inputs['model']}&dataset={inputs['dataset']}")
+    page.get_by_label("Scheme").select_option("w8")
+    page.get_by_label("Strict").check()
+    page.get_by_text("Advanced recipe").click()
+    page.get_by_label("Recipe as JSON").fill('{"outputs": [{"name": "y", "mask": null}]}')
+    press(page, "Start job")
+    first = site.shown_job(page)["recipe"]
+    assert first["strict"] and first["outputs"] == [{"name": "y", "mask": False}]
+
+    page.get_by_role("link", name="Edit and run").click()
+    expect(page.get_by_label("Strict")).to_be_checked()
+    page.get_by_label("Strict").uncheck()
+    press(page, "Start job")
+    again = site.shown_job(page)["recipe"]
+    assert "strict" not in again and again["outputs"] == first["outputs"]

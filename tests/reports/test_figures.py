@@ -52,3 +52,17 @@ def test_a_report_stored_without_checks_is_served_with_them_and_otherwise_unchan
     assert served["verifications"][0].pop("checks") == []
     assert served == json.loads(stored)
     assert with_limit_checks('{"partitions": []}') == '{"partitions": []}'
+
+
+def test_a_miss_by_the_interval_alone_says_so():
+    unsure = output(sqnr_db=30.4, intervals={"sqnr_db": (29.98, 31)}, missed=["sqnr_db"])
+    text = FORMATS["junit"].render(Result("m", report(outputs=[unsure])))
+    assert "at least 30 dB, but the 95% interval, 29.98 dB to 31.0 dB, reaches past that." in text
+
+
+def test_the_terminal_marks_the_group_that_missed_with_enough_digits(capsys):
+    group = {"axis": 1, "channels": "4-83", "sqnr_db": 29.9991, "cosine": 1, "missed": ["sqnr_db"]}
+    print_summary(report(outputs=[output(missed=["sqnr_db"], groups=[group])]))
+    missed, whole, apart = (line for line in capsys.readouterr().out.splitlines() if "dB" in line)
+    assert missed.startswith("Missed   logits, channels 4-83: SQNR is 29.9991 dB")
+    assert "missed" not in whole and "29.9991 dB" in apart and "missed sqnr_db" in apart

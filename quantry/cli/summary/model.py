@@ -6,21 +6,20 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from quantry.catalog.metrics import METRICS
 from quantry.cli.summary.layout import MOST_ROWS, headline, labelled, style_of, table_of
+from quantry.cli.summary.outputs import output_tables
 from quantry.reports.figures import figure, times
+from quantry.reports.limits import limit_row
 from quantry.reports.outcome import Change, Result
 from quantry.reports.words import (
     candidate_notes,
     facts,
     file_size,
     float_reasons,
-    misses_first,
     printable,
     some,
     worst_sqnr,
 )
-from quantry.schemas.measurements import ChannelGroup, OutputMetrics
 from quantry.schemas.report import Layer, Search, Verification
 
 _MOST_REASONS = 6
@@ -32,8 +31,10 @@ def model_summary(result: Result) -> Iterator[RenderableType]:
     report = result.report
     yield from (headline(result.status, result.summary), "")
     yield from (labelled(label, fact) for label, fact in facts(report))
-    if any(output.missed or _metrics([output]) for output in report.outputs):
-        yield from ("", _outputs(report.outputs))
+    if report.deciding:
+        row = limit_row(report.deciding)
+        yield labelled("Missed" if row.missed else "Nearest", f"{row.output}: {row.sentence}")
+    yield from output_tables(report)
     if result.changes:
         yield from ("", _changes(result.changes))
     if report.verifications:
@@ -58,31 +59,6 @@ def _verifications(verifications: Sequence[Verification]) -> Table:
             f"kernels {each.kernels.verdict}{where}",
         )
     return table
-
-
-def _metrics(outputs: Sequence[OutputMetrics]) -> list[str]:
-    return [
-        name for name in METRICS if any(getattr(one, name, None) is not None for one in outputs)
-    ]
-
-
-def _outputs(outputs: Sequence[OutputMetrics]) -> Table:
-    shown = misses_first(outputs)[:MOST_ROWS]
-    metrics = _metrics(shown)
-    table = table_of("Output", [METRICS[name].label for name in metrics])
-    for output in shown:
-        table.add_row(printable(output.name), *_cells(output, metrics))
-        for group in output.groups:
-            table.add_row(f"  channels {group.channels}", *_cells(group, metrics))
-    if len(outputs) > len(shown):
-        table.add_row(f"and {len(outputs) - len(shown)} more")
-    return table
-
-
-def _cells(measured: OutputMetrics | ChannelGroup, metrics: Sequence[str]) -> Iterator[Text]:
-    for name in metrics:
-        yield Text(figure(name, getattr(measured, name, None)))
-    yield Text(f"missed {', '.join(measured.missed)}" if measured.missed else "", "red")
 
 
 def _changes(changes: Sequence[Change]) -> Table:

@@ -5,9 +5,9 @@ import { tidy } from "../format.js";
 import { allMetrics } from "../report/metrics.js";
 import { session } from "../session.js";
 import { disclosure, prose } from "../ui/blocks.js";
-import { field } from "../ui/fields.js";
+import { checkbox, field } from "../ui/fields.js";
 
-export function budgetFields(budget) {
+export function budgetFields(budget, isStrict) {
   const limits = allMetrics()
     .filter(({ in_budget }) => in_budget)
     .map((metric) => ({ ...metric, input: inputFor(metric, budget[metric.name]) }));
@@ -16,10 +16,14 @@ export function budgetFields(budget) {
   const others = limits.filter((limit) => !usual.includes(limit));
   const more = disclosure("More limits", () => h("div.fields", others.map(labelled)));
   more.open = others.some(({ input }) => input.value !== "");
+  const strict = checkbox("Strict: pass only if each whole 95% interval is within the budget", {
+    checked: isStrict,
+  });
   const element = h(
     "fieldset.budget",
     h("legend", "Accuracy budget"),
     h("div.fields", usual.map(labelled)),
+    strict,
     more,
   );
   return {
@@ -30,6 +34,7 @@ export function budgetFields(budget) {
       const { input } = limits.find(({ name }) => name === "sqnr_db");
       input.placeholder = `${default_sqnr_db} if no limit is set`;
     },
+    isStrict: () => strict.control.checked,
     read() {
       const filled = limits.filter(({ input }) => input.value !== "");
       return Object.fromEntries(

@@ -11,8 +11,8 @@ const EXAMPLE = '{"rules": [{"name": "/head/*", "scheme": "float"}]}';
 const DEFAULT_SCHEME = "auto";
 
 export function recipePart({ recipe = {} }) {
-  const { target = "cpu", scheme = DEFAULT_SCHEME, goal = "latency", budget, ...rest } = recipe;
-  const limits = budgetFields(budget ?? {});
+  const { target = "cpu", scheme = DEFAULT_SCHEME, goal = "latency", budget, strict, ...rest } = recipe;
+  const limits = budgetFields(budget ?? {}, strict);
   const method = methodFields({ target, scheme, goal }, limits.suggest);
   const json = h("textarea", { rows: 7, spellcheck: "false", placeholder: EXAMPLE });
   if (Object.keys(rest).length) json.value = JSON.stringify(rest, null, 2);
@@ -39,7 +39,11 @@ export function recipePart({ recipe = {} }) {
     read(kind) {
       if (element.hidden) return {};
       const typed = parseRecipe(json.value);
-      const recipe = { ...(kind === "quantize" && method.read()), ...typed };
+      const recipe = {
+        ...(kind === "quantize" && method.read()),
+        ...(kind !== "profile" && limits.isStrict() && { strict: true }),
+        ...typed,
+      };
       const budget = kind === "profile" ? {} : limits.read();
       if (Object.keys(budget).length) recipe.budget = { ...budget, ...typed.budget };
       return { recipe };

@@ -50,13 +50,13 @@ const subject = ({ name, checks, mask, float_accuracy }) => [
     .map(({ metric }) => h("div", h("span.badge.bad", icon("cross"), BREAKAGES[metric]))),
 ];
 
-function measurement(row, { name, format, beside, limitInWords }) {
+function measurement(row, { name, beside, limitInWords }) {
   if (row[name] == null) return NONE;
   const check = row.checks.find(({ metric }) => metric === name);
   const [tone, symbol, word] = check?.held ? ["good", "check", "Met"] : ["bad", "cross", "Missed"];
   return [
     h("strong", beside(row[name], check?.limit)),
-    h("div.sub", row.intervals[name]?.map(format).join(" to ")),
+    h("div.sub", row.intervals[name]?.map((end) => beside(end, check?.limit)).join(" to ")),
     check && h(`span.badge.${tone}`, icon(symbol), `${word} ${limitInWords(check.limit)}`),
   ];
 }

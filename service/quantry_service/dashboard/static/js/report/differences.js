@@ -62,6 +62,7 @@ function setUpCard(a, b) {
   const rows = [
     ["Target", ({ target }) => target.name],
     ["Budget", budget],
+    ["Strict", ({ recipe }) => (recipe.strict ? "Yes" : "No")],
     ["Calibration", ({ recipe, layers }) => layers.length > 0 && recipe.calibration],
     ["Layers by form", ({ layers }) => layers.length > 0 && formChips(countForms(layers))],
     ["Verdict samples", ({ samples }) => count(samples.verdict)],

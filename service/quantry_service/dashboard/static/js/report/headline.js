@@ -53,14 +53,14 @@ const sizeTile = ({ ratio, float_bytes, bytes: size }) =>
   );
 
 /** It leads with the limit that the report says decided the verdict. */
-function accuracyTile({ deciding, outputs, samples }) {
+function accuracyTile({ deciding, outputs, samples, recipe }) {
   if (!deciding) {
     const reason = samples.verdict
       ? "No limit applied to any output."
       : "It was not measured. That takes samples that the job has not seen.";
     return tile("Accuracy", NONE, h("p.sub", reason));
   }
-  const { output, channels, metric, value, limit, held } = deciding;
+  const { output, channels, metric, value, interval, limit, held } = deciding;
   const isOneOfMany = outputs.length > 1 || channels != null;
   const where = h(
     "p.sub",
@@ -74,6 +74,13 @@ function accuracyTile({ deciding, outputs, samples }) {
     "Accuracy",
     figure(measured, label),
     bars(["Budget", limit, exact], ["Measured", value, () => measured], held ? "good" : "bad"),
+    recipe.strict &&
+      interval &&
+      h(
+        "p.sub",
+        "Strict, so its whole 95% interval counts: ",
+        interval.map((end) => beside(end, limit)).join(" to "),
+      ),
     where,
   );
 }
