@@ -22,6 +22,11 @@ class Numbers:
     granularity: Granularity | None = None
     """Floats have no scale."""
 
+    @property
+    def largest(self) -> int:
+        """The largest magnitude of a signed integer of so many bits, in a symmetric range."""
+        return int(2 ** (self.bits - 1)) - 1
+
 
 @dataclass(frozen=True)
 class FormRow:
@@ -47,6 +52,16 @@ class FormRow:
     def integer_arithmetic(self) -> bool:
         """Whether it is meant to run on 8-bit integer kernels."""
         return self.activations.type == "int" and self.activations.bits == 8
+
+    @property
+    def needs_no_reason(self) -> bool:
+        """Whether it is as quantized as a layer gets. A report explains every other form."""
+        return self.integer_arithmetic or self.family in ("rows", "binary")
+
+    @property
+    def per_token(self) -> bool:
+        """Whether each token of its input has a scale of its own."""
+        return self.activations.granularity == "token"
 
     @property
     def runs_as_float32(self) -> bool:
@@ -88,10 +103,12 @@ def _blocks(bits: int, matmul_time: float) -> FormRow:
     )
 
 
-def _binary(bits: int) -> FormRow:
+def _binary(bits: int, matmul_time: float) -> FormRow:
     description = f"{bits}-bit activations and 1-bit weights, on bit-serial kernels"
     weights, activations = Numbers("int", 1, "channel"), Numbers("int", bits, "tensor")
-    return FormRow(f"a{bits}w1", "binary", description, weights, activations)
+    return FormRow(
+        f"a{bits}w1", "binary", description, weights, activations, matmul_time=matmul_time
+    )
 
 
 _ROWS = (
@@ -151,8 +168,9 @@ _ROWS = (
         folded=True,
     ),
     FormRow("float", "floats", "float32, as uploaded", FLOAT32, FLOAT32),
-    _binary(2),
-    _binary(1),
+    # These two times are the speed-ups of docs/benchmarks.md.
+    _binary(2, matmul_time=1 / 5.8),
+    _binary(1, matmul_time=1 / 9.2),
 )
 
 FORMS: Mapping[str, FormRow] = {row.name: row for row in _ROWS}

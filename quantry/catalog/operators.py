@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from quantry.catalog.forms import DYNAMIC_FORMS, STATIC_FORMS, Form, forms_of, forms_where
+from quantry.catalog.forms import (
+    BINARY_FORMS,
+    DYNAMIC_FORMS,
+    STATIC_FORMS,
+    Form,
+    forms_of,
+    forms_where,
+)
 
 Range = Literal["observed", "input", "shared"]
 """How an output's range arises: from the profile; from the input, whose values it only moves;
@@ -13,12 +20,14 @@ or from the profile, and handed back to the inputs."""
 
 @dataclass(frozen=True)
 class Operator:
+    """How one operator type is quantized."""
+
     data: tuple[int, ...] | None = (0,)
     """The inputs that carry activations; None for all of them."""
     weights: tuple[int, ...] = ()
     bias: int | None = None
     channel_axis: int | None = None
-    """Of the activations, where the weights mix channels."""
+    """The axis of the activations along which the weights mix channels."""
     forms: tuple[Form, ...] = ()
     """What its weights can become."""
     range: Range = "observed"
@@ -44,13 +53,15 @@ _PLAIN_DYNAMIC = forms_where(
 _CLAMPS = ("Relu", "Clip")
 
 _CONV = Operator(weights=(1,), bias=2, channel_axis=1, forms=_CALIBRATED, absorbs=_CLAMPS)
-_MATMUL = replace(_CONV, channel_axis=-1, forms=(*DYNAMIC_FORMS, *_CALIBRATED), float_output=True)
+_MATMUL = replace(
+    _CONV, channel_axis=-1, forms=(*DYNAMIC_FORMS, *_CALIBRATED, *BINARY_FORMS), float_output=True
+)
 _RECURRENT = Operator(weights=(1, 2), forms=_STORED, integer_kernel=False)
 _MOVE = Operator(range="input")
 _POOL = Operator(keeps_channel_scale=True)
 
 OPERATORS: Mapping[str, Operator] = {
-    "Conv": _CONV,
+    "Conv": replace(_CONV, forms=(*_CALIBRATED, *BINARY_FORMS)),
     "ConvTranspose": _CONV,
     "Gemm": _MATMUL,
     "MatMul": replace(_MATMUL, weights=(1, 0), bias=None),

@@ -10,6 +10,8 @@ from quantry.catalog.targets import Target
 
 @dataclass(frozen=True)
 class SchemeMeaning:
+    """The forms that a scheme asks for, and what it needs."""
+
     description: str
     forms: tuple[Form, ...]
     """A target must have one of these to run the scheme."""

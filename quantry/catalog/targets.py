@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
+from quantry.catalog.devices import DEVICES
 from quantry.catalog.forms import FORMS, Form
 
 Symmetry = Literal["asymmetric", "symmetric", "symmetric-uint8", "power-of-two"]
@@ -22,15 +23,17 @@ Fault = Literal[
     "tiny-pool",
     "shared-square-weight",
 ]
-"""What a runtime gets wrong, and models for it are made to avoid. docs/targets.md has each."""
+"""The runtime bugs that models for a target work around. docs/targets.md has each."""
 
 
 @dataclass(frozen=True)
 class Target:
+    """A runtime, or a kind of hardware, that a model can be made for."""
+
     name: str
     description: str
     forms: frozenset[Form]
-    """`float` is missing where every operator must be quantized."""
+    """The forms that it runs. `float` is missing where every operator must be quantized."""
     device: str | None = None
     """The device that runs it. Where there is none, it is simulated on the CPU."""
     placement: Placement = "regions"
@@ -58,7 +61,7 @@ class Target:
     float_matmuls: bool = True
     """An integer Gemm or MatMul can give float results."""
     pair_safe: bool = False
-    """It may run on x86 without VNNI, which adds pairs of products in a saturating int16."""
+    """It may run on x86 without VNNI, which adds pairs of 8-bit products in a saturating int16."""
     contrib: bool = False
     """It has ONNX Runtime's `com.microsoft` operators."""
     fuses_elementwise: bool = False
@@ -71,13 +74,19 @@ class Target:
     faults: frozenset[Fault] = frozenset()
 
     @property
+    def on_onnxruntime_cpu(self) -> bool:
+        """Whether ONNX Runtime's CPU kernels are what runs it in the end."""
+        return self.device is not None and DEVICES[self.device].onnxruntime_cpu
+
+    @property
     def symmetric_only(self) -> bool:
+        """Whether every zero point has to be 0."""
         return "asymmetric" not in self.symmetries
 
 
 _CPU = Target(
     name="cpu",
-    description="ONNX Runtime, right on every x86 and Arm CPU",
+    description="ONNX Runtime on a CPU, with weights that are safe without VNNI",
     device="cpu",
     forms=frozenset(FORMS),
     whole_blocks=False,

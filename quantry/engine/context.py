@@ -6,7 +6,9 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from quantry.catalog.devices import CPU
 from quantry.engine.compute.algebra import Algebra
+from quantry.engine.compute.clock import Clock, current_clock
 from quantry.engine.devices.interface import DeviceBackend, DeviceSession, on_disk
 from quantry.engine.devices.registry import get_device
 from quantry.schemas.report import Notice
@@ -26,15 +28,18 @@ class Context:
     scratch: Path
     progress: Progress = quietly
     warnings: list[Notice] = field(default_factory=list)
-    device: DeviceBackend = field(default_factory=lambda: get_device("cpu"))
+    device: DeviceBackend = field(default_factory=lambda: get_device(CPU.name))
     """Runs the float model while it is studied."""
     algebra: Algebra = field(default_factory=Algebra)
+    clock: Clock = field(default_factory=current_clock.get)
 
     def open(self, model: ir.Model) -> DeviceSession:
+        """Open a model that is held in memory, on the device that studies the float model."""
         with on_disk(model, self.scratch) as path:
             return self.device.open(path)
 
     def warn(self, code: str, message: str) -> None:
+        """Add a warning to the report, unless it has the same one already."""
         notice = Notice(code=code, message=message)
         if notice not in self.warnings:
             self.warnings.append(notice)

@@ -9,7 +9,7 @@ import pytest
 from quantry.catalog.manual import operators_page
 from quantry.catalog.operators import OPERATORS
 from quantry.catalog.targets import TARGETS
-from tests.engine.conftest import _no_real_clock  # noqa: F401
+from tests.engine.conftest import _fake_clock  # noqa: F401
 from tests.engine.graphs import build, normal
 from tests.engine.runs import draws, quantize, weight
 

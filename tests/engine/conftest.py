@@ -2,26 +2,24 @@ from itertools import count
 
 import pytest
 
+from quantry.engine.compute.clock import Clock, current_clock
 from quantry.engine.context import Context
-from quantry.engine.evaluation import benchmark as latency
-from quantry.engine.search import search
-from quantry.engine.search.costs import estimate_times
 
 
 @pytest.fixture(autouse=True)
-def _no_real_clock(monkeypatch):
-    """Every model ties with the float one, and layers take their estimated times.
+def _fake_clock():
+    """Engine tests use a fake clock, so that their results do not depend on the machine.
 
-    So a search takes the same steps on any machine, however busy.
+    Every model ties with the float one, and layers take their estimated times.
     """
     ticks = count()
-    for clock in ("perf_counter", "thread_time"):
-        monkeypatch.setattr(latency, clock, lambda: next(ticks) / 8)
-    monkeypatch.setattr(search, "measure_times", _estimated_times)
 
+    def tick():
+        return next(ticks) / 8
 
-def _estimated_times(planner, *_):
-    return {one: estimate_times(one, load, planner.target) for one, load in planner.work.items()}
+    token = current_clock.set(Clock(tick, tick, times_kernels=False))
+    yield
+    current_clock.reset(token)
 
 
 @pytest.fixture

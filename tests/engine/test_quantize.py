@@ -126,7 +126,7 @@ def test_equalisation_rescues_channels_of_very_different_sizes(tmp_path, monkeyp
     )
     feeds = draws(1, 8, 8, 8)
     equalised = quantize(tmp_path, model, feeds, scheme="int8-static")
-    monkeypatch.setattr("quantry.engine.plan.calibrate.equalising_gains", lambda *_: {})
+    monkeypatch.setattr("quantry.engine.plan.rescalings.equalising_factors", lambda *_: {})
     plain = quantize(tmp_path, model, feeds, scheme="int8-static")
     assert "equalisation" in equalised.layer("second").steps
     assert equalised.sqnr(draws(1, 8, 8, 8, seed=1)) > plain.sqnr(draws(1, 8, 8, 8, seed=1)) + 10

@@ -1,4 +1,4 @@
-"""From a range to quantization parameters."""
+"""From an activation's range to its quantization parameters."""
 
 import math
 
@@ -12,13 +12,14 @@ SMALLEST_SCALE = 2.0**-60
 
 
 def is_symmetric(symmetry: Symmetry, low: float) -> bool:
+    """Whether a tensor whose least value is `low` gets a zero point of 0 in a signed type."""
     return symmetry != "asymmetric" and not (symmetry == "symmetric-uint8" and low >= 0)
 
 
 def choose_params(
     low: float, high: float, symmetry: Symmetry = "asymmetric", bits: int = 8
 ) -> QuantParams:
-    """The finest grid that covers the range and holds zero exactly."""
+    """The parameters of least scale that cover the range and hold zero exactly."""
     if not -math.inf < low <= high < math.inf:
         raise ValueError(f"[{low}, {high}] is not a range")
     low, high = min(float(low), 0.0), max(float(high), 0.0)
@@ -33,5 +34,5 @@ def choose_params(
 
 
 def _usable(scale: float) -> float:
-    """A tensor that was always zero gets a grid for ordinary values, in case it is not."""
+    """A tensor that was always zero gets a scale for ordinary values, in case it is not."""
     return float(np.float32(max(scale, SMALLEST_SCALE))) if scale else 2.0**-7

@@ -1,7 +1,7 @@
-"""A scale for each column of a product, on targets that allow its weights only one.
+"""Per-channel emulation: a scale for each column of a matmul, on targets that allow only one.
 
 A few large weights would set the step for all. So their columns are stored smaller, and a Mul after
-the product gives them back their size.
+the matmul gives them back their size. The report calls this step `levelling`.
 """
 
 from collections.abc import Mapping
@@ -15,13 +15,14 @@ from quantry.engine.graph.layers import Weight
 from quantry.engine.tensors.arrays import Array
 
 # The share of the weights' noise that may remain, for a Mul to be worth its time and its rounding.
+# A judgement: one bit.
 _WORTH_A_MUL = 0.25
 
 
-def column_sizes(weight: Weight, steps: int, coarse: bool) -> Array | None:
-    """What to divide each column by, if that pays. A grid of so many steps holds them exactly.
+def column_factors(weight: Weight, steps: int, coarse: bool) -> Array | None:
+    """What to divide each column by, if that pays. So many steps hold the factors exactly.
 
-    `coarse` says that the product has only 8 bits, an error which the Mul enlarges too.
+    `coarse` says that the result has only 8 bits, an error which the Mul enlarges too.
     """
     peaks = np.abs(weight.matrix()).max(0).astype(np.float64)
     if not peaks.any():
@@ -35,8 +36,8 @@ def column_sizes(weight: Weight, steps: int, coarse: bool) -> Array | None:
     return np.asarray(np.ceil(sizes / sizes.max() * steps) / (steps + 1), np.float32)
 
 
-def level_columns(model: ir.Model, sizes: Mapping[Weight, Array]) -> dict[Weight, str]:
-    """In place. Each product's result keeps its name; gives the new tensor before each Mul."""
+def shrink_columns(model: ir.Model, sizes: Mapping[Weight, Array]) -> dict[Weight, str]:
+    """Divide the columns in place, and add the Muls. Returns the new tensor before each Mul."""
     editor = Editor(model)
     nodes = {node.name: node for node in model.graph.all_nodes()}
     levelled = {}

@@ -1,8 +1,8 @@
-"""Sharing the difficulty between activations and weights, by a gain for each channel.
+"""Sharing the difficulty between activations and weights, for SmoothQuant and equalisation.
 
-Multiplying an input channel by a gain and dividing its weights by it changes nothing in float. But
-a tensor has one step size for all channels, set by the largest, and so has a column of weights.
-With `s` the inverse gains, the noise at a layer's output is
+Multiplying an input channel by a factor and dividing its weights by it changes nothing in float.
+But a tensor has one step size for all channels, set by the largest, and so has a column of weights.
+With `s` the inverse factors, the noise at a layer's output is
 
     mean(max(peaks / s) ** 2) * sum(cost * s ** 2)       from rounding activations
     mean(max(magnitudes * s) ** 2) * sum(cost / s ** 2)  from rounding weights
@@ -18,6 +18,10 @@ import numpy as np
 
 from quantry.engine.tensors.arrays import Array
 
+SAMPLED_COLUMNS = 256
+"""How many of a weight matrix's columns stand for the rest. A judgement, which bounds the time."""
+
+# The norm's order and the number of rounds: a test shows that they match the best power law.
 _ORDER = 8
 _ROUNDS = 24
 # Relative to the largest: keeps high powers clear of denormals, and silent channels in bounds.
@@ -25,44 +29,52 @@ _FAINTEST = 2e-3
 
 
 @dataclass(frozen=True)
-class Rounded:
+class RoundingNoise:
     """Rows of magnitudes that each share a step, and each channel's noise per squared step."""
 
     magnitudes: Array
     cost: Array
 
     def noise(self, factors: Array | float = 1.0) -> float:
+        """The noise once each channel is multiplied by its factor."""
         peaks = (self.magnitudes * factors).max(1).astype(np.float64)
         return float(np.mean(peaks**2) * np.sum(self.cost / np.square(factors, dtype=np.float64)))
 
 
 def total_noise(
-    activations: Sequence[Rounded], weights: Sequence[Rounded], gains: Array | float = 1.0
+    activations: Sequence[RoundingNoise],
+    weights: Sequence[RoundingNoise],
+    factors: Array | float = 1.0,
 ) -> float:
-    return sum(one.noise(gains) for one in activations) + sum(w.noise(1 / gains) for w in weights)
+    """The noise with activations multiplied by the factors, and weights divided by them."""
+    return sum(one.noise(factors) for one in activations) + sum(
+        w.noise(1 / factors) for w in weights
+    )
 
 
-def balance(activations: Sequence[Rounded], weights: Sequence[Rounded]) -> Array:
-    """The gains of least noise, with a median of one."""
+def migration_factors(
+    activations: Sequence[RoundingNoise], weights: Sequence[RoundingNoise]
+) -> Array:
+    """The factors of least noise, with a median of one."""
     start = 1 / _typical(activations)
     if weights:
         start = np.sqrt(start * _typical(weights))
     terms = [(_Term(one, start), 1) for one in activations]
     terms += [(_Term(one, 1 / start), -1) for one in weights]
-    gains = np.ones_like(start)
+    factors = np.ones_like(start)
     for _ in range(_ROUNDS):
-        up, down = np.full((2, len(gains)), 1e-300)
+        up, down = np.full((2, len(factors)), 1e-300)
         for term, sign in terms:
-            through_step, through_cost = term.slopes(gains**sign)
+            through_step, through_cost = term.slopes(factors**sign)
             up += through_cost if sign > 0 else through_step
             down += through_step if sign > 0 else through_cost
-        gains *= np.clip(up / down, 1e-4, 1e4) ** (1 / (_ORDER + 2))
-        gains = np.clip(gains / np.median(gains), 1 / 32, 32)
-    gains *= start
-    return np.asarray(gains / np.median(gains), np.float32)
+        factors *= np.clip(up / down, 1e-4, 1e4) ** (1 / (_ORDER + 2))
+        factors = np.clip(factors / np.median(factors), 1 / 32, 32)
+    factors *= start
+    return np.asarray(factors / np.median(factors), np.float32)
 
 
-def _typical(terms: Sequence[Rounded]) -> Array:
+def _typical(terms: Sequence[RoundingNoise]) -> Array:
     """Each channel's size, leaning towards its larger rows."""
     sizes = np.zeros(len(terms[0].cost))
     for term in terms:
@@ -72,7 +84,7 @@ def _typical(terms: Sequence[Rounded]) -> Array:
 
 
 class _Term:
-    def __init__(self, rounded: Rounded, factors: Array) -> None:
+    def __init__(self, rounded: RoundingNoise, factors: Array) -> None:
         magnitudes = rounded.magnitudes * factors.astype(np.float32)
         peaks = np.maximum(magnitudes.max(1), 1e-30)
         powers = np.maximum(magnitudes / peaks[:, None], _FAINTEST)

@@ -1,4 +1,4 @@
-"""The scales of a weight matrix: one for each output channel, or one for each block of it."""
+"""The quantization parameters of a weight matrix, for each output channel or for each block."""
 
 from typing import Literal
 
@@ -6,60 +6,67 @@ import numpy as np
 from numba import njit
 
 from quantry.engine.algorithms.activation_params import SMALLEST_SCALE
-from quantry.engine.algorithms.gptq.rounding import PAIR_LIMIT, Lattice
+from quantry.engine.algorithms.gptq.rounding import PAIR_LIMIT, WeightParams
 from quantry.engine.tensors.arrays import Array
 
 Headroom = Literal["none", "pairs", "half"]
 """How int8 weights stay clear of saturation: not at all; by the sums of neighbouring rows; or
 within ±64, where it is unsure which rows a kernel pairs."""
 
-USABLE_CODES = 100
-"""About where a column's largest weight lands once its pairs are kept from saturating."""
-
+# About where a column's largest weight lands once its pairs are kept from saturating: a test shows
+# over 1.3 times the 64 that 7 bits would leave.
+_PAIR_SAFE_LEVELS = 100
 # How much of a block's range is tried, from each end. Fewer levels gain more from clipping.
+# These are judgements; a test shows that they beat a block's own extremes.
 _SHARES = {8: (1.0,), 4: (1.04, 1.0, 0.95, 0.9, 0.85, 0.78), 2: (1.0, 0.85, 0.7, 0.58, 0.46, 0.35)}
 
 
-def channel_lattice(
+def usable_levels(largest: int = 127) -> int:
+    """About how many of the integers up to `largest` are left to pair-safe weights."""
+    return min(largest, _PAIR_SAFE_LEVELS)
+
+
+def channel_params(
     matrix: Array,
     headroom: Headroom = "none",
     *,
+    bits: int = 8,
     per_channel: bool = True,
     power_of_two: bool = False,
     smallest: Array | None = None,
-) -> Lattice:
-    """Symmetric int8. `smallest` is a floor under each column's scale."""
-    limit = PAIR_LIMIT // 2 if headroom == "half" else 127
-    steps: Array = _peaks(matrix) / limit
+) -> WeightParams:
+    """Symmetric parameters for each output channel. `smallest` is a floor under the scales."""
+    limit = min(2 ** (bits - 1) - 1, PAIR_LIMIT // 2 if headroom == "half" else PAIR_LIMIT)
+    scales: Array = _peaks(matrix) / limit
     if headroom == "pairs" and len(matrix) > 1:
-        steps = np.maximum(steps, _peaks(matrix[:-1:2] + matrix[1::2]) / PAIR_LIMIT)
-    steps = np.maximum(steps, SMALLEST_SCALE if smallest is None else smallest)
+        scales = np.maximum(scales, _peaks(matrix[:-1:2] + matrix[1::2]) / PAIR_LIMIT)
+    scales = np.maximum(scales, SMALLEST_SCALE if smallest is None else smallest)
     if not per_channel:
-        steps = np.full_like(steps, steps.max())
+        scales = np.full_like(scales, scales.max())
     if power_of_two:
-        steps = np.exp2(np.ceil(np.log2(steps)))
-    steps = steps.astype(np.float32)[None]
-    highs = np.full_like(steps, limit)
-    return Lattice(steps, -highs, highs, len(matrix), paired=headroom == "pairs")
+        scales = np.exp2(np.ceil(np.log2(scales)))
+    scales = scales.astype(np.float32)[None]
+    highs = np.full_like(scales, limit)
+    return WeightParams(scales, -highs, highs, len(matrix), paired=headroom == "pairs")
 
 
 def _peaks(matrix: Array) -> Array:
     return np.asarray(np.maximum(matrix.max(0), -matrix.min(0)))
 
 
-def block_lattice(
+def block_params(
     matrix: Array, bits: int, block: int, importance: Array | None = None, symmetric: bool = False
-) -> Lattice:
-    """Each block's range is searched for the least squared error, weighted by row."""
-    steps, lows = np.empty((2, -(-len(matrix) // block), matrix.shape[1]), np.float32)
+) -> WeightParams:
+    """Parameters for each block, searched for the least squared error, weighted by row."""
+    scales, lows = np.empty((2, -(-len(matrix) // block), matrix.shape[1]), np.float32)
     weights = np.ones(len(matrix)) if importance is None else importance / importance.max() + 1e-9
     shares = np.array(_SHARES[bits], np.float32)
     top = np.float32(2**bits - 1)
-    _search_blocks(matrix, weights.astype(np.float32), block, top, shares, symmetric, steps, lows)
+    _search_blocks(matrix, weights.astype(np.float32), block, top, shares, symmetric, scales, lows)
     # Scales are stored as float16 where they fit, so they are rounded before the weights are.
-    if (largest := steps.max()) < 6e4 and largest > 2.0**-14:
-        steps = np.maximum(steps.astype(np.float16), np.float16(2.0**-24)).astype(np.float32)
-    return Lattice(steps, lows, lows + top, block)
+    if (largest := scales.max()) < 6e4 and largest > 2.0**-14:
+        scales = np.maximum(scales.astype(np.float16), np.float16(2.0**-24)).astype(np.float32)
+    return WeightParams(scales, lows, lows + top, block)
 
 
 @njit(cache=True)
@@ -75,17 +82,17 @@ def _search_blocks(
     top: np.float32,
     shares: Array,
     symmetric: bool,
-    steps: Array,
+    scales: Array,
     lows: Array,
 ) -> None:
     columns, zero, middle = matrix.shape[1], np.float32(0), (top + np.float32(1)) / np.float32(2)
     # Apart, and not rows of one array, so that the compiler knows that they do not overlap.
     least, most, best = _row(columns), _row(columns), _row(columns)
     along, length, inverse, low = _row(columns), _row(columns), _row(columns), _row(columns)
-    for at in range(len(steps)):
+    for at in range(len(scales)):
         rows = range(at * block, min((at + 1) * block, len(matrix)))
         least[:], most[:], best[:] = zero, zero, zero
-        steps[at], lows[at] = SMALLEST_SCALE, -middle
+        scales[at], lows[at] = SMALLEST_SCALE, -middle
         for row in rows:
             for n in range(columns):
                 least[n], most[n] = min(least[n], matrix[row, n]), max(most[n], matrix[row, n])
@@ -104,11 +111,11 @@ def _search_blocks(
                 for row in rows:
                     weights, weight = matrix[row], importance[row]
                     for n in range(columns):
-                        code = min(max(np.rint(weights[n] * inverse[n]), low[n]), low[n] + top)
-                        along[n] += weight * code * weights[n]
-                        length[n] += weight * code * code
-                # The best step for these codes is a projection, which explains this much.
+                        level = min(max(np.rint(weights[n] * inverse[n]), low[n]), low[n] + top)
+                        along[n] += weight * level * weights[n]
+                        length[n] += weight * level * level
+                # The best step for these integers is a projection, which explains this much.
                 for n in range(columns):
                     fitted = along[n] / length[n]
                     if fitted * along[n] > best[n]:
-                        best[n], steps[at, n], lows[at, n] = fitted * along[n], fitted, low[n]
+                        best[n], scales[at, n], lows[at, n] = fitted * along[n], fitted, low[n]

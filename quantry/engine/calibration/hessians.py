@@ -1,4 +1,4 @@
-"""The second pass over the samples: how each layer's inputs vary together.
+"""The second pass over the samples: each layer's Hessian, which is its inputs' covariance.
 
 These matrices are too large for a profile, so they are gathered when a recipe needs them, for as
 many layers at a time as memory allows, and wait on disk until a layer is solved.
@@ -15,7 +15,7 @@ import onnx_ir as ir
 
 from quantry.engine.calibration.observe import watch
 from quantry.engine.calibration.patches import draw_rows, mask_of
-from quantry.engine.calibration.statistics import Channels, TensorObserver
+from quantry.engine.calibration.statistics import ChannelStatistics, TensorObserver
 from quantry.engine.calibration.taps import Taps
 from quantry.engine.compute.algebra import Algebra
 from quantry.engine.compute.memory import spare_memory
@@ -26,7 +26,8 @@ from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
 from quantry.engine.tensors.arrays import Array, bounded
 
-# Wider inputs are cut into blocks of channels that are taken to be independent.
+# These are judgements that trade time and memory against the Hessian's accuracy, and tests/fidelity
+# guards what they give. Wider inputs are cut into blocks that are taken to be independent.
 _WIDEST_BLOCK = 1536
 _FEWEST_ROWS = 4096
 _ROWS_A_CHANNEL = 4
@@ -37,7 +38,7 @@ _BATCH_ROWS = 768
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredArray:
     """An array on disk. Not .npy: before Python 3.11.8, threads may fail to parse its header."""
 
     path: Path
@@ -45,17 +46,19 @@ class Stored:
     dtype: np.dtype[np.generic]
 
     @classmethod
-    def write(cls, array: Array, path: Path) -> "Stored":
+    def write(cls, array: Array, path: Path) -> "StoredArray":
+        """Put the array in this file."""
         np.ascontiguousarray(array).tofile(path)
         return cls(path, array.shape, array.dtype)
 
     def read(self) -> Array:
+        """Load a fresh copy of the array."""
         return np.fromfile(self.path, self.dtype).reshape(self.shape)
 
 
 @dataclass(frozen=True)
 class InputStatistics:
-    """Of a layer's input rows, which hold all its channels for each tap in turn."""
+    """What calibration showed of a layer's input rows, which hold its channels tap by tap."""
 
     mean: Array
     variance: Array
@@ -64,22 +67,23 @@ class InputStatistics:
     """Each channel's extremes in some samples: a row a sample. Padding counts here."""
     count: int = 0
     held_out: Array | None = None
-    """Rows that are not in the covariance, on which a step can be shown to help."""
-    stored: Stored | None = None
+    """Rows that are not in the Hessian, on which a step can be shown to help."""
+    stored: StoredArray | None = None
     algebra: Algebra = field(default_factory=Algebra)
 
-    def covariance(self) -> Array | None:
-        """A matrix for each block of channels."""
+    def hessian(self) -> Array | None:
+        """The centred Hessian, as a matrix for each block of channels, if samples gave one."""
         return None if self.stored is None else self.stored.read()
 
     @classmethod
-    def of_profile(cls, channels: Channels, taps: int) -> "InputStatistics":
+    def of_profile(cls, channels: ChannelStatistics, taps: int) -> "InputStatistics":
         """The little that a profile tells, for a job that has no samples."""
         mean, deviations = np.tile(channels.means, taps), np.tile(channels.deviations, taps)
         return cls(mean, deviations**2, channels.lows[None], channels.highs[None])
 
 
 def block_count(layer: Layer) -> int:
+    """How many independent blocks the layer's Hessian has."""
     if layer.groups > 1:
         return layer.groups
     fewest = math.ceil(layer.channels * layer.taps / _WIDEST_BLOCK)
@@ -89,13 +93,13 @@ def block_count(layer: Layer) -> int:
 
 
 def in_blocks(rows: Array, taps: int, blocks: int) -> Array:
-    """[rows, taps * channels] as [blocks, rows, taps * the channels of a block]."""
+    """Reshape [rows, taps * channels] as [blocks, rows, taps * the channels of a block]."""
     split = rows.reshape(len(rows), taps, blocks, rows.shape[1] // (taps * blocks))
     return split.transpose(2, 0, 1, 3).reshape(blocks, len(rows), rows.shape[1] // blocks)
 
 
 class _Gatherer:
-    """One family's running sums. Rows wait until there are enough for an efficient product."""
+    """One family's running sums. Rows wait until there are enough for an efficient matmul."""
 
     def __init__(self, family: Sequence[Layer], samples: int, algebra: Algebra) -> None:
         layer, samples = family[0], samples * len(family)
@@ -111,7 +115,7 @@ class _Gatherer:
         self._seen = self._count = 0
         self._origin = np.zeros(width, np.float32)
         self._sum = np.zeros(width)
-        self._products: Array | None = None
+        self._outer_sums: Array | None = None
 
     @staticmethod
     def bytes_needed(layer: Layer) -> int:
@@ -138,29 +142,29 @@ class _Gatherer:
         if not sum(map(len, self._waiting)):
             return
         rows, self._waiting = np.concatenate(self._waiting), []
-        if self._products is None:
+        if self._outer_sums is None:
             self._origin = rows.mean(0)  # near the mean, so that float32 keeps the variance
         rows -= self._origin
         self._sum += rows.sum(0)
         self._count += len(rows)
         blocks = self._algebra.xp.asarray(in_blocks(rows, self.layer.taps, self._blocks))
-        products = blocks.transpose(0, 2, 1) @ blocks
-        if self._products is None:
-            self._products = products
+        outer_sums = blocks.transpose(0, 2, 1) @ blocks
+        if self._outer_sums is None:
+            self._outer_sums = outer_sums
         else:
-            self._products += products
+            self._outer_sums += outer_sums
 
     @np.errstate(over="ignore", invalid="ignore")
     def finish(self, path: Path) -> InputStatistics | None:
         self.absorb()
-        if self._products is None:
+        if self._outer_sums is None:
             return None
-        covariance, self._products = self._algebra.fetch(self._products), None
+        hessian, self._outer_sums = self._algebra.fetch(self._outer_sums), None
         offset = (self._sum / self._count).astype(np.float32)
         offsets = in_blocks(offset[None], self.layer.taps, self._blocks)
-        covariance /= self._count
-        covariance -= offsets.transpose(0, 2, 1) * offsets
-        diagonals = np.diagonal(covariance, axis1=1, axis2=2)
+        hessian /= self._count
+        hessian -= offsets.transpose(0, 2, 1) * offsets
+        diagonals = np.diagonal(hessian, axis1=1, axis2=2)
         if not np.isfinite(diagonals).all():
             return None
         by_tap = diagonals.reshape(self._blocks, self.layer.taps, -1).transpose(1, 0, 2)
@@ -172,7 +176,7 @@ class _Gatherer:
             highs=extremes[:, 1],
             count=self._count,
             held_out=np.concatenate(self._held) if self._held else None,
-            stored=Stored.write(covariance, path),
+            stored=StoredArray.write(hessian, path),
             algebra=self._algebra,
         )
 
@@ -185,7 +189,7 @@ def gather_input_statistics(
     context: Context,
     advance: Callable[[float], None],
 ) -> dict[Layer, InputStatistics]:
-    """`observers` see their tensors too, which saves a pass. Layers never run are left out."""
+    """Gather the statistics of each layer that ran. `observers` are fed too, to save a pass."""
     folder = Path(mkdtemp(dir=context.scratch))
     rounds = list(_fitting_memory(families(layer for layer in layers if layer.input)))
     found: dict[Layer, InputStatistics] = {}

@@ -10,15 +10,16 @@ from quantry.engine.tensors.arrays import Array
 from quantry.schemas.profile import HISTOGRAM_BINS
 
 _HALF = HISTOGRAM_BINS // 2
+# Far below any real activation, and far from float32's subnormal numbers.
 _FINEST_EXPONENT = -100
-# Of one array, about this many values are binned to stand for the rest.
+# Of one array, about this many values are binned to stand for the rest. A judgement, for speed.
 _SAMPLED = 2048
 _CHUNK = 256
 
 
 @dataclass
-class Histogram:
-    """Bins of width 2**exponent around zero. Exact zeros, which any grid holds, count apart."""
+class StreamingHistogram:
+    """Bins of width 2**exponent around zero. Exact zeros, which never round, count apart."""
 
     exponent: int = _FINEST_EXPONENT
     counts: Array = field(default_factory=lambda: np.zeros(HISTOGRAM_BINS, np.int64))
@@ -26,13 +27,15 @@ class Histogram:
 
     @property
     def width(self) -> float:
+        """The width of a bin."""
         return math.ldexp(1.0, self.exponent)
 
     def centres(self) -> Array:
+        """The middle of each bin."""
         return (np.arange(-_HALF, _HALF) + 0.5) * self.width
 
     def add(self, values: Array, peak: float) -> None:
-        """`values` are flat, finite float32, and `peak` is the largest of their magnitudes."""
+        """Count flat, finite float32 values, of which `peak` is the largest magnitude."""
         if peak > 0:
             self._widen(math.frexp(peak / _HALF)[1])
         self.zeros += _count(values, self.counts, 1 / self.width, np.float32(peak / 2))

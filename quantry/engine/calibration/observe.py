@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from quantry.catalog.operators import REARRANGING
 from quantry.engine.calibration.patches import mask_of, without_padding
 from quantry.engine.calibration.statistics import TensorObserver, TensorProfile
 from quantry.engine.calibration.taps import Taps, visible_values
@@ -17,8 +18,6 @@ from quantry.engine.graph.scale_groups import channel_axes
 from quantry.engine.tensors.arrays import Array
 
 Profile = Mapping[str, TensorProfile]
-
-_REARRANGING = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze")
 
 
 def quantizable_tensors(model: ir.Model) -> list[str]:
@@ -39,6 +38,7 @@ def observe(
     context: Context,
     advance: Callable[[float], None],
 ) -> Profile:
+    """Run the samples, and profile each of the named tensors that had a value."""
     if not names:
         return {}
     axes = channel_axes(model)
@@ -64,7 +64,7 @@ def _origins(
     """The tensors that need no tap, each with the watched one whose values it rearranges."""
     wanted, origins = set(names), dict[str, str]()
     for node in model.graph.all_nodes():
-        if is_op(node, *_REARRANGING) and source(node).graph is node.graph:
+        if is_op(node, *REARRANGING) and source(node).graph is node.graph:
             given, made = str(source(node).name), str(node.outputs[0].name)
             if wanted.issuperset((given, made)) and made not in by_channel:
                 origins[made] = origins.get(given, given)
@@ -74,10 +74,12 @@ def _origins(
 def watch(
     observers: Mapping[str, TensorObserver], seen: Mapping[str, list[Array]], mask: Array | None
 ) -> None:
+    """Show one run's tensors to their observers, without the padding that `mask` marks."""
     for name, observer in observers.items():
         for array in seen.get(name, ()):
             observer.add(array if observer.has_channels_first else without_padding(array, mask))
 
 
 def finished(observers: Mapping[str, TensorObserver]) -> dict[str, TensorProfile]:
+    """The profiles of the observers that saw any value."""
     return {name: found for name, observer in observers.items() if (found := observer.result())}

@@ -10,7 +10,7 @@ from quantry.engine.tensors.masks import padding_mask
 def draw_rows(
     layer: Layer, array: Array, mask: Array | None, most: int, random: np.random.Generator
 ) -> Array:
-    """At most `most` of them, in random order. `mask` marks the tokens that are not padding."""
+    """Draw at most `most` rows, in random order. `mask` marks the tokens that are not padding."""
     if layer.window:
         return _draw_patches(layer.window, array, most, random)
     rows = without_padding(array, mask).reshape(-1, array.shape[-1])
@@ -18,6 +18,7 @@ def draw_rows(
 
 
 def mask_of(feed: Feed) -> Array | None:
+    """The feed's padding mask, if it plainly has one."""
     return feed.get(padding_mask(feed) or "")
 
 

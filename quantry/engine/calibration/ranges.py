@@ -1,4 +1,4 @@
-"""Calibration: a function from a tensor's histogram to the range that its grid covers."""
+"""Calibration: a function from a tensor's histogram to the range that it is quantized to."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ from quantry.engine.calibration.statistics import TensorProfile
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.recipe import Calibration
 
+# The usual choice in the literature on post-training quantization.
 _PERCENTILE = 99.99
-# A fine grid loses nothing by leaving room for values that calibration did not meet.
-_FINE_GRID_HEADROOM = 2.0
-# The largest of so few values falls well short of those to come.
+# Sixteen bits can spare one, as room for values that calibration did not meet.
+_WIDE_TYPE_HEADROOM = 2.0
+# The largest of so few values falls well short of those to come. These two are judgements.
 _FEW_VALUES, _FEW_VALUES_HEADROOM = 256, 1.5
 
 
@@ -35,11 +36,12 @@ class _Spread:
 def choose_range(
     tensor: TensorProfile, method: Calibration, bits: int, symmetric: bool = False
 ) -> tuple[float, float]:
+    """Choose the range, which holds zero, that a tensor of so many bits is clipped to."""
     low, high = min(tensor.low, 0.0), max(tensor.high, 0.0)
     if tensor.histogram is None or method == "minmax" or not tensor.histogram.counts.any():
         return low, high
     if bits > 8 and method == "mse":
-        return low * _FINE_GRID_HEADROOM, high * _FINE_GRID_HEADROOM
+        return low * _WIDE_TYPE_HEADROOM, high * _WIDE_TYPE_HEADROOM
     filled = np.flatnonzero(tensor.histogram.counts)
     bins = slice(filled[0], filled[-1] + 1)
     centres = np.clip(tensor.histogram.centres()[bins], low, high)
@@ -70,7 +72,7 @@ def _percentile(spread: _Spread) -> tuple[float, float]:
 
 
 def _entropy(spread: _Spread) -> tuple[float, float]:
-    """The least divergence between the clipped values and what the grid keeps of them."""
+    """The least divergence between the clipped values and what quantizing keeps of them."""
 
     def divergence(ends: tuple[float, float]) -> float:
         inside = (spread.centres >= ends[0]) & (spread.centres <= ends[1])

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from quantry.engine.calibration.histogram import Histogram
+from quantry.engine.calibration.histogram import StreamingHistogram
 from quantry.engine.calibration.observe import Profile
-from quantry.engine.calibration.statistics import Channels, TensorProfile
+from quantry.engine.calibration.statistics import ChannelStatistics, TensorProfile
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
 from quantry.files.profiles import read_profile
@@ -23,7 +23,7 @@ _ZERO_BIN = HISTOGRAM_BINS // 2
 
 
 def save_profile(profile: Profile, fingerprint: str, digests: Sequence[str], path: Path) -> None:
-    """A line for each tensor, opening with its range, so that an editor can cope with it."""
+    """Write a line for each tensor, opening with its range, so that an editor can cope."""
     lines = ",\n".join(
         f"  {json.dumps(name)}: {_saved(tensor).model_dump_json(exclude_defaults=True)}"
         for name, tensor in profile.items()
@@ -36,7 +36,7 @@ def save_profile(profile: Profile, fingerprint: str, digests: Sequence[str], pat
 
 
 def load_profile(path: Path, fingerprint: str) -> tuple[Profile, set[str]]:
-    """The profile, and the hashes of the samples that it has seen."""
+    """Read a profile, and the hashes of the samples that it has seen."""
     saved = read_profile(path)
     if saved.fingerprint != fingerprint:
         raise InputError(
@@ -69,9 +69,11 @@ def _loaded(saved: SavedTensor) -> TensorProfile:
     histogram = channels = None
     # A tool that rewrites the file may round the numbers without meaning to edit them.
     if saved.histogram and np.allclose(saved.histogram.observed, (saved.min, saved.max), 1e-6, 0):
-        histogram = Histogram(saved.histogram.exponent, zeros=saved.histogram.zeros)
+        histogram = StreamingHistogram(saved.histogram.exponent, zeros=saved.histogram.zeros)
         first = saved.histogram.first + _ZERO_BIN
         histogram.counts[first : first + len(saved.histogram.counts)] = saved.histogram.counts
     if saved.channels:
-        channels = Channels(**{key: np.array(row, np.float32) for key, row in saved.channels})
+        channels = ChannelStatistics(
+            **{key: np.array(row, np.float32) for key, row in saved.channels}
+        )
     return TensorProfile(saved.min, saved.max, histogram, channels, saved.unbounded)

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from quantry.engine.calibration.histogram import Histogram
+from quantry.engine.calibration.histogram import StreamingHistogram
 from quantry.engine.tensors.arrays import FILLER, Array, bounded
 
 
 @dataclass(frozen=True)
-class Channels:
+class ChannelStatistics:
+    """The range, mean and standard deviation of each of a tensor's channels."""
+
     lows: Array
     highs: Array
     means: Array
@@ -22,31 +24,35 @@ class Channels:
 
 @dataclass(frozen=True)
 class TensorProfile:
+    """What calibration showed of one tensor."""
+
     low: float
     high: float
-    histogram: Histogram | None = None
-    """None where the user set the range."""
-    channels: Channels | None = None
+    histogram: StreamingHistogram | None = None
+    """There is no histogram where the user set the range."""
+    channels: ChannelStatistics | None = None
     unbounded: bool = False
     """It also held NaN, infinity or a mask's filler, which the rest leaves out."""
 
 
 class TensorObserver:
-    """Several threads may add to one."""
+    """Accumulates one tensor's profile. Several threads may add to it at once."""
 
     def __init__(self, channel_axis: int | None) -> None:
         self._axis = channel_axis
         self._lock = Lock()
-        self._histogram = Histogram()
+        self._histogram = StreamingHistogram()
         self._totals: Array | None = None
         self._count = 0
         self._unbounded = False
 
     @property
     def has_channels_first(self) -> bool:
+        """Whether the tensor is an image, with no rows of tokens to leave out."""
         return self._axis == 1
 
     def add(self, array: Array) -> None:
+        """Take in the tensor's value in one run."""
         if array.size == 0:
             return
         array = np.ascontiguousarray(array)
@@ -63,14 +69,14 @@ class TensorObserver:
                 _merge(self._totals, totals)
 
     def result(self) -> TensorProfile | None:
-        """None if the tensor never had a value."""
+        """The profile so far, or None if the tensor never had a value."""
         if self._totals is None:
             return None
         lows, highs, sums, squares = self._totals
         means = sums / self._count
         deviations = np.sqrt(np.maximum(squares / self._count - means**2, 0))
         columns = np.array([lows, highs, means, np.minimum(deviations, highs - lows)], np.float32)
-        channels = None if self._axis is None else Channels(*columns)
+        channels = None if self._axis is None else ChannelStatistics(*columns)
         return TensorProfile(
             float(lows.min()), float(highs.max()), self._histogram, channels, self._unbounded
         )

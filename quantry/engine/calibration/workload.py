@@ -13,19 +13,20 @@ from quantry.engine.tensors.arrays import Feed
 
 @dataclass(frozen=True)
 class Workload:
-    """Of one run of the model."""
+    """What one layer reads, writes and computes in one run of the model."""
 
     shape: tuple[int, ...] | None
-    """Of the layer's input, where it has a plain one that was seen."""
+    """The shape of the layer's input, where it has a plain one that was seen."""
     runs: int
     inputs: int
     outputs: int
-    products: int
+    multiply_adds: int
 
 
 def workloads(
     model: ir.Model, layers: Sequence[Layer], feed: Feed | None, context: Context
 ) -> dict[Layer, Workload]:
+    """Count each layer's work on this feed. With no feed, each works on one position."""
     names = {name for one in layers for name in (one.input, one.weights[0].output) if name}
     seen = Taps(model, names, context).run(feed) if feed is not None else {}
     found = {}
@@ -40,6 +41,6 @@ def workloads(
             runs=max(1, len(results)),
             inputs=sum(array.size for array in inputs) or positions * rows,
             outputs=positions * (rows if is_table else sum(w.shape[1] for w in layer.weights)),
-            products=0 if is_table else positions * layer.size,
+            multiply_adds=0 if is_table else positions * layer.size,
         )
     return found

@@ -12,6 +12,8 @@ from quantry.engine.tensors.arrays import Array
 
 @dataclass(frozen=True)
 class Algebra:
+    """An array library, and the way back from its arrays to numpy's."""
+
     xp: Any = np
     """numpy, or a module with its interface."""
     fetch: Callable[[Any], Array] = np.asarray
@@ -21,6 +23,7 @@ class Algebra:
 
 
 def gpu_algebra(warn: Callable[[str, str], None]) -> Algebra:
+    """CuPy if it is installed, and otherwise numpy with a warning."""
     try:
         cupy = importlib.import_module("cupy")
     except ImportError:

@@ -5,10 +5,11 @@ from contextvars import ContextVar
 import psutil
 
 memory_limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
-"""In bytes, where whoever runs the engine allows it less than the machine has."""
+"""The bytes that the engine may use, where it is allowed less than the machine has."""
 
 
 def spare_memory() -> int:
+    """The bytes that the engine can take before it reaches its limit or the machine's."""
     available, limit = psutil.virtual_memory().available, memory_limit.get()
     if limit is None:
         return available

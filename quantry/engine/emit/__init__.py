@@ -1,1 +1,1 @@
-"""Turning a plan into a model: one module for each form."""
+"""Turning a plan into a quantized model."""

@@ -20,7 +20,7 @@ _SCALE_OPERANDS = {"Resize": (1, 2)}
 
 
 def to_float16(model: ir.Model, nodes: Collection[str]) -> None:
-    """Tensors keep their names, but for an output of a graph, which keeps its type instead."""
+    """Convert the nodes in place. Tensors keep their names, and a graph's outputs their types."""
     infer_shapes(model)
     editor, names = Editor(model), set(nodes)
     wanted: dict[tuple[ir.Node, int], ir.DataType] = {}

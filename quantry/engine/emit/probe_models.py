@@ -1,4 +1,7 @@
-"""Models for studying one layer's error alone: each layer is there in float and quantized."""
+"""Probe models, which show the error or the time of one layer alone.
+
+Each is made from a model that has the plan's rescalings already.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,10 +13,14 @@ from quantry.engine.emit.emit import emit
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.layers import Layer, Weight, is_float
 from quantry.engine.plan.plan import Plan
+from quantry.engine.plan.rescalings import Rescalings
 
 
 def switchable(model: ir.Model, plan: Plan) -> tuple[ir.Model, str]:
-    """A float model with one more input, named second: the index of the one layer to quantize."""
+    """Build a float model with one more input, the index of the one layer to quantize.
+
+    Returns the model and the name of that input.
+    """
     editor = Editor(model.clone())
     named = {str(node.name): node for node in editor.model.graph.all_nodes()}
     switch = ir.val(editor.fresh("quantized_layer"), ir.DataType.INT64, [])
@@ -42,9 +49,9 @@ def switchable(model: ir.Model, plan: Plan) -> tuple[ir.Model, str]:
 
 
 def side_by_side(model: ir.Model, plan: Plan) -> tuple[ir.Model, dict[str, tuple[str, str]]]:
-    """A float model in which each layer is also computed quantized, and the result left unread.
+    """Build a float model in which each layer is also computed quantized, for nothing to read.
 
-    Gives, for each weighted node, the names of its float and its quantized result.
+    It also returns, for each weighted node, the names of its float and its quantized result.
     """
     editor = Editor(model.clone())
     named = {str(node.name): node for node in editor.model.graph.all_nodes()}
@@ -66,7 +73,7 @@ def side_by_side(model: ir.Model, plan: Plan) -> tuple[ir.Model, dict[str, tuple
 
 
 def alone(model: ir.Model, plan: Plan, layer: Layer, shapes: dict[str, ir.Shape]) -> ir.Model:
-    """Just one layer, as the plan has it. What it reads are the inputs, with these shapes."""
+    """Build a model of one layer as the plan has it, whose inputs have these shapes."""
     named = {str(node.name): node for node in model.graph.all_nodes()}
     nodes = list(_nodes(named, layer.weights, plan))
     copied: dict[ir.Value, ir.Value] = {}
@@ -91,8 +98,15 @@ def alone(model: ir.Model, plan: Plan, layer: Layer, shapes: dict[str, ir.Shape]
 
 def _layers_only(plan: Plan) -> Plan:
     names = {name for layer in plan.layers for name in layer.nodes}
-    sites = {name: site for name, site in plan.sites.items() if name in names}
-    return replace(plan, sites=sites, half=plan.half & names)
+    quantized_nodes = {
+        name: quantized for name, quantized in plan.quantized_nodes.items() if name in names
+    }
+    return replace(
+        plan,
+        quantized_nodes=quantized_nodes,
+        float16_nodes=plan.float16_nodes & names,
+        rescalings=Rescalings(),
+    )
 
 
 def _placed_together(layer: Layer) -> list[Sequence[Weight]]:
@@ -101,8 +115,8 @@ def _placed_together(layer: Layer) -> list[Sequence[Weight]]:
 
 def _nodes(named: dict[str, ir.Node], weights: Sequence[Weight], plan: Plan) -> Iterator[ir.Node]:
     for weight in {one.node: one for one in weights}.values():
-        site = plan.sites.get(weight.node)
-        for name in (weight.node, weight.bias_node, site.activation if site else None):
+        quantized = plan.quantized_nodes.get(weight.node)
+        for name in (weight.node, weight.bias_node, quantized.activation if quantized else None):
             if name:
                 yield named[name]
 

@@ -1,4 +1,4 @@
-"""Removing rescales: a DequantizeLinear followed by a QuantizeLinear.
+"""Removing requantizations: a DequantizeLinear followed by a QuantizeLinear.
 
 No rule changes the range that a value is clipped to. Some skip a rounding, which can move a result
 by a step, towards the float model's. Operators keep their DequantizeLinear before and their
@@ -8,6 +8,7 @@ QuantizeLinear after, so what a runtime fused before it still fuses.
 import numpy as np
 import onnx_ir as ir
 
+from quantry.catalog.operators import REARRANGING
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import (
     attribute,
@@ -22,12 +23,12 @@ from quantry.engine.graph.inspect import (
 from quantry.engine.graph.quant_params import QuantParams, dequantized, params_of, quantized
 
 _Q, _DQ = "QuantizeLinear", "DequantizeLinear"
-_MOVERS = ("Flatten", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+_MOVERS = (*REARRANGING, "Slice")
 _ARITHMETIC = ("Add", "AveragePool", "Conv", "Gemm", "GlobalAveragePool", "MatMul", "Mul", "Sub")
 """Their integer kernels take any scale on each input and on the output."""
 
 
-def clean_rescales(model: ir.Model) -> None:
+def remove_requantizations(model: ir.Model) -> None:
     """Apply the rules, in every subgraph, until none has anything left to do."""
     editor = Editor(model)
     rules = (_fold_constant, _drop_clamp, _drop_equal, _merge_with_earlier, _absorb, _sink)
@@ -44,20 +45,20 @@ def _fold_constant(editor: Editor, quantize: ir.Node) -> bool:
     dequantize = made_by(source(quantize), _DQ)
     array = dequantized(dequantize) if dequantize else constant(source(quantize))
     result = quantize.outputs[0]
-    if array is None or (codes := quantized(quantize, array)) is None:
+    if array is None or (integers := quantized(quantize, array)) is None:
         return False
-    editor.replace(result, editor.constant(codes, f"{result.name}_folded"))
+    editor.replace(result, editor.constant(integers, f"{result.name}_folded"))
     return True
 
 
 def _drop_clamp(editor: Editor, quantize: ir.Node) -> bool:
     """A Relu or a Clip does nothing where the range before it or after it clips as much."""
-    grid, clamp = params_of(quantize), made_by(source(quantize), "Relu", "Clip")
-    if grid is None or clamp is None or (bounds := clamp_bounds(clamp)) is None:
+    params, clamp = params_of(quantize), made_by(source(quantize), "Relu", "Clip")
+    if params is None or clamp is None or (bounds := clamp_bounds(clamp)) is None:
         return False
     before = params_of(made_by(source(clamp), _DQ))
-    low, high = _common(grid, before or grid)
-    if low < bounds[0] - grid.scale / 4 or high > bounds[1] + grid.scale / 4:
+    low, high = _common(params, before or params)
+    if low < bounds[0] - params.scale / 4 or high > bounds[1] + params.scale / 4:
         return False
     editor.set_input(quantize, 0, source(clamp))
     return True
@@ -134,8 +135,8 @@ def _sink(editor: Editor, quantize: ir.Node) -> bool:
     if not (mover and last) or not after == params_of(reader) == params_of(last):
         return False
     editor.rewrite(reader, _DQ, dequantize.inputs)
-    codes = editor.add(last, _Q, [mover.outputs[0], *before.operands()])
-    editor.set_input(last, 0, editor.add(last, _DQ, [codes, *before.operands()]))
+    integers = editor.add(last, _Q, [mover.outputs[0], *before.operands()])
+    editor.set_input(last, 0, editor.add(last, _DQ, [integers, *before.operands()]))
     return True
 
 
@@ -145,8 +146,8 @@ def _takes_any_scale(node: ir.Node) -> bool:
 
 
 def _same_parameters(dequantize: ir.Node, quantize: ir.Node) -> bool:
-    if (grid := params_of(quantize)) is not None:
-        return grid == params_of(dequantize)
+    if (params := params_of(quantize)) is not None:
+        return params == params_of(dequantize)
     # A scale for each channel, or one computed as the model runs. Zero points give the type.
     layout = all(
         attribute(dequantize, name, default) == attribute(quantize, name, default)

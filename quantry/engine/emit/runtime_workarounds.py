@@ -1,4 +1,4 @@
-"""Hiding from a runtime the patterns that it gets wrong. No fence changes what a graph computes."""
+"""Working around runtime bugs, by edits that leave what a graph computes as it is."""
 
 from collections.abc import Collection
 
@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.catalog.targets import Fault
-from quantry.engine.emit.builder import Builder
+from quantry.engine.forms.builder import Builder
 from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, source
 from quantry.engine.graph.layers import operator_of
 from quantry.engine.graph.quant_params import params_of
@@ -20,8 +20,8 @@ from quantry.engine.graph.runtime_bugs import (
 _LOWEST = np.array(np.finfo(np.float32).min)
 
 
-def fence_float_layers(builder: Builder, calibrated: Collection[str]) -> None:
-    """Keeps ONNX Runtime from quantizing what the plan leaves in float.
+def shield_float_layers(builder: Builder, calibrated: Collection[str]) -> None:
+    """Keep ONNX Runtime from quantizing what the plan leaves in float.
 
     Given float weights between a DequantizeLinear and a QuantizeLinear, it rounds them itself, with
     one scale and the full range, which is both coarse and unsafe on x86 without VNNI. It also moves
@@ -38,8 +38,8 @@ def fence_float_layers(builder: Builder, calibrated: Collection[str]) -> None:
             builder.set_input(node, 0, builder.add(node, "Sum", [source(node)]))
 
 
-def fence_pools(builder: Builder, prepared: ir.Model, faults: Collection[Fault]) -> None:
-    """These compute in float, behind a Max that no runtime carries integers across."""
+def shield_pools(builder: Builder, prepared: ir.Model, faults: Collection[Fault]) -> None:
+    """Keep the pools that a runtime gets wrong in float, behind a Max that stops its integers."""
     for original in prepared.graph.all_nodes():  # whose shapes are all still known
         always = ("pool-counts-overhang" in faults and may_overhang(original)) or (
             "tiny-pool" in faults and may_average_into_few_values(original)
@@ -50,30 +50,30 @@ def fence_pools(builder: Builder, prepared: ir.Model, faults: Collection[Fault])
         if not (always or with_an_offset):
             continue
         node = builder.named[str(original.name)]
-        grid = params_of(made_by(source(node), "DequantizeLinear"))
-        if _is_dequantized(source(node)) and (always or grid is None or grid.zero_point):
+        params = params_of(made_by(source(node), "DequantizeLinear"))
+        if _is_dequantized(source(node)) and (always or params is None or params.zero_point):
             builder.set_input(node, 0, builder.add(node, "Max", [source(node), _LOWEST]))
 
 
 def unshare_square_weights(builder: Builder) -> None:
-    """OpenVINO remembers a packed weight by its address and shape, transposed or not."""
+    """Copy shared square weights: OpenVINO remembers one by its address, transposed or not."""
     for node in filter(_transposes, builder.nodes("Gemm")):
         cast = made_by(source(node, 1), "Cast")
         reader, index = (cast, 0) if cast else (node, 1)
         array = constant(stored := source(reader, index))
         if array is None or array.shape[0] != array.shape[1]:
             continue
-        products = (
-            product
+        matmuls = (
+            matmul
             for one in stored.consumers()
-            for product in (one.successors() if is_op(one, "Cast") else [one])
+            for matmul in (one.successors() if is_op(one, "Cast") else [one])
         )
-        if not all(map(_transposes, products)):
+        if not all(map(_transposes, matmuls)):
             builder.set_input(reader, index, array)
 
 
-def _transposes(product: ir.Node) -> bool:
-    return bool(attribute(product, "transB"))
+def _transposes(matmul: ir.Node) -> bool:
+    return bool(attribute(matmul, "transB"))
 
 
 def _is_dequantized(value: ir.Value) -> bool:

@@ -1,18 +1,18 @@
 """Timing models in turns, so that whatever else the machine is doing slows them all alike."""
 
 from collections.abc import Callable, Sequence
-from time import perf_counter, thread_time
 
 import numpy as np
 
 from quantry.engine.accuracy.intervals import percentile_interval
+from quantry.engine.compute.clock import Clock
 from quantry.engine.compute.quiet_cores import keep_quiet
 from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.tensors.arrays import Array, Feed
 from quantry.schemas.measurements import Latency
 
-Clock = Callable[[], float]
-
+# The schedule is a judgement: turns are short, so that a slow spell hits all sessions, and timing
+# stops early once the speed-ups are known to 2%.
 _TURN_SECONDS = 0.002
 _MOST_RUNS_A_TURN = 50
 _FEWEST_ROUNDS = 2
@@ -26,20 +26,23 @@ _QUANTILE = 0.25
 _SESSION_ERROR = 0.01
 
 
-def race(
+def time_in_turns(
     sessions: Sequence[DeviceSession],
     feed: Feed,
     seconds: float,
+    clock: Clock,
     threads: int = 1,
     inline: bool = False,
 ) -> list[Latency]:
-    """One result a session, the first included, each against the first.
+    """Time each session against the first, which gets a result too.
 
     `threads` is what the sessions were opened with. `inline` says that they compute on the calling
     thread alone, whose own clock leaves out the time that it waits for a core.
     """
     with keep_quiet.get()(threads):
-        rounds = _rounds(sessions, feed, seconds, thread_time if inline else perf_counter)
+        rounds = _rounds(
+            sessions, feed, seconds, clock.thread if inline else clock.wall, clock.wall
+        )
     typical = np.quantile(rounds, _QUANTILE, axis=0)
     return [
         Latency(
@@ -53,16 +56,22 @@ def race(
     ]
 
 
-def _rounds(sessions: Sequence[DeviceSession], feed: Feed, seconds: float, clock: Clock) -> Array:
+def _rounds(
+    sessions: Sequence[DeviceSession],
+    feed: Feed,
+    seconds: float,
+    clock: Callable[[], float],
+    wall: Callable[[], float],
+) -> Array:
     """The seconds of one run, as [round, session]."""
     # The first run allocates memory and packs weights.
     first = [_turn(session, feed, 1, clock) for session in sessions]
-    start = perf_counter()
+    start = wall()
     runs = [_runs_a_turn(taken) for taken in first]
     random = np.random.default_rng(0)
     rounds: list[Array] = []
     next_check = _SETTLED_ROUNDS
-    while not _out_of_time(len(rounds), perf_counter() - start, seconds):
+    while not _out_of_time(len(rounds), wall() - start, seconds):
         times = np.empty(len(sessions))
         # In a new order each round, so that none always follows the one that empties the caches.
         for index in random.permutation(len(sessions)):
@@ -84,7 +93,7 @@ def _runs_a_turn(seconds_a_run: float) -> int:
     return int(np.clip(_TURN_SECONDS / seconds_a_run, 2, _MOST_RUNS_A_TURN))
 
 
-def _turn(session: DeviceSession, feed: Feed, runs: int, clock: Clock) -> float:
+def _turn(session: DeviceSession, feed: Feed, runs: int, clock: Callable[[], float]) -> float:
     quickest = np.inf
     for _ in range(runs):
         start = clock()
@@ -100,7 +109,7 @@ def _out_of_time(rounds: int, elapsed: float, seconds: float) -> bool:
 
 
 def _intervals(rounds: Array) -> list[tuple[float, float]]:
-    """Of each speed-up, by a bootstrap over whole rounds."""
+    """The interval of each speed-up, by a bootstrap over whole rounds."""
     drawn = np.random.default_rng(0).integers(len(rounds), size=(400, len(rounds)))
     typical = np.log(np.quantile(rounds, _QUANTILE, axis=0))
     resampled = np.log(np.quantile(rounds[drawn], _QUANTILE, axis=1))

@@ -7,51 +7,66 @@ from pathlib import Path
 
 import onnxruntime as ort
 
+from quantry.catalog.devices import BITSERIAL, CPU, DEVICES, DeviceRow
 from quantry.catalog.targets import Target
 from quantry.engine.devices.cpu import CpuSession, saturates
 from quantry.engine.devices.interface import DeviceBackend, DeviceSession
 from quantry.engine.devices.registry import get_device
-from quantry.engine.evaluation.benchmark import race
-from quantry.engine.evaluation.job_inputs import JobInputs
+from quantry.engine.evaluation.benchmark import time_in_turns
+from quantry.engine.evaluation.float_baseline import FloatBaseline
 from quantry.engine.graph.inspect import all_nodes, attribute, is_op
 from quantry.errors import InputError, RuntimeRefusal
 from quantry.schemas.measurements import Latency
 
 
 def choose_devices(asked: Sequence[str], target: Target) -> list[str]:
-    """Those asked for, each shown to work; else the target's own if it is here; else the CPU."""
+    """The devices asked for, each shown to work; or else the target's own, or else the CPU."""
     if asked:
         return [get_device(name).name for name in dict.fromkeys(asked)]
     try:
-        return [get_device(target.device or "cpu").name]
+        return [get_device(target.device or CPU.name).name]
     except InputError:
-        return ["cpu"]
+        return [CPU.name]
 
 
-def device_runners(intake: JobInputs, devices: Sequence[str], packed: bool) -> list["DeviceRunner"]:
-    """The first is the one that a report is about. Packed layers have a device of their own."""
-    own = "bitserial" if packed else intake.target.device
-    names = dict.fromkeys(["bitserial", *devices] if packed else devices)
+def device_runners(
+    devices: Sequence[str], target: Target, baseline: FloatBaseline, packed: bool
+) -> list["DeviceRunner"]:
+    """A runner for each device. The first is the one that the report is about.
+
+    A model with `packed` layers of one or two bits has a device of its own.
+    """
+    own = BITSERIAL.name if packed else target.device
+    names = dict.fromkeys([BITSERIAL.name, *devices] if packed else devices)
     ordered = sorted(names, key=lambda name: name != own)
-    return [DeviceRunner(intake, get_device(name), name == own) for name in ordered]
+    return [DeviceRunner(get_device(name), target, name == own, baseline) for name in ordered]
 
 
 @dataclass(frozen=True)
 class DeviceRunner:
-    intake: JobInputs
+    """Opens finished models on one device, and times them against the float model there."""
+
     device: DeviceBackend
+    target: Target
     is_targets_own: bool
+    baseline: FloatBaseline
+
+    @property
+    def row(self) -> DeviceRow:
+        """What the device table says about the device."""
+        return DEVICES[self.device.name]
 
     @property
     def simulated(self) -> bool:
+        """Whether the device only stands in for the target, so that its times would mislead."""
         return not self.is_targets_own or self._needs_exact_kernels
 
     def open(self, path: Path, threads: int = 1) -> DeviceSession:
-        """A stock session, unless the CPU stands in for a target that computes otherwise."""
-        if not self.simulated or self.device.name != "cpu":
+        """Open a stock session, unless the CPU stands in for a target that computes otherwise."""
+        if not self.simulated or not self.row.onnxruntime_cpu:
             return self.device.open(path, threads)
         options = ort.SessionOptions()
-        # By default a product with weights in QDQ has its input rounded to 8 bits.
+        # By default a matmul with weights in QDQ has its input rounded to 8 bits.
         options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
         if self._needs_exact_kernels:
             options.add_session_config_entry("session.x64quantprecision", "1")
@@ -59,27 +74,29 @@ class DeviceRunner:
             options.add_session_config_entry("session.disable_quant_qdq", "1")
         return CpuSession(path, threads, options)
 
-    def race(
+    def benchmark(
         self, paths: Sequence[Path], seconds: float, opened: DeviceSession | None = None
     ) -> list[Latency]:
-        """Against the float model on this device. `opened` is the only path's session."""
-        feed, threads = self.intake.benchmark_feed, self.intake.recipe.benchmark.threads
-        if feed is None or self._reference is None:
+        """Time the models, if they can be timed. `opened` is a session of the only path."""
+        feed, threads = self.baseline.feed, self.baseline.threads
+        if feed is None or self._float_session is None:
             return []
         sessions = [opened] if opened and threads == 1 else [self.open(p, threads) for p in paths]
-        inline = self.device.name == "cpu" and threads == 1
-        return race([self._reference, *sessions], feed, seconds, threads, inline)[1:]
+        inline = self.row.computes_on_calling_thread and threads == 1
+        clock = self.baseline.context.clock
+        every = [self._float_session, *sessions]
+        return time_in_turns(every, feed, seconds, clock, threads, inline)[1:]
 
     @cached_property
-    def _reference(self) -> DeviceSession | None:
+    def _float_session(self) -> DeviceSession | None:
         """A device may refuse the float model, for its local functions say, and run the result."""
-        intake = self.intake
-        if self.device.name in ("cpu", "bitserial"):
-            return intake.reference
+        baseline = self.baseline
+        if self.row.timed_against_onnxruntime:
+            return baseline.session
         try:
-            return self.device.open(intake.upload.path, intake.recipe.benchmark.threads)
+            return self.device.open(baseline.upload.path, baseline.threads)
         except RuntimeRefusal as refusal:
-            intake.context.warn(
+            baseline.context.warn(
                 "not_timed",
                 f"There is no latency: device {self.device.name} refuses the float model. "
                 f"{refusal.message}",
@@ -88,12 +105,12 @@ class DeviceRunner:
 
     @cached_property
     def _may_miscompute_a_pool(self) -> bool:
-        """Only models for ONNX Runtime itself avoid its fault, and only its integers have it."""
-        return "pool-counts-overhang" not in self.intake.target.faults and any(
+        """Only models for ONNX Runtime itself avoid its bug, and only its integers have it."""
+        return "pool-counts-overhang" not in self.target.faults and any(
             is_op(node, "AveragePool") and attribute(node, "ceil_mode")
-            for node in all_nodes(self.intake.upload.model)
+            for node in all_nodes(self.baseline.upload.model)
         )
 
     @cached_property
     def _needs_exact_kernels(self) -> bool:
-        return self.device.name == "cpu" and not self.intake.target.pair_safe and saturates()
+        return self.row.onnxruntime_cpu and not self.target.pair_safe and saturates()

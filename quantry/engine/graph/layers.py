@@ -12,10 +12,12 @@ from quantry.catalog.operators import OPERATORS, Operator
 from quantry.engine.graph.inspect import attribute, constant, only_reader, operand, source
 from quantry.engine.tensors.arrays import FILLER, Array
 
-# A table or a lone vector this small is a setting, such as an anchor size, and not a weight.
+# A table or a lone vector this small is a setting, such as an anchor size, and not a weight. The
+# nodes that would restore it take about as many bytes as it saves.
 _FEWEST_STORED_VALUES = 256
 # Beyond these lie masks, and weights whose scales or squares float32 cannot hold.
 _SMALLEST_PEAK, _LARGEST_PEAK = 1e-15, 1e15
+_NO_WEIGHTS = "It has no constant weights."
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +35,26 @@ class Weight:
     bias: Array | None = None
     bias_node: str | None = None
     """The Add that holds a MatMul's bias."""
-    product: str | None = None
+    before_bias: str | None = None
     """What such a MatMul computes before its bias."""
 
     @property
     def ordered_shape(self) -> tuple[int, ...]:
+        """Its shape once transposed by `order`."""
         return tuple(self.array.shape[axis] for axis in self.order)
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Its rows and columns as a matrix."""
         rows = math.prod(self.ordered_shape[: self.row_axes])
         return rows, self.array.size // rows
 
     def matrix(self) -> Array:
+        """The weight as a matrix."""
         return self.array.transpose(self.order).reshape(self.shape)
 
     def from_matrix(self, matrix: Array) -> Array:
+        """A matrix of this weight's size, laid out as the node takes it."""
         return matrix.reshape(self.ordered_shape).transpose(np.argsort(self.order))
 
 
@@ -65,7 +71,7 @@ class Window:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """What takes one form. Products that share an input, such as Q, K and V, are one layer."""
+    """What takes one form: a node with weights, or matmuls that share an input, as Q, K, V do."""
 
     op: str
     weights: tuple[Weight, ...]
@@ -78,54 +84,67 @@ class Layer:
 
     @property
     def name(self) -> str:
+        """The name of its first node."""
         return self.weights[0].node
 
     @property
     def members(self) -> tuple[Weight, ...]:
+        """Its weights and its tied table."""
         return (*self.weights, self.table) if self.table else self.weights
 
     @property
     def nodes(self) -> list[str]:
+        """The names of the nodes that hold its members."""
         return list(dict.fromkeys(weight.node for weight in self.members))
 
     @property
     def is_matmul(self) -> bool:
-        """A plain matrix product: its input, channels last, times its weights."""
+        """Whether it is a plain matmul: its input, channels last, times its weights."""
         return self.input is not None and not self.window
 
     @property
+    def is_table(self) -> bool:
+        """Whether it is an embedding table, whose rows a Gather looks up."""
+        return self.op == "Gather" and self.weights[0].order == (1, 0)
+
+    @property
     def taps(self) -> int:
+        """The positions in a convolution's kernel. A matmul has one."""
         return math.prod(self.window.kernel) if self.window else 1
 
     @property
     def groups(self) -> int:
+        """The groups of a convolution. A matmul has one."""
         return self.window.groups if self.window else 1
 
     @property
     def channels(self) -> int:
-        """Of its input."""
+        """The number of its input's channels."""
         return self.weights[0].shape[0] // self.taps * self.groups
 
     @property
     def size(self) -> int:
+        """The number of values in its weights."""
         return sum(weight.array.size for weight in self.weights)
 
 
 def operator_of(node: ir.Node) -> Operator | None:
+    """The node's row in the operator table, if it has one."""
     return OPERATORS.get(node.op_type) if node.domain == "" else None
 
 
 def is_float(value: ir.Value | None) -> bool:
+    """Whether the value is a float32 tensor."""
     return value is not None and value.dtype == ir.DataType.FLOAT
 
 
 def find_layers(
     model: ir.Model, settings: Callable[[str], Hashable] = lambda _: None
 ) -> list[Layer]:
-    """In the graph's order. Nodes share a layer only if their `settings` are equal."""
+    """Find the layers, in the graph's order. Nodes share one only if their `settings` are equal."""
     layers: dict[Hashable, Layer] = {}
     for node in model.graph.all_nodes():
-        if (layer := _layer(node)) is None:
+        if isinstance(layer := _layer(node), str):
             continue
         key: Hashable = node.name
         if layer.is_matmul:
@@ -136,19 +155,28 @@ def find_layers(
     return list(_with_ties(list(layers.values()), settings))
 
 
-def _layer(node: ir.Node) -> Layer | None:
+def why_no_layer(node: ir.Node) -> str:
+    """The reason why `find_layers` passes over a node."""
+    found = _layer(node)
+    assert isinstance(found, str)
+    return found
+
+
+def _layer(node: ir.Node) -> Layer | str:
+    """The node as a layer, or the reason why it is none."""
     operator = operator_of(node)
     if operator is None:
-        return None
-    weights = [found for index in operator.weights if (found := _weight(node, operator, index))]
+        return _NO_WEIGHTS
+    found = [_weight(node, operator, index) for index in operator.weights]
+    weights = [one for one in found if isinstance(one, Weight)]
     if not weights:
-        return None
+        return next((one for one in found if isinstance(one, str)), _NO_WEIGHTS)
     forms, first = operator.forms, weights[0]
     if operator.channel_axis is None:
         if node.op_type == "LSTM" and (len(weights) < 2 or attribute(node, "layout")):
             forms = _without(forms, *DYNAMIC_FORMS)
         layer = Layer(node.op_type, tuple(weights), forms)
-        return layer if layer.size >= _FEWEST_STORED_VALUES else None
+        return layer if layer.size >= _FEWEST_STORED_VALUES else _too_small(layer.size)
 
     plain_bias = operator.bias is None or not operand(node, operator.bias) or first.bias is not None
     if node.op_type == "Conv" and plain_bias:
@@ -160,22 +188,32 @@ def _layer(node: ir.Node) -> Layer | None:
     if node.op_type == "ConvTranspose":
         return Layer(node.op_type, (first,), forms)
     if first.array.size < _FEWEST_STORED_VALUES:
-        return None
+        return _too_small(first.array.size)
     return Layer(node.op_type, (first,), _without(forms, *DYNAMIC_FORMS, *STATIC_FORMS))
+
+
+def _too_small(size: int) -> str:
+    return f"The weight has {size} values; the minimum is {_FEWEST_STORED_VALUES}."
 
 
 def _without(forms: tuple[Form, ...], *unwanted: Form) -> tuple[Form, ...]:
     return tuple(form for form in forms if form not in unwanted)
 
 
-def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | None:
+def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | str | None:
+    """The operand as a weight, or why a constant there is none. None if it is no constant."""
     value = operand(node, index)
-    array = constant(value) if is_float(value) else None
+    array = constant(value)
     if array is None or array.size == 0 or array.ndim == 0:
         return None
+    if not is_float(value):
+        return f"The weight is {array.dtype.name}, and only float32 is quantized."
     peak = np.maximum(array.max(), -array.min())
     if peak != 0 and not _SMALLEST_PEAK < peak < _LARGEST_PEAK:
-        return None
+        return (
+            f"The weight's largest magnitude is {peak:.3g}, outside the {_SMALLEST_PEAK:g} to "
+            f"{_LARGEST_PEAK:g} that can be quantized."
+        )
     order, row_axes = _layout(node, index, array.ndim)
     result = next(output for output in node.outputs if output.name)
     weight = Weight(str(node.name), index, array, order, row_axes, str(result.name))
@@ -190,7 +228,9 @@ def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | None:
         bias = constant(add.inputs[1 - add.inputs.index(result)])
         if bias is not None and bias.shape == columns and np.abs(bias).max() < FILLER:
             total = str(add.outputs[0].name)
-            return replace(weight, bias=bias, bias_node=add.name, output=total, product=result.name)
+            return replace(
+                weight, bias=bias, bias_node=add.name, output=total, before_bias=result.name
+            )
     return weight
 
 
@@ -229,14 +269,14 @@ def _window(node: ir.Node, weight: Weight) -> Window:
 
 
 def _with_ties(layers: list[Layer], settings: Callable[[str], Hashable]) -> Iterator[Layer]:
-    """A table that is also a product's weight joins that product's layer."""
-    tables = [one for one in layers if one.op == "Gather" and one.weights[0].order == (1, 0)]
+    """A table that is also a matmul's weight joins that matmul's layer."""
+    tables = [one for one in layers if one.is_table]
     tied: dict[Layer, Layer] = {}
     for table in tables:
         for head in layers:
-            is_lone_product = head.is_matmul and len(head.weights) == 1
+            is_lone_matmul = head.is_matmul and len(head.weights) == 1
             alike = head not in tied and settings(head.name) == settings(table.name)
-            if is_lone_product and alike and _equal(head.weights[0], table.weights[0]):
+            if is_lone_matmul and alike and _equal(head.weights[0], table.weights[0]):
                 tied[head] = table
                 break
     for layer in layers:

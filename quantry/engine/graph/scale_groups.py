@@ -15,6 +15,8 @@ from quantry.engine.graph.layers import Layer, Weight, find_layers, operator_of
 
 @dataclass(eq=False)
 class ScaleGroup:
+    """Tensors that have to take the same factors, with the layers that read and write them."""
+
     tensors: list[str]
     axis: int
     readers: list[Layer] = field(default_factory=list)
@@ -24,12 +26,12 @@ class ScaleGroup:
 
     @property
     def is_free(self) -> bool:
-        """Otherwise it is one tensor, and scaling it for its readers takes a Mul."""
+        """Whether its writers can take the factors. If not, it is one tensor and needs a Mul."""
         return bool(self.writers or self.norms)
 
 
 def scale_groups(model: ir.Model, layers: Sequence[Layer]) -> list[ScaleGroup]:
-    """A group for each input of the layers."""
+    """Find a group for each input of the layers."""
     nodes = {node.name: node for node in model.graph.all_nodes()}
     reading = {w.node: layer for layer in layers if layer.input for w in layer.weights}
     writing = {w.output: (layer, w) for layer in layers if layer.input for w in layer.weights}
@@ -125,7 +127,7 @@ def _has_conv(tied: list[ir.Value], writing: Mapping[str, tuple[Layer, Weight]])
 
 
 def is_affine_norm(node: ir.Node, channels: int) -> bool:
-    """A LayerNormalization with a constant gain and offset for each channel."""
+    """Whether the node is a LayerNormalization with constants for each channel."""
     if not is_op(node, "LayerNormalization"):
         return False
     settings = [constant(value) for value in node.inputs[1:] if value is not None]

@@ -10,11 +10,12 @@ import numpy as np
 
 from quantry.engine.graph.layers import Layer
 
+# Weights are compared whole only if so many of their first values agree. It affects only speed.
 _SAMPLED_VALUES = 64
 
 
 def families(layers: Iterable[Layer]) -> list[list[Layer]]:
-    """Each layer with those that have its weights: most are alone."""
+    """Group the layers that have the same weights. Most are alone in their group."""
     alike: dict[Hashable, list[list[Layer]]] = {}
     found = []
     for layer in layers:
@@ -28,6 +29,7 @@ def families(layers: Iterable[Layer]) -> list[list[Layer]]:
 
 
 def sharing_layers(layers: Iterable[Layer]) -> set[Layer]:
+    """The layers whose weights some other layer has too."""
     return {layer for family in families(layers) if len(family) > 1 for layer in family}
 
 

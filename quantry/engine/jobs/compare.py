@@ -1,20 +1,22 @@
-"""The same report for a model that any tool has quantized."""
+"""The `compare` job: the same report for a model that any tool has quantized."""
 
 from collections.abc import Sequence
 
 from quantry.engine.evaluation.device_runner import device_runners
 from quantry.engine.evaluation.job_inputs import JobInputs
-from quantry.engine.jobs.verify import Finished, conclude
+from quantry.engine.evaluation.verify import SavedModel, verify
 from quantry.engine.model_io.load import LoadedModel
 from quantry.engine.packed.matching import find_packed
+from quantry.engine.report.build import Origin, build_report
 from quantry.errors import InputError, RuntimeRefusal
 from quantry.schemas.report import Report
 
 
-def compare(intake: JobInputs, devices: Sequence[str], candidate: LoadedModel) -> Report:
+def compare(job: JobInputs, devices: Sequence[str], candidate: LoadedModel) -> Report:
+    """Verify the candidate against the job's float model."""
     ours, theirs = (
         sorted(str(value.name) for value in one.model.graph.inputs if not value.is_initializer())
-        for one in (intake.upload, candidate)
+        for one in (job.upload, candidate)
     )
     if ours != theirs:
         raise InputError(
@@ -22,15 +24,15 @@ def compare(intake: JobInputs, devices: Sequence[str], candidate: LoadedModel) -
             f"The float model takes {ours}, but the other takes {theirs}. To be compared, they "
             "need the same inputs.",
         )
-    judge = intake.judge(intake.splits.verdict)
-    intake.context.stage("verify", 0.1, 1)
+    judge, samples = job.judge(job.splits.verdict), job.splits.verdict
+    job.context.stage("verify", 0.1, 1)
+    packed = bool(find_packed(candidate.model.graph))
+    runners = device_runners(devices, job.target, job.baseline, packed)
+    saved = SavedModel(candidate.model, candidate.path, candidate.bytes)
     try:
-        finished = Finished(candidate.model, candidate.path, candidate.bytes)
-        beds = device_runners(intake, devices, packed=bool(find_packed(candidate.model.graph)))
-        report = conclude(intake, beds, judge, finished)
+        verified = verify(saved, runners, judge, samples[0].feed, job.context)
     except RuntimeRefusal as refusal:
         raise InputError(
             "candidate_refused", f"The device cannot run the other model: {refusal.message}"
         ) from refusal
-    report.recipe = intake.recipe.model_copy(update={"budget": intake.budget})
-    return report
+    return build_report(job, verified, Origin(job.recipe.model_copy(update={"budget": job.budget})))

@@ -35,8 +35,9 @@ def quantize(
     devices: Sequence[str] = (),
     progress: Progress = quietly,
 ) -> Report:
-    """External data goes beside `output`, as OUTPUT.data, and the recipe's tensors to `dump`."""
+    """Quantize a model to `output`, with any external data beside it as OUTPUT.data."""
     from quantry.engine.evaluation.device_runner import choose_devices
+    from quantry.engine.evaluation.float_baseline import FloatBaseline
     from quantry.engine.evaluation.job_inputs import JobInputs
     from quantry.engine.jobs.quantize import quantize
 
@@ -55,11 +56,10 @@ def quantize(
                 "Give more samples or an evaluation set, or leave the budget out.",
             )
         first = (samples or unseen)[0].feed if samples or unseen else None
-        intake = JobInputs(upload, splits, recipe, context, first)
+        baseline = FloatBaseline(upload, recipe, first, context)
+        inputs = JobInputs(upload, splits, recipe, baseline, context)
         with blaming_bad_input(upload.path, splits.calibration):
-            report = quantize(intake, devices, given, output, dump)
-        report.warnings = context.warnings
-        return report
+            return quantize(inputs, devices, given, output, dump)
 
 
 def profile(
@@ -71,6 +71,7 @@ def profile(
     devices: Sequence[str] = (),
     progress: Progress = quietly,
 ) -> ProfileReport:
+    """Save the ranges and histograms of a model's tensors to `output`."""
     with job(progress, devices) as context:
         upload = load_model(model, context)
         samples = _samples(data, upload, recipe, context)
@@ -99,8 +100,9 @@ def compare(
     devices: Sequence[str] = (),
     progress: Progress = quietly,
 ) -> Report:
-    """Every sample counts for the verdict, so give ones that the other tool has not seen."""
+    """Judge another tool's model. Every sample counts, so that tool must not have seen any."""
     from quantry.engine.evaluation.device_runner import choose_devices
+    from quantry.engine.evaluation.float_baseline import FloatBaseline
     from quantry.engine.evaluation.job_inputs import JobInputs
     from quantry.engine.jobs.compare import compare
 
@@ -111,11 +113,8 @@ def compare(
         splits = Splits(
             NO_SAMPLES, NO_SAMPLES, samples.first(recipe.samples.verdict or len(samples))
         )
-        report = compare(
-            JobInputs(upload, splits, recipe, context, samples[0].feed), devices, other
-        )
-        report.warnings = context.warnings
-        return report
+        baseline = FloatBaseline(upload, recipe, samples[0].feed, context)
+        return compare(JobInputs(upload, splits, recipe, baseline, context), devices, other)
 
 
 def _samples(path: Path | None, upload: LoadedModel, recipe: Recipe, context: Context) -> Samples:

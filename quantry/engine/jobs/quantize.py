@@ -1,122 +1,136 @@
-"""The engine's flow: prepare, pack, observe, choose, solve, emit, verify, explain."""
+"""The `quantize` job: prepare, observe, choose, solve, emit, verify and report, in that order."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import onnx_ir as ir
 
-from quantry.catalog.forms import BINARY_FORMS
-from quantry.engine.binary.pack import Packed, pack_layers
+from quantry.catalog.devices import DEVICES
+from quantry.catalog.schemes import SCHEMES
+from quantry.engine.algorithms.binarisation.binarise import binarise
+from quantry.engine.algorithms.binarisation.candidates import with_plain_binary_weights
 from quantry.engine.calibration.observe import Profile
-from quantry.engine.emit.emit import emit
+from quantry.engine.emit.emit import Emitted, emit
 from quantry.engine.evaluation.device_runner import DeviceRunner, device_runners
 from quantry.engine.evaluation.job_inputs import JobInputs
-from quantry.engine.jobs.verify import Finished, conclude
+from quantry.engine.evaluation.verify import SavedModel, verify
 from quantry.engine.model_io.save import save_model
 from quantry.engine.passes.fuse import fuse_for_onnxruntime
 from quantry.engine.passes.prepare import prepare
-from quantry.engine.plan.calibrate import Calibrator
-from quantry.engine.plan.choices import Choices, default_choice, resolve_choices
+from quantry.engine.plan.choices import asked_binary_bits, default_choice, resolve_choices
+from quantry.engine.plan.constraints import Constraints
+from quantry.engine.plan.plan import Plan
+from quantry.engine.plan.planner import Planner
+from quantry.engine.plan.planning import make_planner
+from quantry.engine.report.build import Origin, build_report
 from quantry.engine.report.candidates import describe_search, resolved_recipe
 from quantry.engine.report.dump import dump_tensors, dumped_tensors
-from quantry.engine.report.layer_errors import gather_evidence
-from quantry.engine.report.layers import describe_layers, not_integer, with_packed
-from quantry.engine.report.remarks import objection, remark_on
+from quantry.engine.report.layer_errors import measure_layer_errors
+from quantry.engine.report.layers import describe_layers
 from quantry.engine.report.runtime_kernels import find_kernels
-from quantry.engine.search.search import Outcome, Search
-from quantry.engine.search.survey import Survey
-from quantry.schemas.report import Report
-
-# These promise standard operators, or gain nothing from the runtime's own.
-_UNFUSED_SCHEMES = ("int8-static", "int16", "fp16")
+from quantry.engine.search.balanced import balanced_selection
+from quantry.engine.search.search import AutoSearch, SearchOutcome
+from quantry.engine.search.sensitivity import SensitivityProbe
+from quantry.engine.search.trials import TrialBench
+from quantry.schemas.report import Layer, Report
 
 
 def quantize(
-    intake: JobInputs,
-    devices: Sequence[str],
-    profile: Profile | None,
-    output: Path,
-    dump: Path | None,
+    job: JobInputs, devices: Sequence[str], profile: Profile | None, output: Path, dump: Path | None
 ) -> Report:
-    context, recipe, target, splits = intake.context, intake.recipe, intake.target, intake.splits
-    judge = intake.judge(splits.verdict)
-    model = _prepared(intake, devices)
-    dumped = dumped_tensors(model, recipe.dump)
-    choices, packed = _pack(model, intake, profile)
-    beds = device_runners(intake, devices, packed=bool(packed.layers))
-    calibrator = Calibrator(model, target, default_choice(recipe, target), choices, context)
-    planner = calibrator.calibrate(splits.calibration, profile, intake.benchmark_feed)
+    """Write the quantized model to `output`, and the recipe's tensors to `dump`."""
+    context, splits, feed = job.context, job.splits, job.baseline.feed
+    judge = job.judge(splits.verdict)
+    model = _prepare(job, devices)
+    dumped = dumped_tensors(model, job.recipe.dump)
 
-    survey = Survey(planner, intake)
-    outcome = _search(survey, beds[0], bool(packed.layers)) if recipe.scheme == "auto" else None
-    mix = outcome.chosen.prediction.mix if outcome else planner.unified(survey.balanced_mix())
-    plan = planner.plan(mix, context.stage("solve", 0.9 if outcome else 0.75, 0.9))
-    emitted = emit(planner.model, plan)
-    size = save_model(emitted.model, output, intake.upload.external)
+    planner = _observe(job, model, profile)
+    packed = bool(planner.constraints.binarisation.layers)
+    runners = device_runners(devices, job.target, job.baseline, packed)
+
+    probe = SensitivityProbe(planner, splits.calibration, job.judge, context)
+    outcome = _search(job, probe, runners[0])
+    selection = outcome.selection if outcome else balanced_selection(probe)
+    plan = planner.plan(selection, context.stage("solve", 0.9 if outcome else 0.75, 0.9))
+
+    emitted = emit(planner.prepared, plan)
+    saved = SavedModel(
+        emitted.model, output, save_model(emitted.model, output, job.upload.external)
+    )
 
     context.stage("verify", 0.9, 0.97)
-    no_gain = objection(recipe, outcome, anything=bool(mix or packed.layers))
-    report = conclude(intake, beds, judge, Finished(emitted.model, output, size), no_gain)
+    shown = splits.verdict or splits.calibration
+    verified = verify(saved, runners, judge, shown[0].feed if shown else feed, context)
 
     context.stage("explain", 0.97, 1)
-    shown = splits.verdict or splits.calibration
-    evidence, kernels = {}, {}
-    if shown and plan.layers and intake.comparable:
-        evidence = gather_evidence(planner.model, plan, emitted.model, shown, context)
-    if report.device.name == "cpu" and not report.target.simulated:
-        kernels = find_kernels(output, emitted.weights, context.scratch)
+    layers = _describe_layers(job, planner, plan, emitted, output, runners[0])
     if dump and dumped:
-        dump_tensors(dumped, planner, emitted, shown, dump, context)
-    rows = describe_layers(planner, plan, kernels, evidence)
-    report.layers = with_packed(rows, packed, list(choices))
-    report.kernels.not_integer = not_integer(report.layers)
-    report.search = describe_search(outcome, intake, planner, packed) if outcome else None
-    report.recipe = resolved_recipe(intake, planner, mix, packed)
-    remark_on(report, recipe, context)
-    return report
+        dump_tensors(dumped, planner.rescaled, emitted, shown, dump, context)
+    origin = Origin(
+        resolved_recipe(job, planner.constraints, selection.mix),
+        layers,
+        describe_search(outcome, job, planner.constraints) if outcome else None,
+        _objection(job, outcome, plan),
+    )
+    return build_report(job, verified, origin)
 
 
-def _prepared(intake: JobInputs, devices: Sequence[str]) -> ir.Model:
-    feed, context = intake.benchmark_feed, intake.context
-    probes = [sample.feed for sample in intake.splits.calibration.first(2)]
+def _prepare(job: JobInputs, devices: Sequence[str]) -> ir.Model:
+    feed, context, target = job.baseline.feed, job.context, job.target
+    probes = [sample.feed for sample in job.splits.calibration.first(2)]
     probes = probes or ([] if feed is None else [feed])
     context.stage("prepare", 0.03, 0.1)
-    model = prepare(intake.upload.model, probes, context)
-    # Only ONNX Runtime is known to run the fused operators rightly.
+    model = prepare(job.upload.model, probes, context)
     if (
-        intake.target.device == "cpu"
-        and "openvino" not in devices
-        and intake.recipe.scheme not in _UNFUSED_SCHEMES
+        target.on_onnxruntime_cpu
+        and all(DEVICES[name].runs_fused_operators for name in devices)
+        and SCHEMES[job.recipe.scheme].fuses
     ):
-        model = fuse_for_onnxruntime(model, probes, context)
+        return fuse_for_onnxruntime(model, probes, context)
     return model
 
 
-def _pack(model: ir.Model, intake: JobInputs, profile: Profile | None) -> tuple[Choices, Packed]:
-    """Layers of one or two bits come first. The nodes that they add are then left alone."""
-    recipe, target, context = intake.recipe, intake.target, intake.context
-    choices = resolve_choices(recipe, target, model, intake.upload.model, context)
-    asked = {form for choice in choices.values() for form in choice.forms}
-    asked.update(BINARY_FORMS if recipe.scheme == "auto" else ())
-    if not asked.intersection(BINARY_FORMS, target.forms):
-        return choices, Packed()
-    packed = pack_layers(model, choices, intake.splits.calibration, profile, context)
-    untouched = replace(default_choice(recipe, target), scheme="float", ruled=True, listed=False)
-    added = {str(node.name) for node in model.graph.all_nodes()}.difference(choices)
-    added.update(row.name for row in packed.layers)
-    # The least noise before a trained quantizer flips its bits, and the flips spread.
-    exact = dict.fromkeys(packed.upstream, replace(untouched, listed=True))
-    return {**choices, **exact, **dict.fromkeys(sorted(added), untouched)}, packed
+def _observe(job: JobInputs, model: ir.Model, profile: Profile | None) -> Planner:
+    recipe, target, context, samples = job.recipe, job.target, job.context, job.splits.calibration
+    choices = resolve_choices(recipe, target, model, job.upload.model, context)
+    asked = asked_binary_bits(choices, target)
+    ruled = {name for name, choice in choices.items() if choice.ruled}
+    model = with_plain_binary_weights(model, asked)
+    binarisation = binarise(model, asked, ruled, samples, profile, context)
+    constraints = Constraints(target, default_choice(recipe, target), choices, binarisation)
+    return make_planner(model, constraints, samples, profile, job.baseline.feed, context)
 
 
-def _search(survey: Survey, bed: DeviceRunner, packed: bool) -> Outcome | None:
-    intake = survey.intake
-    if not survey.planner.options:
+def _search(job: JobInputs, probe: SensitivityProbe, runner: DeviceRunner) -> SearchOutcome | None:
+    recipe, planner = job.recipe, probe.planner
+    if recipe.scheme != "auto" or not planner.options:
         return None
-    if judge := intake.judge(intake.splits.search):
-        return Search(survey, bed, judge, gains_already=packed).run()
-    intake.context.warn(
+    if judge := job.judge(job.splits.search):
+        bench = TrialBench(planner, runner, judge, len(job.splits.verdict), job.context.scratch)
+        deadline = None if recipe.time_limit is None else job.started + recipe.time_limit
+        return AutoSearch(probe, bench, recipe.goal, job.budget, deadline).run()
+    job.context.warn(
         "no_search", "There was nothing to compare candidates on, so each layer has its usual form."
     )
     return None
+
+
+def _describe_layers(
+    job: JobInputs, planner: Planner, plan: Plan, emitted: Emitted, path: Path, runner: DeviceRunner
+) -> list[Layer]:
+    shown, context = job.splits.verdict or job.splits.calibration, job.context
+    errors, kernels = {}, {}
+    if shown and plan.layers and job.comparable:
+        errors = measure_layer_errors(planner.rescaled.model, plan, emitted.model, shown, context)
+    if runner.row.onnxruntime_cpu and not runner.simulated:
+        kernels = find_kernels(path, emitted.weights, context.scratch)
+    return describe_layers(planner.rescaled, plan, kernels, errors)
+
+
+def _objection(job: JobInputs, outcome: SearchOutcome | None, plan: Plan) -> str:
+    """`auto` promises a gain, so a model that has none fails however accurate it is."""
+    if job.recipe.scheme == "auto" and not plan.layers:
+        return "But it has no weights that can be quantized."
+    if outcome is None or outcome.chosen.is_gain:
+        return ""
+    return "But no quantized form of it is smaller or faster than the float model."

@@ -7,21 +7,20 @@ from tempfile import TemporaryDirectory
 
 from threadpoolctl import threadpool_limits
 
+from quantry.catalog.devices import CUDA, GPU_DEVICES
 from quantry.engine.compute.algebra import gpu_algebra
 from quantry.engine.context import Context, Progress
 from quantry.engine.devices.registry import get_device
 
-_GPUS = ("cuda", "tensorrt")
-
 
 @contextmanager
 def job(progress: Progress, devices: Sequence[str] = ()) -> Iterator[Context]:
-    """A job that is verified on a GPU also profiles there, and does its algebra there."""
+    """Open a job's context. A job that is verified on a GPU also calibrates and solves there."""
     # The engine spreads its own work over the cores, and BLAS threads would only fight it.
     with TemporaryDirectory(prefix="quantry-") as scratch, threadpool_limits(1, "blas"):
         context = Context(Path(scratch), progress)
-        if any(name in _GPUS for name in devices):
-            context.device, context.algebra = get_device("cuda"), gpu_algebra(context.warn)
+        if any(name in GPU_DEVICES for name in devices):
+            context.device, context.algebra = get_device(CUDA.name), gpu_algebra(context.warn)
         context.stage("read", 0, 0.03)
         yield context
     progress("done", 1)

@@ -11,7 +11,7 @@ _LARGEST_SUM = 2**22
 
 
 def pack_bits(bits: Array) -> Array:
-    """Along the last axis, channel c becomes bit c mod 8 of byte c div 8. Spare bits are 0."""
+    """Pack the last axis, so that channel c is bit c mod 8 of byte c div 8."""
     return np.packbits(bits, axis=-1, bitorder="little")
 
 
@@ -74,7 +74,7 @@ class BinaryLayer:
     bias: Array
     sliding: Sliding
     axes: int = 2
-    """The input's axes after its channels: 1 or 2. With 0 it is a product, channels last."""
+    """The input's axes after its channels: 1 or 2. With 0 it is a matmul, channels last."""
 
     @property
     def filters(self) -> int:
@@ -86,9 +86,10 @@ class BinaryLayer:
 
     @property
     def depth(self) -> int:
-        """The products in each sum."""
+        """The number of terms in each sum."""
         return self.kernel[0] * self.kernel[1] * self.channels
 
     @property
     def is_exact(self) -> bool:
+        """Whether float32 holds every one of its sums exactly."""
         return bool(self.depth * np.abs(self.levels.integers).max() <= _LARGEST_SUM)

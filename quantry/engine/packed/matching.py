@@ -1,6 +1,6 @@
 """Finding packed layers in a file, by their operators and constants alone.
 
-Whatever differs from the form in `lowbit.form` is not matched, and so runs as the graph says.
+Whatever differs from the form in `packed.writing` is not matched, and so runs as the graph says.
 """
 
 from contextlib import suppress
@@ -20,6 +20,8 @@ Found = TypeVar("Found")
 
 @dataclass(frozen=True)
 class Match:
+    """A packed layer that was found in a graph."""
+
     layer: BinaryLayer
     input: ir.Value
     output: ir.Value
@@ -32,6 +34,7 @@ class _Mismatch(Exception):
 
 
 def find_packed(graph: ir.Graph) -> list[Match]:
+    """Find the packed layers of a graph, in its order."""
     matches = []
     for node in graph:
         if is_op(node, "Conv", "MatMul") and len(node.inputs) == 2:
@@ -41,7 +44,7 @@ def find_packed(graph: ir.Graph) -> list[Match]:
 
 
 def neighbours(matches: list[Match]) -> list[list[Match]]:
-    """In runs, within which nothing but the next layer reads a layer's output."""
+    """Group the layers in runs, within which only the next layer reads a layer's output."""
     runs: dict[ir.Value, list[Match]] = {}
     for match in matches:
         run, between = runs.get(match.input), match.input
@@ -52,7 +55,7 @@ def neighbours(matches: list[Match]) -> list[list[Match]]:
 
 
 def sliding_of(node: ir.Node, axes: int) -> Sliding:
-    """A convolution along one axis is one over an image with a single row."""
+    """How the node slides. Along one axis, that is as over an image with a single row."""
     strides = attribute(node, "strides") or (1,) * axes
     pads = attribute(node, "pads") or (0, 0) * axes
     spare = (0,) * (2 - axes)
@@ -125,7 +128,7 @@ def _weights(value: ir.Value | None) -> tuple[Array, int, int]:
 
 
 def _levels(value: ir.Value | None) -> tuple[Levels, list[ir.Node]]:
-    """And the comparisons, which all read the layer's input."""
+    """The levels, and the comparisons, which all read the layer's input."""
     thresholds: list[float] = []
     integers: list[float] = []
     readers = []

@@ -1,4 +1,4 @@
-"""Writing a packed layer in standard operators. `bitserial.matching` reads it back.
+"""Writing a packed layer in standard operators. `packed.matching` reads it back.
 
     integers = Where(x > t2, v3, Where(x > t1, v2, Where(x > t0, v1, v0)))    or just the innermost
     signs = Transpose(Slice(Reshape(Where((bytes << [7 ... 0]) > 127, 1, -1))))
@@ -25,16 +25,17 @@ _Add = Callable[..., ir.Value]
 
 
 def channels_first(axes: int) -> list[int]:
-    """From the stored order of the weights' axes to the operator's."""
+    """The permutation from the stored order of the weights' axes to the operator's."""
     return [0, axes + 1, *range(1, axes + 1)] if axes else [1, 0]
 
 
 def per_filter(filters: int, axes: int) -> tuple[int, ...]:
+    """The shape in which one number for each filter broadcasts against a layer's result."""
     return filters, *[1] * axes
 
 
-class Writer:
-    """Names are terse and constants shared: a small layer's weights take only a few kilobytes."""
+class PackedWriter:
+    """Writes packed layers with terse names and shared constants, as the weights are so small."""
 
     def __init__(self, editor: Editor) -> None:
         self._editor, self._count = editor, 0
@@ -60,9 +61,9 @@ class Writer:
         if layer.bias.any():
             y = add("a", "Add", y, vector("b", layer.bias))
         editor.succeed(result, y)
-        product = sums.producer()
-        assert product is not None
-        product.name = node.name
+        multiplying = sums.producer()
+        assert multiplying is not None
+        multiplying.name = node.name
 
     def _integers(self, add: _Add, levels: Levels, x: ir.Value) -> ir.Value:
         chosen, *others = map(self._constant, levels.integers)

@@ -1,1 +1,1 @@
-"""Deciding how each layer is quantized. Nothing here edits a graph."""
+"""Deciding what happens to each node, as a `Plan` of plain data. Nothing here edits a model."""

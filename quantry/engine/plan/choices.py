@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
-from quantry.catalog.forms import Form
+from quantry.catalog.forms import BINARY_FORMS, FORMS, Form
 from quantry.catalog.schemes import SCHEMES, Scheme
 from quantry.catalog.targets import Symmetry, Target
 from quantry.engine.context import Context
@@ -17,6 +17,8 @@ from quantry.schemas.recipe import Calibration, Recipe, Rule
 
 @dataclass(frozen=True)
 class Choice:
+    """The recipe's settings for one node, once the rules have been applied."""
+
     scheme: Scheme
     """Or `float`, which a rule may ask for."""
     calibration: Calibration
@@ -25,11 +27,10 @@ class Choice:
     form: Form | None = None
     ruled: bool = False
     """A rule set the scheme or the form."""
-    listed: bool = True
-    """False for a node that only serves a packed layer."""
 
     @property
     def forms(self) -> tuple[Form, ...]:
+        """The forms that it asks for."""
         if self.form:
             return (self.form,)
         return ("float",) if self.scheme == "float" else SCHEMES[self.scheme].forms
@@ -39,6 +40,7 @@ Choices = Mapping[str, Choice]
 
 
 def default_choice(recipe: Recipe, target: Target) -> Choice:
+    """The settings of a node that no rule matches."""
     return Choice(
         recipe.scheme,
         recipe.calibration,
@@ -50,7 +52,7 @@ def default_choice(recipe: Recipe, target: Target) -> Choice:
 def resolve_choices(
     recipe: Recipe, target: Target, model: ir.Model, upload: ir.Model, context: Context
 ) -> Choices:
-    """Rules may name nodes of the upload that preparing the model folded into others."""
+    """Apply the rules to the prepared model. They may also name nodes that only the upload has."""
     operators = _operators(model)
     choices = dict.fromkeys(operators, default_choice(recipe, target))
     uploaded = _operators(upload)
@@ -69,6 +71,20 @@ def resolve_choices(
         for name in present:
             choices[name] = replace(choices[name], **settings)
     return choices
+
+
+def asked_binary_bits(choices: Choices, target: Target) -> dict[str, int | None]:
+    """The activation bits for the nodes that may get one-bit weights.
+
+    Under `auto` they are None, which asks only for what a layer was trained to.
+    """
+    asked: dict[str, int | None] = {}
+    for name, choice in choices.items() if target.forms.intersection(BINARY_FORMS) else ():
+        if choice.scheme == "auto" and not choice.form:
+            asked[name] = None
+        elif choice.forms[0] in BINARY_FORMS:
+            asked[name] = FORMS[choice.forms[0]].activations.bits
+    return asked
 
 
 def _operators(model: ir.Model) -> dict[str, str]:

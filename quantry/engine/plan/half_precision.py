@@ -19,12 +19,13 @@ _GROWING = ("Pow", "Exp", "ReduceSum", "ReduceSumSquare", "ReduceL2", "ReducePro
 _STILL_LARGE = ("ReduceMean", "Add", "Sqrt", "Div", "Log")
 
 
-def half_nodes(
+def float16_nodes(
     model: ir.Model, layers: Mapping[str, bool], choices: Choices, profile: Profile
 ) -> tuple[frozenset[str], dict[str, str]]:
-    """The nodes, and why others that were asked to do not. `layers` says which of those were.
+    """Find the nodes that compute in float16, and why others that were asked to do not.
 
-    A node with no weights follows the scheme, or else the nodes before it.
+    `layers` says for some nodes whether they are asked to. Any other follows the scheme, or else
+    the nodes before it.
     """
     half: set[str] = set()
     reasons: dict[str, str] = {}

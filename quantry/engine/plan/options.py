@@ -1,64 +1,128 @@
-"""The forms that are open to a layer, given the layer, the target and the recipe."""
+"""The forms that are open to each layer, given the layer, the target and the recipe."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
-from quantry.catalog.forms import BLOCK_FORMS, FORMS, INTEGER_FORMS, STATIC_FORMS, Form
+import onnx_ir as ir
+
+from quantry.catalog.forms import FORMS, STATIC_FORMS, Form
 from quantry.catalog.schemes import SCHEMES
-from quantry.catalog.targets import Target
+from quantry.engine.calibration.observe import Profile
+from quantry.engine.forms.registry import HANDLERS
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.choices import Choice
+from quantry.engine.plan.constraints import Constraints
+from quantry.engine.plan.placement import Placement, Placer
 
 Options = Mapping[Layer, Sequence[Form]]
 """The forms that each layer may take, in the graph's order."""
 
-_FIRST_OPSET: dict[Form, int] = {
-    **dict.fromkeys(INTEGER_FORMS, 18),
-    **dict.fromkeys(("int16", *BLOCK_FORMS), 21),
-}
-# With fewer weights to an output, as in a depthwise Conv, a block is mostly padding.
-_FEWEST_ROWS_FOR_BLOCKS = 32
-# A product has a kernel for blocks, so it takes them unless the padding outweighs its floats.
-_FEWEST_ROWS_OF_A_PRODUCT = 8
+# A table under this share of all the weights, of positions say, would add its error to every token
+# and save next to nothing. A judgement.
+_SLIGHT_SHARE = 0.01
 
 
-def possible_forms(layer: Layer, choice: Choice, target: Target, opset: int) -> list[Form]:
+@dataclass(frozen=True)
+class OpenForms:
+    """Each layer's options, and what narrowed them for the layers that are left with one."""
+
+    options: Options
+    reasons: Mapping[Layer, str]
+
+
+def find_options(model: ir.Model, constraints: Constraints, profile: Profile | None) -> OpenForms:
+    """With no profile yet, every tensor is taken to have a usable range."""
+    layers = constraints.layers(model)
+    placer = Placer(model, layers, constraints, profile)
+    total = sum(layer.size for layer in layers)
+    options, reasons = {}, {}
+    for layer in layers:
+        possible = possible_forms(layer, constraints, model.opset_imports[""])
+        obstacle = placer.obstacle(layer) if calibrated_bits(possible) else None
+        is_slight = layer.size < _SLIGHT_SHARE * total
+        options[layer], reason = _narrow(layer, constraints, possible, obstacle, is_slight)
+        if reason:
+            reasons[layer] = reason
+
+    # A range taken at run time beats a calibrated one, unless the input is quantized anyway.
+    in_integers = widest_placement(placer, options).after_convolutions
+    for layer, forms in options.items():
+        tensor = (profile or {}).get(str(layer.input))
+        if tensor and tensor.histogram is None and "static" in forms:  # the user set its range
+            options[layer] = ["static"]
+        elif "dynamic" in forms and layer.input not in in_integers:
+            options[layer] = _without_calibrated(forms)
+    return OpenForms(options, reasons)
+
+
+def possible_forms(layer: Layer, constraints: Constraints, opset: int) -> list[Form]:
+    """The forms that the layer could take on the target, whatever the scheme."""
+    target, problem = constraints.target, constraints.problem(layer)
     if layer.op in target.float_weights:
         return ["float"]
-    barred: list[Form] = [] if _takes_blocks(layer, choice, target) else list(BLOCK_FORMS)
-    if layer.op in target.float_operators:
-        barred += STATIC_FORMS
-    return [
-        form
-        for form in layer.forms
-        if form in target.forms and form not in barred and opset >= _FIRST_OPSET.get(form, 0)
-    ]
+    listed = (form for form in layer.forms if form in target.forms)
+    return [f for f in listed if opset >= FORMS[f].least_opset and HANDLERS[f].applies(problem)]
 
 
-def _takes_blocks(layer: Layer, choice: Choice, target: Target) -> bool:
-    rows = [weight.shape[0] for weight in layer.weights]
-    if target.whole_blocks and any(count % choice.block_size for count in rows):
-        return False
-    if layer.is_matmul:
-        return min(rows) >= _FEWEST_ROWS_OF_A_PRODUCT
-    enough = layer.op == "Gather" or min(rows) >= _FEWEST_ROWS_FOR_BLOCKS
-    return enough and not target.blocks_for_matmuls_only
-
-
-def open_forms(choice: Choice, possible: Collection[Form]) -> list[Form]:
-    """Never empty: a layer that can take none of the scheme's forms falls back, down to float."""
+def asked_forms(choice: Choice, possible: Collection[Form]) -> list[Form]:
+    """The possible forms that the choice asks for, which may be none."""
     wanted = [form for form in choice.forms if form in possible]
     if choice.scheme == "auto" and not choice.form and "fp16-folded" in possible:
-        # Where weights can be unpacked at load, these are as large and only slower.
-        wanted = [form for form in wanted if form not in ("int16", "fp16")]
-    if wanted:
-        return wanted
-    fallbacks = () if choice.scheme == "float" else SCHEMES[choice.scheme].fallbacks
-    return [next((form for form in fallbacks if form in possible), "float")]
+        # Where weights can be unpacked at load, 16-bit activations are as large and only slower.
+        return [form for form in wanted if FORMS[form].activations.bits != 16]
+    return wanted
 
 
 def calibrated_bits(forms: Collection[Form]) -> int | None:
+    """The activation bits of the first of these forms that needs calibrated ranges."""
     return next((FORMS[form].activations.bits for form in forms if form in STATIC_FORMS), None)
 
 
-def without_calibrated(forms: Collection[Form]) -> list[Form]:
+def widest_placement(placer: Placer, options: Options) -> Placement:
+    """The placement in which every layer is calibrated that has such a form among its options."""
+    bits = {layer: calibrated_bits(forms) for layer, forms in options.items()}
+    return placer.place({w.node: n for layer, n in bits.items() if n for w in layer.weights})
+
+
+def _narrow(
+    layer: Layer,
+    constraints: Constraints,
+    possible: Sequence[Form],
+    obstacle: str | None,
+    is_slight: bool,
+) -> tuple[list[Form], str | None]:
+    """The layer's options, which are never empty, and the reason if they leave it no choice."""
+    choice, binarisation = constraints.choices[layer.name], constraints.binarisation
+    if packed := binarisation.layers.get(layer.name):
+        return [packed.form], None
+    if layer.name in binarisation.upstream:
+        return ["float"], binarisation.reasons[layer.name]
+
+    usable = _without_calibrated(possible) if obstacle else possible
+    asked = choice.form or choice.scheme
+    forms, reason = asked_forms(choice, usable), None
+    if not forms or (forms == ["float"] and asked == "auto"):
+        fallbacks = () if choice.scheme == "float" else SCHEMES[choice.scheme].fallbacks
+        forms = [next((form for form in fallbacks if form in usable), "float")]
+        lacking = "quantized" if asked == "auto" else asked
+        reason = (obstacle if calibrated_bits(asked_forms(choice, possible)) else None) or (
+            f"Target {constraints.target.name} has no {lacking} form for a {layer.op} with such "
+            "weights."
+        )
+    elif choice.ruled:
+        reason = f"A rule asks for {asked}."
+    elif asked != "auto":
+        reason = f"Scheme {asked} asks for it."
+    elif len(forms) == 1:
+        reason = f"It is the only form that target {constraints.target.name} has for it."
+
+    if forms == ["int8-rows"] and is_slight and not choice.ruled and "fp16-folded" in usable:
+        return ["fp16-folded"], (
+            f"It is under {_SLIGHT_SHARE:.0%} of the weights, so 16 bits cost little and add "
+            "almost no error."
+        )
+    return forms, reason if len(forms) == 1 else None
+
+
+def _without_calibrated(forms: Collection[Form]) -> list[Form]:
     return [form for form in forms if form not in STATIC_FORMS]

@@ -1,70 +1,30 @@
 """A plan: everything that was decided about a model, as plain data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from dataclasses import dataclass, field
 
 from quantry.catalog.forms import Form
 from quantry.catalog.targets import Target
-from quantry.engine.algorithms.smoothquant import Conditioning
+from quantry.engine.forms.solution import Solution
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.quant_params import QuantParams
-from quantry.engine.tensors.arrays import Array
+from quantry.engine.plan.rescalings import Rescalings
+
+Mix = Mapping[Layer, Form]
+"""A form for each layer."""
 
 
 @dataclass(frozen=True)
-class Codes:
-    """A weight matrix as integers: (values - zero_points) * scales * row_scales."""
+class Selection:
+    """A mix, and why it was preferred for the layers that had other options."""
 
-    values: Array
-    scales: Array
-    """A row for each block of the matrix's rows."""
-    zero_points: Array | None = None
-    """Only blocks have them. Their values are unsigned; others' are int8."""
-    bits: int = 8
-    block: int | None = None
-    row_scales: Array | None = None
-
-    def dequantized(self) -> Array:
-        matrix = self.values.astype(np.float32)
-        size = self.block or len(matrix)
-        for index, scales in enumerate(self.scales):
-            rows = matrix[index * size : (index + 1) * size]
-            if self.zero_points is not None:
-                rows -= self.zero_points[index]
-            rows *= scales
-        if self.row_scales is not None:
-            matrix *= self.row_scales[:, None]
-        return matrix
-
-    def columns(self, which: slice) -> "Codes":
-        zero_points = None if self.zero_points is None else self.zero_points[:, which]
-        return replace(
-            self,
-            values=self.values[:, which],
-            scales=self.scales[:, which],
-            zero_points=zero_points,
-        )
+    mix: Mix
+    reasons: Mapping[Layer, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Solution:
-    """One layer in one form. The tuples have an entry for each of its weights."""
-
-    form: Form
-    codes: tuple[Codes, ...] = ()
-    biases: tuple[Array | None, ...] = ()
-    conditioning: Conditioning = field(default_factory=Conditioning)
-    outlier_weights: Array | None = None
-    table: Codes | None = None
-    """The tied embedding table, on the same integers."""
-    steps: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Site:
-    """A node that computes on quantized tensors, and their grids by position."""
+class QuantizedNode:
+    """The quantization parameters of a node that computes on calibrated integers, by position."""
 
     inputs: Mapping[int, QuantParams]
     outputs: Mapping[int, QuantParams]
@@ -74,12 +34,15 @@ class Site:
 
 @dataclass(frozen=True)
 class Plan:
+    """All that `emit` needs to turn the prepared model into the quantized one."""
+
     target: Target
     layers: Mapping[Layer, Solution]
-    sites: Mapping[str, Site] = field(default_factory=dict)
-    half: frozenset[str] = frozenset()
-    """Nodes that compute in float16."""
+    quantized_nodes: Mapping[str, QuantizedNode] = field(default_factory=dict)
+    float16_nodes: frozenset[str] = frozenset()
     reasons: Mapping[str, str] = field(default_factory=dict)
-    """Why a node does not compute in integers."""
+    """Why a node does not compute in integers, in the words of whatever decided that."""
     merged: frozenset[Layer] = frozenset()
-    """Layers whose products, such as Q, K and V, are computed as one."""
+    """The layers whose matmuls, such as Q, K and V, are computed as one."""
+    rescalings: Rescalings = field(default_factory=Rescalings)
+    """These are applied first. The layers and the parameters are those of the rescaled model."""

@@ -12,54 +12,63 @@ from quantry.engine.calibration.hessians import InputStatistics
 from quantry.engine.calibration.observe import Profile
 from quantry.engine.calibration.workload import Workload
 from quantry.engine.compute.parallel import ordered_map
+from quantry.engine.forms.problem import LayerProblem
+from quantry.engine.forms.solution import Solution
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
-from quantry.engine.plan.choices import Choice, Choices
-from quantry.engine.plan.half_precision import half_nodes
-from quantry.engine.plan.options import Options, calibrated_bits
+from quantry.engine.plan.constraints import Constraints
+from quantry.engine.plan.half_precision import float16_nodes
+from quantry.engine.plan.options import Options, widest_placement
 from quantry.engine.plan.placement import Group, Placement, Placer
-from quantry.engine.plan.plan import Plan, Solution
+from quantry.engine.plan.plan import Mix, Plan, Selection
 from quantry.engine.plan.propagation import propagate
+from quantry.engine.plan.rescalings import RescaledModel
 from quantry.engine.plan.solver import LayerSolver
-from quantry.engine.plan.tensor_params import OwnGrids
-from quantry.engine.tensors.arrays import Array
+from quantry.engine.plan.tensor_params import TensorParams
 
-Mix = Mapping[Layer, Form]
-
-# Past this, copying the results apart again costs more than one product saves.
+# Past so many results, copying them apart again costs more than one matmul saves: a rough figure
+# for ONNX Runtime on x86.
 _MOST_MERGED_OUTPUTS = 80_000
 
 
 @dataclass(frozen=True)
 class Planner:
-    model: ir.Model
-    target: Target
-    default: Choice
-    choices: Choices
+    """Predicts the noise of any layer in any of its forms, and makes a plan of any mix."""
+
+    prepared: ir.Model
+    """The model that a plan is applied to."""
+    rescaled: RescaledModel
+    constraints: Constraints
     options: Options
+    settled_reasons: Mapping[Layer, str]
+    """Why a layer has only one option."""
     profile: Profile
-    moments: Mapping[Layer, InputStatistics]
-    gains: Mapping[str, Array]
-    """What equalisation and levelling multiplied each tensor by, shaped to broadcast against it."""
+    statistics: Mapping[Layer, InputStatistics]
     work: Mapping[Layer, Workload]
-    levelled: frozenset[str]
-    """The products whose columns a Mul restores."""
+
+    @property
+    def target(self) -> Target:
+        """What the model is made for."""
+        return self.constraints.target
 
     def plan(
-        self, mix: Mix, advance: Callable[[float], None] = lambda _: None, sketch: bool = False
+        self,
+        selection: Selection,
+        advance: Callable[[float], None] = lambda _: None,
+        sketch: bool = False,
     ) -> Plan:
-        """A sketch runs as fast as the real thing and is much quicker to make, but less exact."""
-        placement = widest_placement(self.placer, {layer: [form] for layer, form in mix.items()})
-        grids, solvers = self._grids, self._solvers
-        sites = propagate(
-            placement.groups, grids, grids.is_fixed, self.target.concat_shares_parameters
+        """Place and solve a mix. A sketch runs as fast and is quicker to make, but less exact."""
+        mix, params, solvers = selection.mix, self._tensor_params, self._solvers
+        placement = widest_placement(self._placer, {layer: [form] for layer, form in mix.items()})
+        nodes = propagate(
+            placement.groups, params, params.is_fixed, self.target.concat_shares_parameters
         )
 
         def solve(layer: Layer) -> Solution:
             if sketch:
                 return solvers[layer].sketch(mix[layer])
             calibrated = mix[layer] in STATIC_FORMS
-            scales = [sites[w.node].inputs[0].scale for w in layer.weights if calibrated]
+            scales = [nodes[w.node].inputs[0].scale for w in layer.weights if calibrated]
             return solvers[layer].solve(mix[layer], min(scales, default=None))
 
         solutions = {}
@@ -70,18 +79,27 @@ class Planner:
             solutions[layer] = solution
             advance(len(solutions) / len(mix))
 
-        in_half = {name: mix[one] == "fp16" for one in mix for name in one.nodes}
-        half, too_large = half_nodes(self.model, in_half, self.choices, self.profile)
+        asked = dict.fromkeys(self.constraints.binarisation.replaced, False)
+        asked |= {name: mix[one] == "fp16" for one in mix for name in one.nodes}
+        half, too_large = float16_nodes(
+            self.rescaled.model, asked, self.constraints.choices, self.profile
+        )
         for layer in mix:
             if mix[layer] == "fp16" and layer.name not in half:
                 solutions[layer] = Solution("float")
-        layers = {layer: solutions[layer] for layer in mix}
-        merged = frozenset(one for one in mix if self.work[one].outputs <= _MOST_MERGED_OUTPUTS)
-        reasons = placement.reasons | too_large
-        return Plan(self.target, layers, sites, half - set(sites), reasons, merged)
+        unplaced = {name: why for name, why in placement.reasons.items() if name not in half}
+        return Plan(
+            self.target,
+            {layer: solutions[layer] for layer in mix},
+            nodes,
+            half - set(nodes),
+            unplaced | self._layer_reasons(selection, solutions) | too_large,
+            frozenset(one for one in mix if self.work[one].outputs <= _MOST_MERGED_OUTPUTS),
+            self.rescaled.rescalings,
+        )
 
     def unified(self, mix: Mix) -> Mix:
-        """Layers that share weights take the most accurate of their forms that all of them can."""
+        """Give layers that share weights the most accurate of their forms that all can take."""
         unified = dict(mix)
         for family in filter(lambda family: len(family) > 1, families(mix)):
             chosen = dict.fromkeys(mix[layer] for layer in family)
@@ -94,50 +112,66 @@ class Planner:
                 unified |= dict.fromkeys(family, min(noises, key=noises.__getitem__))
         return unified
 
+    def problem(self, layer: Layer) -> LayerProblem:
+        """The layer as a form's handler takes it."""
+        return self._solvers[layer].problem
+
     def noise(self, layer: Layer, form: Form) -> float:
         """The squared error that the layer is predicted to add to a row of its output."""
-        model = self._solvers[layer].noise
-        noise = model.design(form).noise
+        noise = self._solvers[layer].design(form).noise
         if form in STATIC_FORMS and layer.input:
             group = self._own_groups[layer.name]
-            steps = [
-                self._grids(ends[0], FORMS[form].activations.bits).scale if ends else 0.0
+            scales = [
+                self._tensor_params(ends[0], FORMS[form].activations.bits).scale if ends else 0.0
                 for ends in (group.inputs, group.outputs)
             ]
-            noise += model.activations(*steps)
+            noise += self.problem(layer).activation_noise(*scales)
         return noise
 
     def result_of(self, layer: Layer) -> str | None:
-        """The tensor that a calibrated layer rounds on its way out, if any."""
+        """The tensor that a calibrated layer rounds on its way out, if there is one."""
         return next((v.name for v in self._own_groups[layer.name].outputs.values()), None)
 
     @cached_property
-    def placer(self) -> Placer:
-        return Placer(self.model, self.options, self.target, self.choices, self.profile)
+    def widest(self) -> Placement:
+        """The placement in which every layer that can be calibrated is."""
+        return widest_placement(self._placer, self.options)
+
+    def _layer_reasons(
+        self, selection: Selection, solutions: Mapping[Layer, Solution]
+    ) -> dict[str, str]:
+        """The reasons of the layers that compute in float, or that were refused fewer bits."""
+        reasons = {**selection.reasons, **self.settled_reasons}
+        found = {
+            name: reasons[layer]
+            for layer, form in selection.mix.items()
+            if layer in reasons and not FORMS[form].needs_no_reason
+            for name in layer.nodes
+        }
+        for layer, solution in solutions.items():
+            if not (layer.table and solution.weights):
+                continue
+            if solution.table is None:
+                found[layer.table.node] = f"Target {self.target.name} has no int8 form for a table."
+            elif FORMS[solution.table.form].needs_no_reason:
+                found.pop(layer.table.node, None)
+        return found | dict(self.constraints.binarisation.reasons)
 
     @cached_property
-    def widest(self) -> Placement:
-        return widest_placement(self.placer, self.options)
+    def _placer(self) -> Placer:
+        return Placer(self.rescaled.model, self.options, self.constraints, self.profile)
 
     @cached_property
     def _own_groups(self) -> dict[str | None, Group]:
         return {group.node.name: group for group in self.widest.groups}
 
     @cached_property
-    def _grids(self) -> OwnGrids:
-        return OwnGrids(self.profile, self.target, self.choices, self.default)
+    def _tensor_params(self) -> TensorParams:
+        return TensorParams(self.profile, self.constraints)
 
     @cached_property
     def _solvers(self) -> dict[Layer, LayerSolver]:
         return {
-            layer: LayerSolver(
-                layer, self.choices[layer.name], self.target, self.moments.get(layer)
-            )
+            layer: LayerSolver(self.constraints.problem(layer, self.statistics.get(layer)))
             for layer in self.options
         }
-
-
-def widest_placement(placer: Placer, options: Options) -> Placement:
-    """With every layer calibrated that has such a form among its options."""
-    bits = {layer: calibrated_bits(forms) for layer, forms in options.items()}
-    return placer.place({w.node: n for layer, n in bits.items() if n for w in layer.weights})

@@ -1,25 +1,29 @@
-"""The grid that each tensor would have by itself, from the profile and the recipe."""
+"""The quantization parameters that each tensor would have by itself."""
 
 import onnx_ir as ir
 
-from quantry.catalog.targets import Target
+from quantry.catalog.operators import MOVING
 from quantry.engine.algorithms.activation_params import choose_params, is_symmetric
 from quantry.engine.calibration.observe import Profile
 from quantry.engine.calibration.ranges import choose_range
 from quantry.engine.graph.inspect import constant, is_op
 from quantry.engine.graph.quant_params import QuantParams
-from quantry.engine.plan.choices import Choice, Choices
+from quantry.engine.plan.choices import Choice
+from quantry.engine.plan.constraints import Constraints
 from quantry.engine.tensors.arrays import bounded
 
-# A score this far down is a mask, and one at _SILENCED is as good to a Softmax.
+# A score this far down is a mask: BERT adds -10,000. To a Softmax, one that is _SILENCED under the
+# largest is as good, since its exponential is far below float32's precision.
 _MASKED = -1000.0
 _SILENCED = -48.0
 
 
-class OwnGrids:
-    def __init__(self, profile: Profile, target: Target, choices: Choices, default: Choice) -> None:
-        self._profile, self._target, self._choices = profile, target, choices
-        self._default = default
+class TensorParams:
+    """Gives a tensor's parameters at so many bits, from the profile, the recipe and the target."""
+
+    def __init__(self, profile: Profile, constraints: Constraints) -> None:
+        self._profile, self._target = profile, constraints.target
+        self._choices, self._default = constraints.choices, constraints.default
         self._known: dict[tuple[ir.Value, int], QuantParams] = {}
 
     def __call__(self, value: ir.Value, bits: int) -> QuantParams:
@@ -28,7 +32,7 @@ class OwnGrids:
         return self._known[value, bits]
 
     def is_fixed(self, value: ir.Value, bits: int) -> bool:
-        """The target or the user has set it."""
+        """Whether the target or the user has set the tensor's range."""
         tensor = self._profile.get(str(value.name))
         return bool(self._required(value, bits) or (tensor and tensor.histogram is None))
 
@@ -53,10 +57,10 @@ class OwnGrids:
             masks = tensor.unbounded or tensor.low < _MASKED
         if masks and _feeds_softmax(value):
             low = _SILENCED - high
-        grid = choose_params(low, high, choice.symmetry, bits)
-        if self._target.unsigned_only and grid.dtype.startswith("int"):
-            return QuantParams(grid.scale, 2 ** (bits - 1), f"uint{bits}")
-        return grid
+        params = choose_params(low, high, choice.symmetry, bits)
+        if self._target.unsigned_only and params.dtype.startswith("int"):
+            return QuantParams(params.scale, 2 ** (bits - 1), f"uint{bits}")
+        return params
 
     def _choice(self, value: ir.Value) -> Choice:
         """A rule for a node holds for the tensors that it reads, and then for those it writes."""
@@ -69,7 +73,7 @@ class OwnGrids:
 
 
 def _feeds_softmax(value: ir.Value, depth: int = 6) -> bool:
-    passing = ("Add", "Where", "Mul", "Max", "Cast", "Expand", "Reshape", "Slice", "Unsqueeze")
+    passing = ("Add", "Where", "Mul", "Max", "Cast", *MOVING)
     return depth > 0 and any(
         is_op(node, "Softmax")
         or (is_op(node, *passing) and _feeds_softmax(node.outputs[0], depth - 1))

@@ -3,19 +3,19 @@
 from collections import Counter
 
 from quantry.catalog.schemes import schemes_of
-from quantry.engine.binary.pack import Packed
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.graph.name_patterns import literally
-from quantry.engine.plan.planner import Mix, Planner
-from quantry.engine.search.search import Outcome
+from quantry.engine.plan.constraints import Constraints
+from quantry.engine.plan.plan import Mix
+from quantry.engine.search.search import SearchOutcome
 from quantry.engine.search.trials import Trial
 from quantry.schemas import report
 from quantry.schemas.recipe import Recipe, Rule, SampleLimits
 
 
-def resolved_recipe(intake: JobInputs, planner: Planner, mix: Mix, packed: Packed) -> Recipe:
-    """With its defaults filled in and, in place of `auto`, a rule for each layer's form."""
-    recipe, splits, default = intake.recipe, intake.splits, planner.default
+def resolved_recipe(job: JobInputs, constraints: Constraints, mix: Mix) -> Recipe:
+    """The recipe with its defaults filled in and, in place of `auto`, a rule for each layer."""
+    recipe, splits, default = job.recipe, job.splits, constraints.default
     samples = SampleLimits(
         calibration=len(splits.calibration) or None, verdict=len(splits.verdict) or None
     )
@@ -25,24 +25,26 @@ def resolved_recipe(intake: JobInputs, planner: Planner, mix: Mix, packed: Packe
         "samples": samples,
     }
     if splits.verdict:
-        changes["budget"] = intake.budget
+        changes["budget"] = job.budget
     if recipe.scheme == "auto":
         pinned = [
             Rule(name=literally(name), form=form)
             for layer, form in mix.items()
-            if planner.choices[layer.name].scheme == "auto"
+            if constraints.choices[layer.name].scheme == "auto"
             for name in layer.nodes
         ]
-        pinned += [Rule(name=literally(row.name), form=row.form) for row in packed.layers]
-        pinned += [Rule(name=literally(name), scheme="float") for name in packed.upstream]
-        scheme = next(name for name in schemes_of(planner.target) if name != "auto")
+        # Only the scheme `float` also keeps equalisation away from a layer.
+        upstream = constraints.binarisation.upstream
+        pinned += [Rule(name=literally(name), scheme="float") for name in upstream]
+        scheme = next(name for name in schemes_of(constraints.target) if name != "auto")
         changes |= {"scheme": scheme, "rules": [*recipe.rules, *pinned], "time_limit": None}
     return recipe.model_copy(update=changes)
 
 
 def describe_search(
-    outcome: Outcome, intake: JobInputs, planner: Planner, packed: Packed
+    outcome: SearchOutcome, job: JobInputs, constraints: Constraints
 ) -> report.Search:
+    """List the trials from the cheapest up, each with a recipe that builds it."""
     trials = sorted(outcome.trials, key=lambda one: one.prediction.cost)
     candidates = [
         report.Candidate(
@@ -50,12 +52,13 @@ def describe_search(
             forms=Counter(f for layer, f in one.prediction.mix.items() for _ in layer.nodes),
             sqnr_db=one.assessment.sqnr_db,
             within_budget=one.assessment.passed,
+            deciding=one.assessment.deciding,
             bytes=one.bytes,
             ms=one.latency.ms if one.latency else None,
             speedup=one.latency.speedup if one.latency else None,
             frontier=not any(_beats(other, one) for other in trials),
             chosen=one is outcome.chosen,
-            recipe=resolved_recipe(intake, planner, one.prediction.mix, packed),
+            recipe=resolved_recipe(job, constraints, one.prediction.mix),
         )
         for number, one in enumerate(trials, 1)
     ]

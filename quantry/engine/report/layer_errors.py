@@ -14,27 +14,29 @@ from quantry.engine.emit.probe_models import side_by_side
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.plan import Plan
 from quantry.engine.tensors.arrays import Array, bounded
+from quantry.engine.tensors.sqnr import sqnr_db
 
+# Judgements: enough to rank the layers and to draw a histogram, at a small share of a job's time.
 _SAMPLES = 4
 _KEPT_VALUES = 4096
-_EXACT_DB = 150.0
 
 
 @dataclass
 class Powers:
+    """The sums of the squares of a tensor's float values, and of their errors."""
+
     signal: float = 0.0
     noise: float = 0.0
 
     @property
     def sqnr_db(self) -> float | None:
-        if not self.signal > 0:
-            return None
-        return round(min(10 * float(np.log10(self.signal / (self.noise + 1e-300))), _EXACT_DB), 2)
+        """Their ratio in decibels, or None if there was no signal."""
+        return round(sqnr_db(self.signal, self.noise), 2) if self.signal > 0 else None
 
 
 @dataclass
-class Evidence:
-    """About one weighted node."""
+class LayerErrors:
+    """One weighted node's errors, and what its input was like."""
 
     own: Powers = field(default_factory=Powers)
     accumulated: Powers = field(default_factory=Powers)
@@ -45,7 +47,8 @@ class Evidence:
     clipped: int = 0
     count: int = 0
 
-    def add(self, other: "Evidence") -> None:
+    def add(self, other: "LayerErrors") -> None:
+        """Take in what another sample showed."""
         for ours, theirs in ((self.own, other.own), (self.accumulated, other.accumulated)):
             ours.signal += theirs.signal
             ours.noise += theirs.noise
@@ -55,9 +58,10 @@ class Evidence:
         self.count += other.count
 
 
-def gather_evidence(
+def measure_layer_errors(
     model: ir.Model, plan: Plan, quantized: ir.Model, samples: Samples, context: Context
-) -> dict[str, Evidence]:
+) -> dict[str, LayerErrors]:
+    """Compare each weighted node's result with the float one, alone and in the quantized model."""
     both_ways, pairs = side_by_side(model, plan)
     layers: dict[str, Layer] = {w.node: layer for layer in plan.layers for w in layer.weights}
     inputs = {layer.input for layer in plan.layers if layer.input}
@@ -67,24 +71,28 @@ def gather_evidence(
     ]
     beside, through = ordered_map(lambda pair: Taps(*pair, context), wanted)
 
-    def examine(index: int) -> dict[str, Evidence]:
+    def examine(index: int) -> dict[str, LayerErrors]:
         feed = samples[index].feed
         seen, final, mask = beside.run(feed), through.run(feed), mask_of(feed)
         found = {}
         for node, (name, alone) in pairs.items():
             golden = seen.get(name, [])
-            found[node] = one = Evidence(
+            found[node] = one = LayerErrors(
                 _compare(golden, seen.get(alone, []), mask),
                 _compare(golden, final.get(name, []), mask),
             )
-            site = plan.sites.get(node)
-            ends = site.inputs[0].range if site and 0 in site.inputs else (-np.inf, np.inf)
+            quantized = plan.quantized_nodes.get(node)
+            ends = (
+                quantized.inputs[0].range
+                if quantized and 0 in quantized.inputs
+                else (-np.inf, np.inf)
+            )
             for array in seen.get(str(layers[node].input), []) if node in layers else []:
                 real = array if layers[node].window else without_padding(array, mask)
-                _note_input(one, real, ends, site.inputs[0].scale / 2 if site else 0)
+                _note_input(one, real, ends, quantized.inputs[0].scale / 2 if quantized else 0)
         return found
 
-    totals = {node: Evidence() for node in pairs}
+    totals = {node: LayerErrors() for node in pairs}
     for found in ordered_map(examine, range(min(len(samples), _SAMPLES))):
         for node, one in found.items():
             totals[node].add(one)
@@ -105,14 +113,14 @@ def _compare(goldens: list[Array], others: list[Array], mask: Array | None) -> P
     return powers
 
 
-def _note_input(evidence: Evidence, array: Array, ends: tuple[float, float], slack: float) -> None:
+def _note_input(errors: LayerErrors, array: Array, ends: tuple[float, float], slack: float) -> None:
     if not array.size:
         return
     if not np.isfinite(array.min() + array.max()):
         array = bounded(array)
-    evidence.low = min(evidence.low, float(array.min()))
-    evidence.high = max(evidence.high, float(array.max()))
-    evidence.clipped += int(np.count_nonzero((array < ends[0] - slack) | (array > ends[1] + slack)))
-    evidence.count += array.size
+    errors.low = min(errors.low, float(array.min()))
+    errors.high = max(errors.high, float(array.max()))
+    errors.clipped += int(np.count_nonzero((array < ends[0] - slack) | (array > ends[1] + slack)))
+    errors.count += array.size
     picks = np.random.default_rng(0).integers(array.size, size=min(array.size, _KEPT_VALUES))
-    evidence.inputs.append(array.reshape(-1)[picks])
+    errors.inputs.append(array.reshape(-1)[picks])

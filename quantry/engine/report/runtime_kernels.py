@@ -3,15 +3,17 @@
 A QDQ group that misses one of the runtime's rules still runs, silently, in float.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import onnx_ir as ir
 import onnxruntime as ort
 
+from quantry.catalog.forms import INTEGER_FORMS
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.graph.maps import read_model
+from quantry.schemas.report import Layer
 
 INTEGER_KERNELS = frozenset(
     {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulInteger", "MatMulIntegerToFloat"}
@@ -20,7 +22,7 @@ INTEGER_KERNELS = frozenset(
 
 
 def find_kernels(path: Path, weights: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    """By node. Optimising renames nodes, so each is found by the initializer that it reads."""
+    """Find each node's kernel by the initializer that it reads, since optimising renames nodes."""
     if not weights:
         return {}
     with TemporaryDirectory(dir=scratch) as folder:
@@ -49,3 +51,9 @@ def find_kernels(path: Path, weights: Mapping[str, str], scratch: Path) -> dict[
         if own:
             kernels[name] = min((node.op_type for node in own), key=INTEGER_KERNELS.__contains__)
     return kernels
+
+
+def not_integer(rows: Sequence[Layer]) -> list[str]:
+    """The layers that were meant to compute in integers, and that the runtime runs in float."""
+    meant = (row for row in rows if row.form in INTEGER_FORMS and row.kernel)
+    return [row.name for row in meant if row.kernel not in INTEGER_KERNELS]

@@ -11,69 +11,54 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
-from quantry.catalog.forms import BLOCK_FORMS, FLOAT_ONCE_LOADED, INTEGER_FORMS, STATIC_FORMS, Form
-from quantry.catalog.targets import Target
+from quantry.catalog.forms import BLOCK_FORMS, FLOAT_ONCE_LOADED, STATIC_FORMS, Form
 from quantry.engine.calibration.workload import Workload
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.emit.probe_models import alone
+from quantry.engine.forms.overheads import NODE_TIME, PASS_TIME
+from quantry.engine.forms.registry import HANDLERS
 from quantry.engine.graph.layers import Layer
+from quantry.engine.plan.plan import Selection
 from quantry.engine.plan.planner import Planner
 from quantry.engine.tensors.arrays import Feed
 
-# Estimates are in float multiply-adds, and lie between what CPUs with and without VNNI measure.
-_PRODUCT_RATES: dict[Form, float] = {
-    **dict.fromkeys(INTEGER_FORMS, 0.4),
-    "w2": 0.5,
-    "w4": 0.55,
-    "w8": 0.65,
-    "fp16": 0.7,
-    "int16": 0.8,
-}
-_PASS = 18.0
-"""Over one element."""
-_NODE = 60_000.0
-_FUSED_SHARE = 0.45
 _CONVERSIONS = frozenset(
     {"QuantizeLinear", "DequantizeLinear", "Transpose", "ReorderInput", "ReorderOutput"}
 )
+# Judgements: the quickest of so many runs counts, and the profiler counts whole microseconds.
 _TIMED_RUNS = 9
 _RESOLUTION_MICROSECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Times:
-    """Of one layer, in any unit that all layers share."""
+class LayerTimes:
+    """One layer's time in each form, in any unit that all layers share."""
 
     forms: Mapping[Form, float]
     enter: float = 0.0
     leave: float = 0.0
-    """Converting from float and back, which a calibrated neighbour makes needless."""
+    """The time of converting from float and back, which a calibrated neighbour saves."""
     around: float = 0.0
     """What the operators between this layer and the next take, in any form."""
     resolution: float = 0.0
     """A difference that the measurement cannot be trusted for."""
 
 
-def estimate_times(layer: Layer, work: Workload, target: Target) -> Times:
-    inputs, outputs = work.inputs * _PASS, work.outputs * _PASS
-    node = _NODE * work.runs
-    dynamic = inputs + 2 * node
-    token, outliers = 1.5 * inputs + 0.8 * outputs + 10 * node, 2.5 * outputs + 4 * node
-    passes: dict[Form, float] = {
-        "dynamic": dynamic,
-        "dynamic-outliers": dynamic + outliers,
-        "per-token": dynamic + token,
-        "per-token-outliers": dynamic + token + outliers,
-    }
-    share = _FUSED_SHARE if target.fuses_elementwise else 1
-    # Only a product has a kernel for blocks. Other layers' are unpacked at load.
-    rates = {f: r for f, r in _PRODUCT_RATES.items() if f not in BLOCK_FORMS or layer.is_matmul}
-    forms = {
-        form: work.products * rates.get(form, 1) + passes.get(form, 0) * share + node
-        for form in layer.forms
-    }
+def estimate_times(planner: Planner) -> dict[Layer, LayerTimes]:
+    """Estimate each layer's times from its size, in float32 multiply-adds."""
+    return {layer: _estimate(planner, layer, load) for layer, load in planner.work.items()}
+
+
+def _estimate(planner: Planner, layer: Layer, work: Workload) -> LayerTimes:
+    inputs, outputs, problem = (
+        work.inputs * PASS_TIME,
+        work.outputs * PASS_TIME,
+        planner.problem(layer),
+    )
+    forms = {f: HANDLERS[f].time(problem, work) + NODE_TIME * work.runs for f in layer.forms}
+    # Rough counts of passes: an integer Conv also changes the layout of its images.
     layouts = 3 if layer.window else 0
-    return Times(forms, inputs * (0.5 + layouts), outputs * layouts, 3 * outputs)
+    return LayerTimes(forms, inputs * (0.5 + layouts), outputs * layouts, 3 * outputs)
 
 
 def measure_times(
@@ -81,32 +66,35 @@ def measure_times(
     threads: int,
     scratch: Path,
     advance: Callable[[float], None],
-) -> dict[Layer, Times]:
-    """In microseconds. Layers of one shape are timed once, each form alone in a session."""
+) -> dict[Layer, LayerTimes]:
+    """Time each layer's options in microseconds, alone in a session and once for each shape."""
     work = planner.work
-    timed: dict[Hashable, Times] = {}
-    found: dict[Layer, Times] = {}
+    timed: dict[Hashable, LayerTimes] = {}
+    found: dict[Layer, LayerTimes] = {}
     for done, (layer, load) in enumerate(work.items()):
         advance(done / len(work))
-        if load.shape is not None:
+        # ONNX Runtime does not have the kernels that a packed layer will run on.
+        if load.shape is not None and planner.problem(layer).packed is None:
             shapes = tuple(weight.array.shape for weight in layer.weights)
             key = shapes, layer.window, load, tuple(planner.options[layer])
             if key not in timed:
                 timed[key] = _measure(planner, layer, load, threads, scratch)
             found[layer] = timed[key]
 
-    estimates = {layer: estimate_times(layer, load, planner.target) for layer, load in work.items()}
+    estimates = estimate_times(planner)
     measured = sum(times.forms["float"] for times in found.values())
     rate = measured / sum(estimates[layer].forms["float"] for layer in found) if found else 1
     for layer, estimate in estimates.items():
-        times = found.get(layer) or Times({f: t * rate for f, t in estimate.forms.items()})
+        times = found.get(layer) or LayerTimes({f: t * rate for f, t in estimate.forms.items()})
         found[layer] = replace(
             times, around=estimate.around * rate, resolution=_RESOLUTION_MICROSECONDS
         )
     return found
 
 
-def _measure(planner: Planner, layer: Layer, load: Workload, threads: int, scratch: Path) -> Times:
+def _measure(
+    planner: Planner, layer: Layer, load: Workload, threads: int, scratch: Path
+) -> LayerTimes:
     assert load.shape is not None and layer.input is not None
     feed = {layer.input: np.random.default_rng(0).random(load.shape, np.float32)}
     kernels: dict[Form, float] = {}
@@ -116,8 +104,8 @@ def _measure(planner: Planner, layer: Layer, load: Workload, threads: int, scrat
         if unpacked and kernels:
             kernels[form] = kernels["float"]
             continue
-        plan = planner.plan({layer: form}, sketch=True)
-        model = alone(planner.model, plan, layer, {layer.input: ir.Shape(load.shape)})
+        plan = planner.plan(Selection({layer: form}), sketch=True)
+        model = alone(planner.rescaled.model, plan, layer, {layer.input: ir.Shape(load.shape)})
         by_operator = _profiled(model, feed, threads, scratch)
         converting = sum(by_operator[op] for op in _CONVERSIONS if op in by_operator)
         if not layer.window and form not in STATIC_FORMS:
@@ -125,7 +113,7 @@ def _measure(planner: Planner, layer: Layer, load: Workload, threads: int, scrat
         kernels[form] = (sum(by_operator.values()) - converting) * load.runs
         conversions += converting * load.runs
     entering = load.inputs / (load.inputs + load.outputs) if layer.window else 1
-    return Times(kernels, conversions * entering, conversions * (1 - entering))
+    return LayerTimes(kernels, conversions * entering, conversions * (1 - entering))
 
 
 def _profiled(model: ir.Model, feed: Feed, threads: int, scratch: Path) -> dict[str, float]:

@@ -11,12 +11,13 @@ import numpy as np
 
 from quantry.engine.tensors.arrays import Array
 
+# At most so many mixes are told apart. A judgement: a search tries only a handful of them.
 _PRICES = 600
 
 
 @dataclass(frozen=True)
 class Menu:
-    """One layer's options."""
+    """The noise and the cost of each of one layer's options."""
 
     noises: Array
     costs: Array
@@ -27,13 +28,15 @@ class Menu:
 
 @dataclass(frozen=True)
 class Point:
+    """A mix, as the index of an option for each layer, with its total noise and cost."""
+
     picks: tuple[int, ...]
     noise: float
     cost: float
 
 
 def frontier(menus: Sequence[Menu]) -> list[Point]:
-    """From the cheapest to the most accurate."""
+    """Find the mixes that no other beats, from the cheapest to the most accurate."""
     prices = _prices(menus)
     rows = np.arange(len(prices))
     totals, steps = np.zeros((len(prices), 1)), []
@@ -59,6 +62,7 @@ def frontier(menus: Sequence[Menu]) -> list[Point]:
 
 
 def point(menus: Sequence[Menu], picks: Sequence[int] | Array) -> Point:
+    """Add up the noise and the cost of one mix."""
     noise = cost = 0.0
     before = False
     for menu, pick in zip(menus, picks, strict=True):
@@ -69,7 +73,7 @@ def point(menus: Sequence[Menu], picks: Sequence[int] | Array) -> Point:
 
 
 def _prices(menus: Sequence[Menu]) -> Array:
-    """Between those at which some layer changes its mind, and beyond them at both ends."""
+    """Prices between those at which some layer changes its mind, and beyond them at both ends."""
     turns = []
     for menu in menus:
         quieter = menu.noises[:, None] - menu.noises

@@ -1,23 +1,33 @@
-"""`auto`: the best mix for the goal that meets the budget, found with a few real evaluations."""
+"""`auto`: the best mix for the goal that meets the budget, found with a few real evaluations.
+
+It is a mixed-precision search. Predictions order the mixes by cost, and a bisection on real
+candidates finds the cheapest that passes.
+"""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import mkdtemp
 
-from quantry.catalog.forms import BLOCK_FORMS, FLOAT_ONCE_LOADED, INTEGER_FORMS, Form
-from quantry.engine.accuracy.judge import Judge
-from quantry.engine.emit.emit import emit
-from quantry.engine.evaluation.device_runner import DeviceRunner
+from quantry.catalog.forms import (
+    BINARY_FORMS,
+    BLOCK_FORMS,
+    FLOAT_ONCE_LOADED,
+    FORMS,
+    INTEGER_FORMS,
+    Form,
+)
+from quantry.catalog.schemes import SCHEMES
 from quantry.engine.graph.layers import Layer
-from quantry.engine.model_io.save import save_model
 from quantry.engine.plan.options import Options
+from quantry.engine.plan.plan import Selection
 from quantry.engine.search.costs import measure_times
-from quantry.engine.search.survey import Survey
+from quantry.engine.search.sensitivity import SensitivityProbe
 from quantry.engine.search.tradeoffs import Prediction, Tradeoffs, restricted
-from quantry.engine.search.trials import Trial, choose
+from quantry.engine.search.trials import Trial, TrialBench, choose
+from quantry.schemas.outputs import Budget
+from quantry.schemas.recipe import Goal
 
+# All of these are judgements. benchmarks/budgets.py shows what they give on real models.
 _MOST_EVALUATIONS = 5
 # Costs this close cannot be told apart, so the more accurate mix is taken.
 _SAME_COST = 0.02
@@ -25,35 +35,53 @@ _SAME_COST = 0.02
 _TIME_GAIN, _BYTES_GAIN = 0.93, 0.9
 # Below this, the same size at float speed is tried too, as it is more accurate.
 _CLEAR_SPEEDUP = 1.25
+# A candidate under this speed-up is slower than float by more than a timing's error.
 _SLOWEST = 0.985
-_BLAMED = 5
-_NARROW: tuple[Form, ...] = ("w4", "w2")
+# For latency, a form under 8 bits has to take at most this share of the best wider form's time.
 _CLEARLY_QUICKER = 0.9
+# The first trial aims this far inside the budget.
 _USUAL_MARGIN_DB = 1.0
+_BLAMED = 5
+
+_REASON = "The search found this the best use of the budget."
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SearchOutcome:
+    """What the search tried, and what it chose."""
+
     trials: list[Trial]
     chosen: Trial
     blame: list[Layer]
+    """The chosen mix's layers that add the most noise."""
     timed_out: bool
 
+    @property
+    def selection(self) -> Selection:
+        """The chosen mix, for the planner."""
+        mix = self.chosen.prediction.mix
+        return Selection(mix, dict.fromkeys(mix, _REASON))
 
-class Search:
+
+class AutoSearch:
+    """One search. `deadline` is the time, on the monotonic clock, at which it has to stop."""
+
     def __init__(
-        self, survey: Survey, bed: DeviceRunner, judge: Judge, gains_already: bool
+        self,
+        probe: SensitivityProbe,
+        bench: TrialBench,
+        goal: Goal,
+        budget: Budget,
+        deadline: float | None,
     ) -> None:
-        """`gains_already` says that some layers are packed, so the rest may all stay in float."""
-        self._survey, self._bed, self._judge = survey, bed, judge
-        self._gains_already = gains_already
-        self._planner, self._intake = survey.planner, survey.intake
-        self._context, self._recipe = survey.intake.context, survey.intake.recipe
-        self._by_latency = self._recipe.goal == "latency" and not bed.simulated
+        self._probe, self._bench, self._goal, self._budget = probe, bench, goal, budget
+        self._planner, self._context, self._deadline = probe.planner, probe.context, deadline
+        self._by_latency = goal == "latency" and not bench.runner.simulated
         self._trials: list[Trial] = []
         self._timed_out = False
 
-    def run(self) -> Outcome:
+    def run(self) -> SearchOutcome:
+        """Try candidates until the best is known, or the time is up."""
         tradeoffs = self._tradeoffs()
         self._advance()
         options = {layer: self._worth_trying(layer, tradeoffs) for layer in self._planner.options}
@@ -64,29 +92,29 @@ class Search:
         mix = chosen.prediction.mix
         blame = sorted(mix, key=lambda layer: -tradeoffs.noise(layer, mix[layer]))[:_BLAMED]
         blame = [layer for layer in blame if mix[layer] != "float"]
-        return Outcome(self._trials, chosen, blame, self._timed_out)
+        return SearchOutcome(self._trials, chosen, blame, self._timed_out)
 
     def _tradeoffs(self) -> Tradeoffs:
-        survey, goal = self._survey, self._recipe.goal
-        times = survey.estimated_times
-        if self._by_latency and self._planner.target.device == "cpu" and not self._out_of_time():
-            advance = self._context.stage("time layers", 0.5, 0.55)
-            threads, scratch = self._recipe.benchmark.threads, self._context.scratch
-            times = measure_times(self._planner, threads, scratch, advance)
-        probed: Sequence[Form] = INTEGER_FORMS if goal == "latency" else ("w4", "static")
-        advance = self._context.stage("weigh layers", 0.55, 0.7)
-        sensitivities = survey.sensitivities(
-            self._planner.options, probed.__contains__, advance, hurried=self._out_of_time()
+        planner, context, times = self._planner, self._context, self._probe.estimated_times
+        can_time = planner.target.on_onnxruntime_cpu and context.clock.times_kernels
+        if self._by_latency and can_time and not self._out_of_time():
+            advance = context.stage("time layers", 0.5, 0.55)
+            threads = self._bench.runner.baseline.threads
+            times = measure_times(planner, threads, context.scratch, advance)
+        probed: Sequence[Form] = INTEGER_FORMS if self._goal == "latency" else ("w4", "static")
+        advance = context.stage("weigh layers", 0.55, 0.7)
+        sensitivities = self._probe.measure(
+            planner.options, probed.__contains__, advance, hurried=self._out_of_time()
         )
-        return Tradeoffs(self._planner, sensitivities, times, goal)
+        return Tradeoffs(planner, sensitivities, times, self._goal)
 
     def _worth_trying(self, layer: Layer, tradeoffs: Tradeoffs) -> Sequence[Form]:
         """Under 8 bits only where samples vouch for the layer and, for latency, where it pays."""
         forms, times = self._planner.options[layer], tradeoffs.times[layer]
-        wide = [form for form in forms if form not in _NARROW]
-        if not wide or (layer.input and layer not in self._planner.moments):
+        wide = [form for form in forms if FORMS[form].weights.bits >= 8]
+        if not wide or (layer.input and layer not in self._planner.statistics):
             return wide or forms
-        if self._recipe.goal == "size":
+        if self._goal == "size":
             return forms
         to_beat = min(times.forms[form] for form in wide) * _CLEARLY_QUICKER - times.resolution
         return [form for form in forms if form in wide or times.forms[form] < to_beat]
@@ -98,7 +126,7 @@ class Search:
             self._explore(tradeoffs, restricted(options, _multiplies_floats))
         self._settle_speeds()
         # Only now, as the second timing can take back a gain that the first one showed.
-        if not any(one.passes and one.gains for one in self._trials):
+        if not any(one.passes and one.is_gain for one in self._trials):
             self._explore(tradeoffs, restricted(options, FLOAT_ONCE_LOADED.__contains__))
             self._settle_speeds()
 
@@ -108,7 +136,7 @@ class Search:
         """Narrow down the cheapest mix that passes. Each trial corrects the predictions near it."""
         every = tradeoffs.frontier(options)
         mixes = [one for one in every if one.time <= _TIME_GAIN or one.bytes <= _BYTES_GAIN]
-        mixes = every if self._gains_already else mixes or every[:1]
+        mixes = mixes or every[:1]
         failing, passing = -1, len(mixes)
         allowed_db = self._first_guess()
         for _ in range(most):
@@ -129,23 +157,15 @@ class Search:
         if self._trials:
             last = min(self._trials, key=lambda one: abs(one.room_db))
             return last.prediction.noise_db + last.room_db
-        return -(self._intake.budget.sqnr_db or 25.0) - _USUAL_MARGIN_DB
+        return -(self._budget.sqnr_db or SCHEMES["auto"].default_sqnr_db) - _USUAL_MARGIN_DB
 
     def _try(self, prediction: Prediction) -> Trial:
         prediction = replace(prediction, mix=self._planner.unified(prediction.mix))
         for earlier in self._trials:
             if earlier.prediction.mix == prediction.mix:
                 return earlier
-        intake = self._intake
-        path = Path(mkdtemp(dir=self._context.scratch), "candidate.onnx")
-        model = emit(self._planner.model, self._planner.plan(prediction.mix)).model
-        size = save_model(model, path, intake.upload.external)
-        session = self._bed.open(path)
-        assessment = self._judge.assess(session, fresh=len(intake.splits.verdict))
-        trial = Trial(prediction, path, size, assessment)
-        if not self._bed.simulated:
-            trial.latency = next(iter(self._bed.race([path], 0.6, session)), None)
-        trial.gains = self._gains(trial)
+        trial = self._bench.run(prediction)
+        trial.is_gain = self._is_gain(trial)
         self._trials.append(trial)
         self._advance()
         return trial
@@ -156,27 +176,27 @@ class Search:
 
     def _settle_speeds(self) -> None:
         """The fastest few that pass run again, side by side, as speed decides between them."""
-        passing = [one for one in self._trials if one.passes and one.gains]
+        passing = [one for one in self._trials if one.passes and one.is_gain]
         if len(passing) > 1 and not self._out_of_time():
             fastest = sorted(passing, key=lambda one: -one.speedups[1])[:3]
-            rerun = self._bed.race([one.path for one in fastest], seconds=2.0)
+            rerun = self._bench.runner.benchmark([one.path for one in fastest], seconds=2.0)
             for trial, latency in zip(fastest, rerun, strict=False):
                 trial.latency = latency
-                trial.gains = self._gains(trial)
+                trial.is_gain = self._is_gain(trial)
 
-    def _gains(self, trial: Trial) -> bool:
-        smaller = trial.bytes < self._intake.upload.bytes
+    def _is_gain(self, trial: Trial) -> bool:
+        smaller = trial.bytes < self._bench.runner.baseline.upload.bytes
         if trial.latency is None:
             return smaller
         low, speedup, _ = trial.speedups
-        at_float_speed = set(trial.prediction.mix.values()).issubset(FLOAT_ONCE_LOADED)
+        forms = set(trial.prediction.mix.values())
+        # The search does not choose one-bit layers, so it cannot make them any faster.
+        at_float_speed = forms.issubset((*FLOAT_ONCE_LOADED, *BINARY_FORMS))
         slower = self._by_latency and speedup < _SLOWEST and not at_float_speed
-        quantized = any(form != "float" for form in trial.prediction.mix.values())
-        return (quantized or self._gains_already) and not slower and (smaller or low > 1)
+        return forms != {"float"} and not slower and (smaller or low > 1)
 
     def _out_of_time(self) -> bool:
-        limit = self._recipe.time_limit
-        self._timed_out |= limit is not None and time.monotonic() - self._intake.started > limit
+        self._timed_out |= self._deadline is not None and time.monotonic() > self._deadline
         return self._timed_out
 
 

@@ -5,56 +5,103 @@ costs a few runs of the model rather than a model of its own, and the error is t
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from quantry.catalog.forms import BINARY_FORMS, FLOAT_FORMS, Form
 from quantry.engine.accuracy.judge import Judge
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.emit.probe_models import switchable
 from quantry.engine.graph.layers import Layer
-from quantry.engine.plan.planner import Mix, Planner
+from quantry.engine.plan.options import Options
+from quantry.engine.plan.plan import Mix, Selection
+from quantry.engine.plan.planner import Planner
+from quantry.engine.search.costs import LayerTimes, estimate_times
+from quantry.engine.search.tradeoffs import restricted
 from quantry.engine.tensors.arrays import Array
 
-# Float multiply-adds, or their worth in time, to spend on all the runs together.
+# These bound the time that probing takes, and are judgements. The effort is in float32
+# multiply-adds over all the runs together: some seconds on one core.
 _EFFORT = 3e11
 _MOST_SAMPLES = 16
 _FEWEST_RUNS = 96
+# With nothing measured, each layer is taken to cost 40 dB by itself, about what int8 does.
+_USUAL_NOISE = 1e-4
 
 
-def samples_wanted(layers: int, products: float) -> int:
-    affordable = _EFFORT / (max(layers, 1) * max(products, 1))
-    return int(np.clip(max(affordable, -(-_FEWEST_RUNS // max(layers, 1))), 1, _MOST_SAMPLES))
+@dataclass(frozen=True)
+class SensitivityProbe:
+    """Measures, on calibration samples, how much each layer's noise matters."""
 
+    planner: Planner
+    samples: Samples
+    judge_on: Callable[[Samples], Judge | None]
+    context: Context
 
-def measure_sensitivities(
-    planner: Planner,
-    probe: Mix,
-    judge: Judge,
-    samples: Samples,
-    context: Context,
-    advance: Callable[[float], None],
-) -> dict[Layer, float]:
-    """The outputs' noise over their signal, per unit of a layer's predicted noise."""
-    plan = planner.plan(probe, lambda share: advance(share / 3))
-    model, switch = switchable(planner.model, plan)
-    session = context.open(model)
+    @cached_property
+    def estimated_times(self) -> dict[Layer, LayerTimes]:
+        """Each layer's time in each form, going by its size."""
+        return estimate_times(self.planner)
 
-    def noise(run: tuple[int, int]) -> Array:
-        layer, index = run
-        feed = samples[index].feed | {switch: np.array(layer, np.int64)}
-        return judge.noise(index, session.run(feed))
+    def measure(
+        self,
+        options: Options,
+        probed: Callable[[Form], bool],
+        advance: Callable[[float], None],
+        hurried: bool = False,
+    ) -> dict[Layer, float]:
+        """The outputs' noise over their signal, for each unit of a layer's predicted noise.
 
-    runs = [(layer, index) for layer in range(-1, len(probe)) for index in range(len(samples))]
-    totals = np.zeros(len(probe) + 1)
-    for done, ((layer, _), parts) in enumerate(zip(runs, ordered_map(noise, runs), strict=True), 1):
-        totals[layer] += parts.sum() / len(samples)
-        advance((1 + 2 * done / len(runs)) / 3)
+        Each layer is tried in the most accurate of its forms that are `probed`. With no time or no
+        way to try them, all layers are taken to matter alike.
+        """
+        planner = self.planner
+        lossy = restricted(options, lambda form: form != "float")
+        # Weights that were trained in 16 bits lose nothing in float16, which would show nothing.
+        lossy = restricted(restricted(lossy, lambda form: form not in FLOAT_FORMS), probed)
+        mix = {
+            layer: min(forms, key=lambda form: planner.noise(layer, form))
+            for layer, forms in lossy.items()
+            if forms[0] not in ("float", *BINARY_FORMS)  # these have no other option to weigh
+        }
+        samples = self.samples.first(self._affordable_samples(len(mix)))
+        judge = None if hurried or not mix else self.judge_on(samples)
+        noises = self._noises(mix, judge, samples, advance) if judge else [_USUAL_NOISE] * len(mix)
+        return {
+            layer: noise / max(planner.noise(layer, form), 1e-30)
+            for (layer, form), noise in zip(mix.items(), noises, strict=True)
+        }
 
-    # The last is with no layer quantized: a float16 model differs from itself in float32.
-    own = np.maximum(totals[:-1] - totals[-1], 0)
-    # A layer that these samples never reached is taken to be an ordinary one.
-    own[own == 0] = np.median(own[own > 0]) if own.any() else 1e-12
-    predicted = (max(planner.noise(layer, form), 1e-30) for layer, form in probe.items())
-    return {layer: total / unit for layer, total, unit in zip(probe, own, predicted, strict=True)}
+    def _affordable_samples(self, layers: int) -> int:
+        layers, times = max(layers, 1), self.estimated_times.values()
+        a_run = sum(one.forms["float"] + one.enter + one.around for one in times)
+        affordable = max(_EFFORT / (layers * max(a_run, 1)), -(-_FEWEST_RUNS // layers))
+        return int(np.clip(affordable, 1, _MOST_SAMPLES))
+
+    def _noises(
+        self, mix: Mix, judge: Judge, samples: Samples, advance: Callable[[float], None]
+    ) -> list[float]:
+        """The outputs' noise over their signal with each layer quantized alone."""
+        plan = self.planner.plan(Selection(mix), lambda share: advance(share / 3))
+        model, switch = switchable(self.planner.rescaled.model, plan)
+        session = self.context.open(model)
+
+        def noise(run: tuple[int, int]) -> Array:
+            layer, index = run
+            feed = samples[index].feed | {switch: np.array(layer, np.int64)}
+            return judge.noise(index, session.run(feed))
+
+        runs = [(layer, index) for layer in range(-1, len(mix)) for index in range(len(samples))]
+        totals = np.zeros(len(mix) + 1)
+        for done, parts in enumerate(ordered_map(noise, runs)):
+            totals[runs[done][0]] += parts.sum() / len(samples)
+            advance((1 + 2 * (done + 1) / len(runs)) / 3)
+        # The last is with no layer quantized: a float16 model differs from itself in float32.
+        own = np.maximum(totals[:-1] - totals[-1], 0)
+        # A layer that these samples never reached is taken to be an ordinary one.
+        own[own == 0] = np.median(own[own > 0]) if own.any() else 1e-12
+        return list(map(float, own))

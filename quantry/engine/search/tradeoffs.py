@@ -8,42 +8,50 @@ import numpy as np
 
 from quantry.catalog.forms import STATIC_FORMS, Form
 from quantry.engine.compute.parallel import ordered_map
+from quantry.engine.forms.registry import HANDLERS
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
 from quantry.engine.plan.options import Options
-from quantry.engine.plan.planner import Mix, Planner
-from quantry.engine.search.costs import Times
+from quantry.engine.plan.plan import Mix
+from quantry.engine.plan.planner import Planner
+from quantry.engine.search.costs import LayerTimes
 from quantry.engine.search.frontier import Menu, frontier, point
-from quantry.engine.search.sizes import stored_bytes
 from quantry.schemas.recipe import Goal
 
-# How much the other measure counts, so that of two equal mixes the better in it wins.
+# The weights of time and of bytes. The lesser is a judgement, and is only there to break ties.
 _WEIGHTS: dict[Goal, tuple[float, float]] = {"latency": (1.0, 0.1), "size": (0.01, 1.0)}
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
+    """A mix, with the noise and the cost that it is predicted to have."""
+
     mix: Mix
     noise_db: float
     cost: float
     time: float
     bytes: float
-    """Both as a share of the float model's."""
+    """The time and the bytes are shares of the float model's."""
 
 
 @dataclass(frozen=True)
 class Tradeoffs:
+    """Weighs the noise of each layer's forms against their time and bytes."""
+
     planner: Planner
     sensitivities: Mapping[Layer, float]
-    times: Mapping[Layer, Times]
+    times: Mapping[Layer, LayerTimes]
     goal: Goal
 
     def noise(self, layer: Layer, form: Form) -> float:
-        """At the model's outputs, as a share of their signal."""
+        """The noise that the layer adds to the model's outputs, as a share of their signal."""
         return self.sensitivities.get(layer, 0.0) * self.planner.noise(layer, form)
 
+    def _bytes(self, layer: Layer, form: Form) -> float:
+        return HANDLERS[form].stored_bytes(self.planner.problem(layer))
+
     def frontier(self, options: Options) -> list[Prediction]:
-        """From the cheapest mix to the most accurate."""
+        """The mixes that no other beats, from the cheapest to the most accurate."""
         time_weight, byte_weight = _WEIGHTS[self.goal]
         layers = list(options)
         noises = ordered_map(lambda one: [self.noise(one, f) for f in options[one]], layers)
@@ -51,7 +59,7 @@ class Tradeoffs:
         joined = self.planner.widest.after_convolutions
         all_time = sum(one.forms["float"] + one.around for one in self.times.values())
         sharers = {layer: len(family) for family in families(layers) for layer in family}
-        all_bytes = sum(stored_bytes(layer, "float", 0) / sharers[layer] for layer in layers)
+        all_bytes = sum(self._bytes(layer, "float") / sharers[layer] for layer in layers)
 
         def menus(for_time: float, for_bytes: float) -> list[Menu]:
             made, leaving = [], 0.0
@@ -60,8 +68,7 @@ class Tradeoffs:
                 calibrated = np.array([form in STATIC_FORMS for form in forms])
                 taken = np.array([times.forms[form] for form in forms]) + times.around
                 taken += calibrated * (times.enter + times.leave)
-                block = self.planner.choices[layer.name].block_size
-                stored = np.array([stored_bytes(layer, form, block) for form in forms])
+                stored = np.array([self._bytes(layer, form) for form in forms])
                 if for_time and self.goal == "latency":  # accuracy is not spent on bytes alone
                     stored = np.maximum(stored, layer.size)
                 saving = (times.enter + leaving) * (layer.input in joined) * for_time / all_time
@@ -89,5 +96,5 @@ class Tradeoffs:
 
 
 def restricted(options: Options, keep: Callable[[Form], bool]) -> Options:
-    """A layer that has no such form keeps those that it has."""
+    """Keep only some forms. A layer that has none of them keeps all that it has."""
     return {layer: list(filter(keep, forms)) or forms for layer, forms in options.items()}

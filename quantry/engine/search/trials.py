@@ -3,25 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import mkdtemp
 
-from quantry.engine.accuracy.judge import Assessment
+from quantry.engine.accuracy.judge import Assessment, Judge
+from quantry.engine.emit.emit import emit
+from quantry.engine.evaluation.device_runner import DeviceRunner
+from quantry.engine.model_io.save import save_model
+from quantry.engine.plan.plan import Selection
+from quantry.engine.plan.planner import Planner
 from quantry.engine.search.tradeoffs import Prediction
 from quantry.schemas.measurements import Latency
 
-# Among equally fast models, accuracy is not worth more bytes than this.
+# These two are judgements. Among equally fast models, accuracy is not worth more bytes.
 _MOST_GROWTH = 1.25
 # Resampling cannot know of the rare bad sample that is not among the search's own.
 _UNSEEN_TAIL_DB = 0.5
+# Half of what the verdict spends on timing, as the fastest few are timed again.
+_SECONDS = 0.6
 
 
 @dataclass(eq=False)
 class Trial:
+    """A candidate that was built, and measured on the search's samples."""
+
     prediction: Prediction
     path: Path
     bytes: int
     assessment: Assessment
     latency: Latency | None = None
-    gains: bool = True
+    is_gain: bool = True
     """It is smaller or faster than the float model, and not slower where that is the goal."""
 
     @property
@@ -31,28 +41,53 @@ class Trial:
 
     @property
     def passes(self) -> bool:
+        """Whether it met the budget with enough room to do so again."""
         return self.assessment.passed and self.room_db >= 0
 
     @property
     def slack_db(self) -> float:
+        """How much noisier it could be on these very samples."""
         return self.assessment.slack_db
 
     @property
     def cost(self) -> float:
+        """Its predicted cost for the goal."""
         return self.prediction.cost
 
     @property
     def speedups(self) -> tuple[float, float, float]:
-        """The least, the likeliest and the most."""
+        """Its least, its likeliest and its greatest speed-up."""
         if self.latency is None:
             return 1.0, 1.0, 1.0
         low, high = self.latency.interval or (self.latency.speedup,) * 2
         return low, self.latency.speedup, high
 
 
+@dataclass(frozen=True)
+class TrialBench:
+    """Builds candidates, and measures them as the verdict will."""
+
+    planner: Planner
+    runner: DeviceRunner
+    judge: Judge
+    verdict_samples: int
+    """How many fresh samples the chosen candidate will have to pass on."""
+    scratch: Path
+
+    def run(self, prediction: Prediction) -> Trial:
+        """Build the mix, save it, and measure its accuracy and, if it can be, its latency."""
+        path = Path(mkdtemp(dir=self.scratch), "candidate.onnx")
+        model = emit(self.planner.prepared, self.planner.plan(Selection(prediction.mix))).model
+        size = save_model(model, path, self.runner.baseline.upload.external)
+        session = self.runner.open(path)
+        assessment = self.judge.assess(session, fresh=self.verdict_samples)
+        timed = [] if self.runner.simulated else self.runner.benchmark([path], _SECONDS, session)
+        return Trial(prediction, path, size, assessment, next(iter(timed), None))
+
+
 def choose(trials: Sequence[Trial], by_latency: bool) -> Trial:
-    """The best that passes, or else the closest. One that gains nothing is the last resort."""
-    gaining = [one for one in trials if one.gains] or trials
+    """Choose the best that passes, or else the closest. One that gains nothing comes last."""
+    gaining = [one for one in trials if one.is_gain] or trials
     passing = [one for one in gaining if one.passes]
     if not passing:
         return max(gaining, key=lambda one: one.slack_db)

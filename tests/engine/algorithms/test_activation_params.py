@@ -31,11 +31,11 @@ def test_known_ranges(low, high, scale, zero_point):
 
 @given(ENDS, ENDS, SYMMETRIES, st.sampled_from([8, 16]))
 def test_any_range_is_covered_and_zero_is_exact(a, b, symmetry, bits):
-    grid = choose_params(min(a, b), max(a, b), symmetry, bits)
-    assert 0 < np.float32(grid.scale) < np.inf
-    assert grid.quantize(np.zeros(1, np.float32)) == grid.zero_point
-    assert grid.range[0] - 0.51 * grid.scale <= min(a, b)
-    assert grid.range[1] + 0.51 * grid.scale >= max(a, b)
+    params = choose_params(min(a, b), max(a, b), symmetry, bits)
+    assert 0 < np.float32(params.scale) < np.inf
+    assert params.quantize(np.zeros(1, np.float32)) == params.zero_point
+    assert params.range[0] - 0.51 * params.scale <= min(a, b)
+    assert params.range[1] + 0.51 * params.scale >= max(a, b)
 
 
 def test_a_range_of_no_width_gets_a_usable_scale():

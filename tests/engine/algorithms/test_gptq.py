@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quantry.engine.algorithms.gptq.rounding import factorise, round_to_nearest, round_with_feedback
-from quantry.engine.algorithms.scale_migration import Rounded, balance, total_noise
-from quantry.engine.algorithms.weight_params import block_lattice, channel_lattice
+from quantry.engine.algorithms.gptq.rounding import factorise, round_to_nearest, round_with_gptq
+from quantry.engine.algorithms.scale_migration import RoundingNoise, migration_factors, total_noise
+from quantry.engine.algorithms.weight_params import block_params, channel_params
 from quantry.engine.compute.algebra import Algebra, gpu_algebra
 
 
@@ -17,15 +17,15 @@ def problem(seed, rows=300, columns=24):
     return inputs.astype(np.float32), matrix.astype(np.float32)
 
 
-def fed_back(inputs, matrix, lattice, algebra=None):
+def fed_back(inputs, matrix, params, algebra=None):
     codes = np.zeros(matrix.shape, np.int16)
-    feedback = factorise(inputs.T @ inputs / len(inputs), 0.02, algebra or Algebra())
-    round_with_feedback(matrix, lattice, feedback, np.arange(len(matrix)), codes)
+    factored = factorise(inputs.T @ inputs / len(inputs), 0.02, algebra or Algebra())
+    round_with_gptq(matrix, params, factored, np.arange(len(matrix)), codes)
     return codes
 
 
-def error(inputs, matrix, lattice, codes):
-    steps = np.repeat(lattice.steps, lattice.block, axis=0)[: len(matrix)]
+def error(inputs, matrix, params, codes):
+    steps = np.repeat(params.scales, params.block, axis=0)[: len(matrix)]
     return np.square(inputs @ (matrix - codes * steps)).mean()
 
 
@@ -33,8 +33,8 @@ def error(inputs, matrix, lattice, codes):
 @given(st.integers(0, 10_000), st.integers(2, 70))
 def test_pair_safe_weights_cannot_saturate_however_they_are_rounded(seed, rows):
     inputs, matrix = problem(seed, rows)
-    lattice = channel_lattice(matrix, "pairs")
-    for codes in (round_to_nearest(matrix, lattice), fed_back(inputs, matrix, lattice)):
+    params = channel_params(matrix, "pairs")
+    for codes in (round_to_nearest(matrix, params), fed_back(inputs, matrix, params)):
         assert np.abs(codes).max() <= 127
         worst = 255 * np.abs(codes[:-1:2].astype(int) + codes[1::2]).max()
         assert worst <= np.iinfo(np.int16).max
@@ -43,17 +43,17 @@ def test_pair_safe_weights_cannot_saturate_however_they_are_rounded(seed, rows):
 def test_pair_safe_weights_are_finer_than_seven_bits():
     matrix = problem(0)[1]
     matrix -= matrix.mean()
-    pairs, half = (channel_lattice(matrix, headroom).steps for headroom in ("pairs", "half"))
+    pairs, half = (channel_params(matrix, headroom).scales for headroom in ("pairs", "half"))
     assert (half / pairs).mean() > 1.3
 
 
 @pytest.mark.parametrize("bits", [None, 4, 2])
 def test_error_feedback_beats_rounding_to_nearest_on_fresh_inputs(bits):
     inputs, matrix = problem(1)
-    lattice = block_lattice(matrix, bits, 32) if bits else channel_lattice(matrix, "pairs")
-    codes, fresh = fed_back(inputs[:700], matrix, lattice), inputs[700:]
-    nearest = round_to_nearest(matrix, lattice)
-    assert error(fresh, matrix, lattice, codes) < error(fresh, matrix, lattice, nearest) / 5
+    params = block_params(matrix, bits, 32) if bits else channel_params(matrix, "pairs")
+    codes, fresh = fed_back(inputs[:700], matrix, params), inputs[700:]
+    nearest = round_to_nearest(matrix, params)
+    assert error(fresh, matrix, params, codes) < error(fresh, matrix, params, nearest) / 5
 
 
 @pytest.mark.parametrize("where", ["numpy", "cupy"])
@@ -63,11 +63,11 @@ def test_the_algebra_for_gpus_rounds_as_the_compiled_loops_do(where):
         pytest.importorskip("cupy")
         algebra = gpu_algebra(pytest.fail)
     inputs, matrix = problem(2)
-    for lattice in (channel_lattice(matrix, "pairs"), block_lattice(matrix, 4, 32)):
-        ours, theirs = fed_back(inputs, matrix, lattice), fed_back(inputs, matrix, lattice, algebra)
+    for params in (channel_params(matrix, "pairs"), block_params(matrix, 4, 32)):
+        ours, theirs = fed_back(inputs, matrix, params), fed_back(inputs, matrix, params, algebra)
         assert np.mean(ours == theirs) > 0.9  # one tie that falls the other way changes a column
-        assert error(inputs, matrix, lattice, theirs) == pytest.approx(
-            error(inputs, matrix, lattice, ours), rel=0.1
+        assert error(inputs, matrix, params, theirs) == pytest.approx(
+            error(inputs, matrix, params, ours), rel=0.1
         )
 
 
@@ -84,8 +84,8 @@ def test_searched_block_scales_beat_the_blocks_extremes(bits):
     low, step = blocks.min(1, keepdims=True), np.ptp(blocks, 1, keepdims=True) / (2**bits - 1)
     zero = np.rint(-low / step)
     plain = (np.clip(np.rint(blocks / step) + zero, 0, 2**bits - 1) - zero) * step
-    lattice = block_lattice(matrix, bits, 32)
-    searched = round_to_nearest(matrix, lattice) * np.repeat(lattice.steps, 32, axis=0)
+    params = block_params(matrix, bits, 32)
+    searched = round_to_nearest(matrix, params) * np.repeat(params.scales, 32, axis=0)
     assert np.square(matrix - searched).sum() < 0.92 * np.square(blocks - plain).sum()
 
 
@@ -96,7 +96,7 @@ def test_balancing_is_as_good_as_the_best_power_law(seed):
     sizes, strengths = np.exp(random.normal(size=(2, 64)))
     peaks = (np.abs(random.normal(size=(100, 64))) * sizes).astype(np.float32)
     magnitudes = (np.abs(random.normal(size=(100, 64))) * strengths).astype(np.float32)
-    terms = [Rounded(peaks, strengths**2)], [Rounded(magnitudes, 0.4 * sizes**2)]
+    terms = [RoundingNoise(peaks, strengths**2)], [RoundingNoise(magnitudes, 0.4 * sizes**2)]
     laws = [strengths ** (1 - alpha) / sizes**alpha for alpha in np.linspace(0, 1, 11)]
-    best = min(total_noise(*terms, gains) for gains in laws)
-    assert total_noise(*terms, balance(*terms)) < 1.02 * best
+    best = min(total_noise(*terms, factors) for factors in laws)
+    assert total_noise(*terms, migration_factors(*terms)) < 1.02 * best

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from quantry.engine.algorithms.activation_params import choose_params
-from quantry.engine.algorithms.per_channel_emulation import column_sizes
+from quantry.engine.algorithms.per_channel_emulation import column_factors
 from quantry.engine.graph.layers import find_layers
 from tests.engine.graphs import build, normal
 from tests.engine.runs import draws, quantize, weight
@@ -48,9 +48,9 @@ def test_no_mul_is_added_where_it_gains_nothing(tmp_path, target, size):
 )
 def test_the_mul_loses_nothing_when_its_factors_are_quantized(symmetry, steps):
     (layer,) = find_layers(with_a_large_weight("Gemm", 20)[0])
-    sizes = column_sizes(layer.weights[0], steps, coarse=False)
-    grid = choose_params(0, sizes.max(), symmetry)
-    np.testing.assert_allclose(grid.quantize(sizes) * grid.scale, sizes, rtol=1e-6)
+    sizes = column_factors(layer.weights[0], steps, coarse=False)
+    params = choose_params(0, sizes.max(), symmetry)
+    np.testing.assert_allclose(params.quantize(sizes) * params.scale, sizes, rtol=1e-6)
 
 
 @pytest.mark.parametrize("target", ["qnn", "nnapi"])

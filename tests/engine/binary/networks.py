@@ -5,13 +5,19 @@ import onnx
 import onnx_ir as ir
 from onnx import helper, numpy_helper
 
-from quantry.engine.binary.pack import pack_layers
+from quantry.catalog.targets import TARGETS
+from quantry.engine.algorithms.binarisation.binarise import binarise
+from quantry.engine.algorithms.binarisation.candidates import with_plain_binary_weights
 from quantry.engine.bitserial.device import BitserialDevice
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.emit.emit import emit
 from quantry.engine.passes.prepare import prepare
-from quantry.engine.plan.choices import Choice
+from quantry.engine.plan.choices import Choice, asked_binary_bits
+from quantry.engine.plan.constraints import Constraints
+from quantry.engine.plan.plan import Plan
+from quantry.engine.plan.solver import LayerSolver
 
 
 class Network:
@@ -66,13 +72,23 @@ def samples_of(x):
 
 
 def pack(model, folder, x=None, scheme="auto", ruled=False, profile=None):
-    """The packed model, what was packed, and the warnings."""
-    context = Context(folder)
-    prepared = prepare(model, [], context)
+    """The model with just its binary layers packed, what was decided, and the warnings."""
+    context, target = Context(folder), TARGETS["cpu"]
     choice = Choice(scheme, "mse", "asymmetric", 32, ruled=ruled)
+    prepared = prepare(model, [], context)
     choices = {node.name: choice for node in prepared.graph.all_nodes()}
-    packed = pack_layers(prepared, choices, samples_of(x), profile, context)
-    return prepared, packed, context.warnings
+    asked = asked_binary_bits(choices, target)
+    prepared = with_plain_binary_weights(prepared, asked)
+    packed = binarise(prepared, asked, choices if ruled else (), samples_of(x), profile, context)
+    constraints = Constraints(target, choice, choices, packed)
+    solutions = {
+        layer: LayerSolver(constraints.problem(layer)).solve(packed.layers[layer.name].form)
+        for layer in constraints.layers(prepared)
+        if layer.name in packed.layers
+    }
+    result = emit(prepared, Plan(target, solutions)).model
+    assert packed.replaced.isdisjoint(node.name for node in result.graph)
+    return result, packed, context.warnings
 
 
 def stock(model, folder, x):

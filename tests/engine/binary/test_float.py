@@ -3,7 +3,7 @@ import onnx_ir as ir
 import pytest
 
 import quantry
-from quantry.engine.binary import solve
+from quantry.engine.algorithms.binarisation import fitting as fitting
 from quantry.engine.calibration.observe import observe, quantizable_tensors
 from quantry.engine.context import Context
 from quantry.engine.packed.matching import find_packed, neighbours
@@ -26,7 +26,7 @@ def sqnr_db(expected, found):
 def test_first_and_last_layers_stay_wider(scheme, tmp_path):
     model, x = chain(4)
     result, packed, _ = pack(model, tmp_path, x, scheme)
-    assert [(row.name, row.form) for row in packed.layers] == [
+    assert [(name, row.form) for name, row in packed.layers.items()] == [
         (f"layer{n}", scheme) for n in (1, 2)
     ]
     assert list(packed.reasons) == ["layer0", "layer3"]
@@ -47,17 +47,19 @@ def test_error_and_bias(scheme, floor, source, tmp_path):
     assert sqnr_db(expected, found) > floor
     assert np.abs((expected - found).mean(axis=(0, 2, 3))).max() < 0.12 * expected.std()
     if source == "samples":
-        assert packed.layers[0].sqnr_db == pytest.approx(sqnr_db(expected, found), abs=0.2)
+        signal = np.square(expected).sum(axis=1).mean()
+        predicted = 10 * np.log10(signal / packed.layers["layer0"].noise)
+        assert predicted == pytest.approx(sqnr_db(expected, found), abs=0.2)
 
 
 @pytest.mark.parametrize(("bits", "gap", "error"), [(1, 1.596, 0.3634), (2, 0.9957, 0.1188)])
 def test_levels_for_a_normal_input_are_the_known_optimum(bits, gap, error):
     values = np.linspace(-6, 6, 4001)
     density = np.exp(-(values**2) / 2)
-    spread = solve.Spread(values, density / density.sum())
-    best = solve.best_quantizer(ir.Value(), spread, bits)
+    distribution = fitting.ValueDistribution(values, density / density.sum())
+    best = fitting.best_quantizer(ir.Value(), distribution, bits)
     assert best.unit * best.levels.step == pytest.approx(gap, rel=0.01)
-    assert spread.shares @ spread.error(best) ** 2 == pytest.approx(error, rel=0.01)
+    assert distribution.shares @ distribution.error(best) ** 2 == pytest.approx(error, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,7 @@ def test_binary_weights_on_data_that_is_quantized_already(scheme, values, tmp_pa
     assert "First and last" in pack(model, tmp_path, x, scheme)[1].reasons["layer0"]
     x = np.random.default_rng(0).choice(np.float32(values), x.shape)
     result, packed, _ = pack(model, tmp_path, x, scheme)
-    assert packed.layers[0].parameters["lossless"] == "yes"
+    assert packed.layers["layer0"].parameters["lossless"] == "yes"
     np.testing.assert_allclose(on_both(result, tmp_path, x), stock(model, tmp_path, x), atol=1e-4)
 
 
@@ -81,7 +83,7 @@ def test_an_input_that_never_varies(fill, tmp_path):
 
 def test_two_trained_bits_are_solved_again_for_one(tmp_path):
     model, x = chain(1, weights=Network.binary, before=Network.two_bits)
-    (row,) = pack(model, tmp_path, x, "a1w1")[1].layers
+    (row,) = pack(model, tmp_path, x, "a1w1")[1].layers.values()
     assert (row.form, row.parameters["lossless"]) == ("a1w1", "no")
 
 

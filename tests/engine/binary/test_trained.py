@@ -72,8 +72,8 @@ def one_layer(quantizer, weights=Network.binary):
 
 def check_lossless(model, folder, x, forms, **options):
     result, packed, _ = pack(model, folder, x, **options)
-    assert [row.form for row in packed.layers] == forms
-    assert {row.parameters["lossless"] for row in packed.layers} == {"yes"}
+    assert [row.form for row in packed.layers.values()] == forms
+    assert {row.parameters["lossless"] for row in packed.layers.values()} == {"yes"}
     assert len(find_packed(result.graph)) == len(forms)
     for ours, theirs in zip(on_both(result, folder, x), stock(model, folder, x), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
@@ -142,7 +142,7 @@ def test_exact_zeros_are_counted(scheme, form, lossless, tmp_path):
     model, x = one_layer(ONE_BIT["sign"])
     x[1, 3, 2] = 0
     result, packed, warnings = pack(model, tmp_path, x, scheme)
-    (row,) = packed.layers
+    (row,) = packed.layers.values()
     assert (row.form, row.parameters["lossless"]) == (form, lossless)
     assert row.parameters["exact_zeros"] == 7
     assert [notice.code for notice in warnings] == ["exact_zeros"]
@@ -160,7 +160,7 @@ def test_a_weight_of_zero_is_packed_only_on_request(tmp_path):
     model, x = one_layer(ONE_BIT["sign"], weights)
     assert "exactly 0" in pack(model, tmp_path, x)[1].reasons["layer"]
     _, packed, warnings = pack(model, tmp_path, x, "a1w1")
-    assert packed.layers[0].parameters["zero_weights"] == 1
+    assert packed.layers["layer"].parameters["zero_weights"] == 1
     assert warnings[0].code == "exact_zeros"
 
 
@@ -186,7 +186,7 @@ def test_a_whole_network(tmp_path):
 
 def test_needs_no_samples(tmp_path):
     model, _ = one_layer(ONE_BIT["sign"])
-    (row,) = pack(model, tmp_path)[1].layers
+    (row,) = pack(model, tmp_path)[1].layers.values()
     assert row.form == "a1w1" and "exact_zeros" not in row.parameters
 
 

@@ -40,7 +40,7 @@ def test_patches_times_the_matrix_are_the_convolution(shape, kernel, settings):
 def test_the_covariance_survives_a_large_mean(context):
     feeds = [{"x": feed["x"] + np.float32(1000)} for feed in draws(64, 16, count=40)]
     found = gathered(perceptron(16, 16), feeds, context)["dense0"]
-    np.testing.assert_allclose(found.covariance()[0], np.eye(16), atol=0.12)
+    np.testing.assert_allclose(found.hessian()[0], np.eye(16), atol=0.12)
     np.testing.assert_allclose(found.mean, 1000, atol=0.1)
     assert found.count + len(found.held_out) == 64 * 40
 
@@ -68,4 +68,4 @@ def test_short_of_memory_the_layers_take_turns_and_get_the_same(context, monkeyp
     in_turns = gathered(model, sentences(8), context)
     assert list(in_turns) == list(at_once) == ["q", "up", "down", "head"]
     for name, one in at_once.items():
-        np.testing.assert_allclose(in_turns[name].covariance(), one.covariance(), atol=1e-5)
+        np.testing.assert_allclose(in_turns[name].hessian(), one.hessian(), atol=1e-5)

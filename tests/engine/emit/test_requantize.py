@@ -4,7 +4,7 @@ import onnxruntime as ort
 import pytest
 
 from quantry.engine.devices.cpu import CpuSession
-from quantry.engine.emit.requantize import clean_rescales
+from quantry.engine.emit.requantize import remove_requantizations
 from quantry.engine.graph.inspect import constant
 from tests.engine.graphs import assert_same, build, find, normal, ops
 
@@ -32,7 +32,7 @@ def cleaned(body, steps=0, **constants):
     """The result may be `steps` codes away, where a rounding was skipped."""
     model = build(f"(uint8[4,6] x) => (uint8[a,b] y) {{ {body} }}", 21, **CONSTANTS, **constants)
     result = model.clone()
-    clean_rescales(result)
+    remove_requantizations(result)
     assert_same(model, result, CODES, atol=steps)
     return result
 
@@ -46,7 +46,7 @@ def test_parameters_for_each_channel_are_equal_only_on_the_same_axis(axis, expec
     text = f"""(int8[3,3] x) => (int8[3,3] y) {{
         a = {DQ}<axis = 0>(x, s, z)  y = {Q}<axis = {axis}>(a, t, z) }}"""
     model = build(text, s=[1.0, 2.0, 3.0], t=[1.0, 2.0, 3.0], z=np.zeros(3, np.int8))
-    clean_rescales(model)
+    remove_requantizations(model)
     assert ops(model) == expected
 
 

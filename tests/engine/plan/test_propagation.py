@@ -22,7 +22,7 @@ def sites(text, own, **constants):
         groups.append(Group(node, operator, inputs, dict(enumerate(node.outputs))))
     found = propagate(groups, lambda value, _: QuantParams(own[value.name], own[value.name]))
     return {
-        name: [grid.scale for grid in (*site.inputs.values(), *site.outputs.values())]
+        name: [params.scale for params in (*site.inputs.values(), *site.outputs.values())]
         for name, site in found.items()
     }
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from quantry.engine.search import survey
+from quantry.engine.search.sensitivity import SensitivityProbe
 from quantry.engine.search.trials import choose
 from tests.engine.awkward import CASES
 from tests.engine.graphs import build
@@ -29,14 +29,14 @@ def test_a_tighter_budget_is_met_with_a_larger_model(tmp_path):
 
 
 def test_a_table_that_float16_holds_exactly_matters_no_more_for_that(tmp_path, monkeypatch):
-    measure, found = survey.measure_sensitivities, []
+    measure, found = SensitivityProbe.measure, []
 
-    def recording(*arguments):
-        measured = measure(*arguments)
+    def recording(*arguments, **options):
+        measured = measure(*arguments, **options)
         found.extend(value for layer, value in measured.items() if layer.op == "Gather")
         return measured
 
-    monkeypatch.setattr(survey, "measure_sensitivities", recording)
+    monkeypatch.setattr(SensitivityProbe, "measure", recording)
     text = "(int64[1, t] ids) => (float[1, t, 64] y) { e = Gather (table, ids) y = MatMul (e, w) }"
     for precision in (np.float32, np.float16):
         table = weight(200, 64).astype(precision).astype(np.float32)
@@ -128,7 +128,7 @@ class Tried:
 
     def __init__(self, speedup, slack, size=100, gains=True):
         self.speedups = tuple(speedup * np.array([0.97, 1, 1.03]))
-        self.slack_db, self.passes, self.bytes, self.gains = slack, slack >= 0, size, gains
+        self.slack_db, self.passes, self.bytes, self.is_gain = slack, slack >= 0, size, gains
         self.cost = size
 
 
@@ -154,6 +154,6 @@ def test_layers_that_share_weights_take_one_form_and_are_stored_once(tmp_path):
 def test_a_layer_that_no_sample_reached_keeps_eight_bits(tmp_path):
     case = CASES["branch-unseen-in-calibration"]()
     result = quantize(tmp_path, case.model, case.calibration, goal="size", budget={"sqnr_db": 5})
-    products = [one for one in result.report.layers if one.op == "MatMul"]
-    bits = {one.sqnr_db is not None: one.parameters["weight_bits"] for one in products}
+    matmuls = [one for one in result.report.layers if one.op == "MatMul"]
+    bits = {one.sqnr_db is not None: one.parameters["weight_bits"] for one in matmuls}
     assert bits == {True: 2, False: 8}

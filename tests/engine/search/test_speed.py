@@ -1,10 +1,13 @@
 """How measured speed steers the search. Every speed here is scripted."""
 
+from dataclasses import replace
+
 import onnx_ir as ir
 import pytest
 
 from quantry.catalog.forms import BLOCK_FORMS, INTEGER_FORMS
-from quantry.engine.evaluation import device_runner as testbed
+from quantry.engine.compute.clock import current_clock
+from quantry.engine.evaluation import device_runner
 from quantry.engine.search import costs, search, trials
 from quantry.schemas.measurements import Latency
 from tests.engine.runs import images, language_model, quantize, residual_network, sentences
@@ -17,12 +20,12 @@ INTEGER_OPERATORS = {"QuantizeLinear", "DynamicQuantizeLinear", "MatMulNBits"}
 def script(monkeypatch, speedup):
     """`speedup` is given a candidate's operators, and whether it is being timed again."""
 
-    def race(bed, paths, seconds, opened=None):
+    def benchmark(runner, paths, seconds, opened=None):
         operators = ({node.op_type for node in ir.load(path).graph} for path in paths)
         speedups = [speedup(used, opened is None) for used in operators]
         return [Latency(float_ms=1, ms=1 / one, speedup=one, threads=1) for one in speedups]
 
-    monkeypatch.setattr(testbed.DeviceRunner, "race", race)
+    monkeypatch.setattr(device_runner.DeviceRunner, "benchmark", benchmark)
 
 
 @pytest.mark.parametrize(("network", "samples"), NETWORKS)
@@ -64,12 +67,13 @@ def test_a_gain_that_the_second_timing_takes_back_does_not_fail_the_job(tmp_path
 @pytest.mark.parametrize(("network", "samples"), NETWORKS)
 def test_every_form_of_every_layer_is_really_timed(tmp_path, monkeypatch, network, samples):
     """The search then goes by the estimates, so that only the timing's shape is tested."""
-    estimated, timed = search.measure_times, []
+    current_clock.set(replace(current_clock.get(), times_kernels=True))
+    timed = []
 
     def measure(planner, *rest):
         found = costs.measure_times(planner, *rest)
         timed.extend((forms, found[layer]) for layer, forms in planner.options.items())
-        return estimated(planner, *rest)
+        return costs.estimate_times(planner)
 
     monkeypatch.setattr(search, "measure_times", measure)
     quantize(tmp_path, network(), samples())

@@ -17,14 +17,14 @@ Nodes = Mapping[str | None, ir.Node]
 
 @dataclass(frozen=True)
 class Rescaling:
-    """(x - shift) * gains, for each channel. Only products with a bias can undo a shift."""
+    """For each channel, (x - shift) * factors. Only matmuls with a bias can undo a shift."""
 
-    gains: Array
+    factors: Array
     shift: Array | None = None
 
 
 def rescale_channels(model: ir.Model, changes: Mapping[ScaleGroup, Rescaling]) -> dict[str, str]:
-    """In place. Gives each tensor that it adds, with the one that it is made from."""
+    """Apply the changes in place. Returns each added tensor, with the one that it is made from."""
     editor = Editor(model)
     nodes = {node.name: node for node in model.graph.all_nodes()}
     added = {}
@@ -37,16 +37,16 @@ def rescale_channels(model: ir.Model, changes: Mapping[ScaleGroup, Rescaling]) -
 
     for group, change in changes.items():
         for weight in group.writers:
-            scale_columns(editor, nodes, weight, change.gains)
+            scale_columns(editor, nodes, weight, change.factors)
         for name in group.norms:
-            _update(editor, nodes[name], 1, change.gains)
-            _update(editor, nodes[name], 2, change.gains)
+            _update(editor, nodes[name], 1, change.factors)
+            _update(editor, nodes[name], 2, change.factors)
         rescaled: dict[int, ir.Value] = {}
         for layer in group.readers:
             for weight in layer.weights:
                 node = nodes[weight.node]
-                gains = _over_the_matrix(layer, change.gains, weight.shape[1])
-                _scale_matrix(editor, node, weight, 1 / gains)
+                factors = _over_the_matrix(layer, change.factors, weight.shape[1])
+                _scale_matrix(editor, node, weight, 1 / factors)
                 if not group.is_free:
                     if id(node.graph) not in rescaled:
                         rescaled[id(node.graph)] = _rescaled(editor, node, layer, change)
@@ -91,7 +91,7 @@ def _rescaled(editor: Editor, reader: ir.Node, layer: Layer, change: Rescaling) 
     first = next(node for node in reader.graph or () if value in node.inputs)
     for op_type, array, name in (
         ("Sub", change.shift, "centred"),
-        ("Mul", change.gains, "equalised"),
+        ("Mul", change.factors, "equalised"),
     ):
         if array is not None:
             result = editor.add(

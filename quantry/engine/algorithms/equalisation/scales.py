@@ -1,36 +1,43 @@
-"""Choosing gains that let the channels of a calibrated tensor share its grid evenly."""
+"""Choosing the factors that let the channels of a calibrated tensor share its range evenly."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from quantry.engine.algorithms.equalisation.rescaling import Rescaling
-from quantry.engine.algorithms.gptq.fitting import FEEDBACK_SHARE
-from quantry.engine.algorithms.scale_migration import Rounded, balance, total_noise
-from quantry.engine.algorithms.weight_params import USABLE_CODES
+from quantry.engine.algorithms.gptq.fitting import GPTQ_RESIDUAL_SHARE
+from quantry.engine.algorithms.scale_migration import (
+    SAMPLED_COLUMNS,
+    RoundingNoise,
+    migration_factors,
+    total_noise,
+)
+from quantry.engine.algorithms.weight_params import usable_levels
 from quantry.engine.calibration.observe import Profile
-from quantry.engine.calibration.statistics import Channels
+from quantry.engine.calibration.statistics import ChannelStatistics
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.scale_groups import ScaleGroup
 from quantry.engine.tensors.arrays import Array
 
-# The share of the noise that may remain, for gains that cost nothing and for those that need a Mul.
+# All of these are judgements. First, the share of the noise that may remain, for factors that cost
+# nothing and for those that need a Mul.
 _WORTH_FOLDING = 0.85
 _WORTH_MULTIPLYING = 0.6
 # A channel that was quiet in calibration is taken to reach this share of a typical channel's peak.
 _QUIETEST = 0.5
 # From this ratio of its root mean square to its peak, a channel's peak is believed.
 _STEADY_ONE_SIDED, _STEADY_TWO_SIDED = 0.3, 0.15
-_SAMPLED_COLUMNS = 256
 
 
-def equalising_gains(groups: Sequence[ScaleGroup], profile: Profile) -> dict[ScaleGroup, Rescaling]:
-    """Only for the groups where they are predicted to help."""
-    found = ((group, _gains(group, profile)) for group in groups)
-    return {group: gains for group, gains in found if gains is not None}
+def equalising_factors(
+    groups: Sequence[ScaleGroup], profile: Profile
+) -> dict[ScaleGroup, Rescaling]:
+    """Choose a rescaling for each group where one is predicted to help."""
+    found = ((group, _rescaling(group, profile)) for group in groups)
+    return {group: factors for group, factors in found if factors is not None}
 
 
-def _gains(group: ScaleGroup, profile: Profile) -> Rescaling | None:
+def _rescaling(group: ScaleGroup, profile: Profile) -> Rescaling | None:
     channels = {}
     for name in group.tensors:
         if tensor := profile.get(name):
@@ -50,12 +57,14 @@ def _gains(group: ScaleGroup, profile: Profile) -> Rescaling | None:
         signal = variance @ energy + 1e-30  # so that each reader counts by its own SQNR
         costs[layer.input] = costs.get(layer.input, 0) + energy / signal
         if layer.groups == 1:
-            some = by_tap[..., :: max(1, by_tap.shape[2] // _SAMPLED_COLUMNS)]
-            cost = FEEDBACK_SHARE * variance * layer.taps * by_tap.shape[2] / USABLE_CODES**2
-            weights.append(Rounded(np.abs(some).max(0).T, cost / signal))
+            some = by_tap[..., :: max(1, by_tap.shape[2] // SAMPLED_COLUMNS)]
+            cost = (
+                GPTQ_RESIDUAL_SHARE * variance * layer.taps * by_tap.shape[2] / usable_levels() ** 2
+            )
+            weights.append(RoundingNoise(np.abs(some).max(0).T, cost / signal))
     onward: Array = np.mean(list(costs.values()), axis=0)
 
-    def terms(shift: Array | float) -> list[Rounded]:
+    def terms(shift: Array | float) -> list[RoundingNoise]:
         return [_activations(one, shift, costs.get(name, onward)) for name, one in channels.items()]
 
     shifts: list[Array | None] = [None]
@@ -66,9 +75,9 @@ def _gains(group: ScaleGroup, profile: Profile) -> Rescaling | None:
     least *= _WORTH_FOLDING if group.is_free else _WORTH_MULTIPLYING
     for shift in shifts:
         activations = terms(0 if shift is None else shift)
-        gains = balance(activations, weights)
-        if (noise := total_noise(activations, weights, gains)) < least:
-            best, least = Rescaling(gains, shift), _WORTH_FOLDING * noise
+        factors = migration_factors(activations, weights)
+        if (noise := total_noise(activations, weights, factors)) < least:
+            best, least = Rescaling(factors, shift), _WORTH_FOLDING * noise
     return best
 
 
@@ -79,7 +88,7 @@ def _by_channel(layer: Layer) -> Array:
     return split.transpose(0, 2, 1, 3).reshape(layer.taps, layer.channels, -1)
 
 
-def _activations(channels: Channels, shift: Array | float, cost: Array) -> Rounded:
+def _activations(channels: ChannelStatistics, shift: Array | float, cost: Array) -> RoundingNoise:
     """A channel that seldom fires has not shown its peak, so that is drawn towards the tensor's.
 
     Taken at its word, such a channel is scaled far up, and then clips on the first sample that
@@ -92,4 +101,4 @@ def _activations(channels: Channels, shift: Array | float, cost: Array) -> Round
     steadiness = np.hypot(channels.means - shift, channels.deviations) / peaks
     trust = np.minimum(steadiness / (_STEADY_ONE_SIDED if one_sided else _STEADY_TWO_SIDED), 1)
     peaks = peaks**trust * peaks.max() ** (1 - trust)
-    return Rounded(peaks[None], cost / (255 if one_sided else 127.5) ** 2)
+    return RoundingNoise(peaks[None], cost / (255 if one_sided else 127.5) ** 2)

@@ -1,4 +1,4 @@
-"""Fitting a weight matrix to its lattice, given what is known of the inputs that it meets."""
+"""Running GPTQ on a layer, and keeping the result only if it helps on unseen rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,113 +6,119 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantry.engine.algorithms.gptq.rounding import (
-    Lattice,
+    WeightParams,
     factorise,
     round_to_nearest,
-    round_with_feedback,
+    round_with_gptq,
 )
 from quantry.engine.calibration.hessians import InputStatistics, in_blocks
 from quantry.engine.graph.layers import Layer
 from quantry.engine.tensors.arrays import Array
 
-FEEDBACK_SHARE = 0.4
-"""Of a channel's variance, about what error feedback leaves, where that was not worked out."""
+GPTQ_RESIDUAL_SHARE = 0.4
+"""About what share of a channel's variance GPTQ cannot make up for: a rough figure, used where no
+Hessian has been factored."""
+# A judgement: enough columns to tell which rounding is better, at a fraction of the cost of all.
 _CHECKED_COLUMNS = 128
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """A layer's input rows as its stored weights meet them: (x - shift) * gains."""
+class LayerInputs:
+    """A layer's input rows as its stored weights meet them: (x - shift) * factors."""
 
     layer: Layer
-    moments: InputStatistics
-    gains: Array | None = None
+    statistics: InputStatistics
+    factors: Array | None = None
     shift: Array | None = None
     centred: bool = True
     """The bias is corrected afterwards, so the mean costs nothing."""
-    white: Array | float = 0.0
-    """What an error in each row costs elsewhere: in a tied table."""
+    table_costs: Array | float = 0.0
+    """What an error in each row of the weights also costs in a tied table."""
 
     @property
     def mean(self) -> Array:
-        return self._scaled(self.moments.mean - (0 if self.shift is None else self.shift))
+        """The mean row."""
+        return self._scaled(self.statistics.mean - (0 if self.shift is None else self.shift))
 
     def importance(self, row_costs: Array) -> Array:
+        """What an error in each row of the stored weights costs."""
         return self._scaled(self._scaled(row_costs))
 
-    def covariance(self) -> Array | None:
-        covariance = self.moments.covariance()
-        if covariance is None:
+    def hessian(self) -> Array | None:
+        """The Hessian of the output's error in the stored weights, a matrix for each block."""
+        hessian = self.statistics.hessian()
+        if hessian is None:
             return None
-        if self.gains is not None:
-            gains = self._blocks(self.gains, len(covariance))
-            covariance *= gains
-            covariance *= gains.transpose(0, 2, 1)
+        if self.factors is not None:
+            factors = self._blocks(self.factors, len(hessian))
+            hessian *= factors
+            hessian *= factors.transpose(0, 2, 1)
         if not self.centred:
-            mean = self._blocks(self.mean, len(covariance))
-            covariance += mean.transpose(0, 2, 1) * mean
-        diagonal = np.arange(covariance.shape[1])
-        white = np.broadcast_to(self.white, self.moments.mean.shape)
-        covariance[:, diagonal, diagonal] += self._blocks(white, len(covariance))[:, 0]
-        return covariance
+            mean = self._blocks(self.mean, len(hessian))
+            hessian += mean.transpose(0, 2, 1) * mean
+        diagonal = np.arange(hessian.shape[1])
+        table_costs = np.broadcast_to(self.table_costs, self.statistics.mean.shape)
+        hessian[:, diagonal, diagonal] += self._blocks(table_costs, len(hessian))[:, 0]
+        return hessian
 
     def held_out(self) -> Array | None:
-        rows = self.moments.held_out
+        """The rows that the Hessian has not seen."""
+        rows = self.statistics.held_out
         if rows is None:
             return None
-        return self._scaled(rows - self.moments.mean if self.centred else rows)
+        return self._scaled(rows - self.statistics.mean if self.centred else rows)
 
     def _scaled(self, rows: Array) -> Array:
-        return rows if self.gains is None else rows * self.gains
+        return rows if self.factors is None else rows * self.factors
 
     def _blocks(self, row: Array, count: int) -> Array:
         return in_blocks(row[None], self.layer.taps, count)
 
 
-def damping(moments: InputStatistics, width: int) -> float:
-    """The fewer rows there were for each channel, the less their correlations are trusted."""
-    return 0.02 + 0.15 * width / max(moments.count, 1)
+def damping(statistics: InputStatistics, width: int) -> float:
+    """The share that is added to the Hessian's diagonal, which grows as its rows get fewer."""
+    # The paper adds 0.01 throughout. Sampling noise in a covariance grows with width over rows.
+    return 0.02 + 0.15 * width / max(statistics.count, 1)
 
 
-def fit(matrix: Array, lattice: Lattice, inputs: Inputs | None) -> tuple[Array, bool]:
-    """The codes, and whether error feedback beat plain rounding on rows that it had not seen."""
-    covariance = inputs.covariance() if inputs else None
+def fit(matrix: Array, params: WeightParams, inputs: LayerInputs | None) -> tuple[Array, bool]:
+    """The quantized values, and whether GPTQ beat rounding to nearest on the held-out rows."""
+    hessian = inputs.hessian() if inputs else None
     held_out = inputs.held_out() if inputs else None
-    if inputs is None or covariance is None or held_out is None or covariance.shape[1] < 2:
-        return round_to_nearest(matrix, lattice), False
+    if inputs is None or hessian is None or held_out is None or hessian.shape[1] < 2:
+        return round_to_nearest(matrix, params), False
 
-    codes = np.zeros(matrix.shape, np.int16)
-    trust = damping(inputs.moments, covariance.shape[1])
-    for block, (rows, columns) in zip(
-        covariance, _blocks(inputs.layer, len(covariance)), strict=True
-    ):
+    quantized = np.zeros(matrix.shape, np.int16)
+    trust = damping(inputs.statistics, hessian.shape[1])
+    for block, (rows, columns) in zip(hessian, _blocks(inputs.layer, len(hessian)), strict=True):
         part = np.ascontiguousarray(matrix[:, columns])
-        own = np.zeros(part.shape, np.int16) if inputs.layer.groups > 1 else codes
-        round_with_feedback(
+        own = np.zeros(part.shape, np.int16) if inputs.layer.groups > 1 else quantized
+        round_with_gptq(
             part,
-            lattice.columns(columns),
-            factorise(block, trust, inputs.moments.algebra),
+            params.columns(columns),
+            factorise(block, trust, inputs.statistics.algebra),
             rows,
             own,
         )
-        if own is not codes:
-            codes[:, columns] = own
+        if own is not quantized:
+            quantized[:, columns] = own
 
     stride = 1 if inputs.layer.groups > 1 else max(1, matrix.shape[1] // _CHECKED_COLUMNS)
     checked = slice(None, None, stride)
-    some, steps = np.ascontiguousarray(matrix[:, checked]), lattice.columns(checked)
+    some, sampled = np.ascontiguousarray(matrix[:, checked]), params.columns(checked)
 
     def error(values: Array) -> float:
-        missed = some - values * np.repeat(steps.steps, steps.block, axis=0)[: len(some)]
-        through_product = np.square(_outputs(inputs.layer, held_out, missed)).sum(1).mean()
-        return float(through_product + np.sum(inputs.white * np.square(missed).sum(1)))
+        missed = some - values * np.repeat(sampled.scales, sampled.block, axis=0)[: len(some)]
+        through_matmul = np.square(_outputs(inputs.layer, held_out, missed)).sum(1).mean()
+        return float(through_matmul + np.sum(inputs.table_costs * np.square(missed).sum(1)))
 
-    if error(codes[:, checked]) < error(round_to_nearest(some, steps)):
-        return codes, True
-    return round_to_nearest(matrix, lattice), False
+    if error(quantized[:, checked]) < error(round_to_nearest(some, sampled)):
+        return quantized, True
+    return round_to_nearest(matrix, params), False
 
 
-def mean_output(inputs: Inputs, matrix: Array) -> Array:
+def mean_output(inputs: LayerInputs, matrix: Array) -> Array:
+    """What the matrix gives for the mean row. For its rounding error, that is the bias's error."""
     return np.asarray(_outputs(inputs.layer, inputs.mean[None], matrix)[0])
 
 
@@ -123,7 +129,7 @@ def _outputs(layer: Layer, rows: Array, matrix: Array) -> Array:
 
 
 def _blocks(layer: Layer, count: int) -> Iterator[tuple[Array, slice]]:
-    """The rows and columns that each block of the covariance is about."""
+    """The rows and columns that each block of the Hessian is about."""
     rows, columns = layer.weights[0].shape
     if layer.groups > 1:
         width = columns // count

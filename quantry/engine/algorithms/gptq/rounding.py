@@ -1,6 +1,6 @@
-"""Rounding with error feedback: each row's error is made up for by the rows rounded after it.
+"""The core of GPTQ: each row's error is made up for by the rows rounded after it.
 
-With the inputs' covariance factored as L Lᵀ, the output error is |Lᵀ (W - Ŵ)|². Taken from the
+With the Hessian factored as L Lᵀ, the output error is |Lᵀ (W - Ŵ)|². Taken from the
 last row to the first, each row of that product depends on one new row of Ŵ, which is chosen to
 bring it nearest to zero. So one Cholesky factor is enough, with no inverse.
 """
@@ -19,31 +19,33 @@ from quantry.engine.tensors.arrays import Array
 
 PAIR_LIMIT = 128
 """255 times this is the most that two products can add up to in an int16."""
+# Rows rounded in compiled loops, and rows between large matrix products. They affect only speed.
 _PANEL = 32
 _BAND = 256
 
 
 @dataclass(frozen=True)
-class Lattice:
-    """The values that a matrix's entries may take: step * code, for codes from low to high."""
+class WeightParams:
+    """A matrix's quantization parameters. An entry is scale * q, for q from low to high."""
 
-    steps: Array
+    scales: Array
     lows: Array
     highs: Array
     """These three have a row for each block of the matrix's rows."""
     block: int
     paired: bool = False
-    """Each even row's codes and the next one's must add up to within PAIR_LIMIT."""
+    """Each even row's integers and the next one's must add up to within PAIR_LIMIT."""
 
-    def columns(self, which: slice) -> "Lattice":
-        parts = (np.ascontiguousarray(x[:, which]) for x in (self.steps, self.lows, self.highs))
-        steps, lows, highs = parts
-        return Lattice(steps, lows, highs, self.block, self.paired)
+    def columns(self, which: slice) -> "WeightParams":
+        """The same for some of the matrix's columns."""
+        parts = (np.ascontiguousarray(x[:, which]) for x in (self.scales, self.lows, self.highs))
+        scales, lows, highs = parts
+        return WeightParams(scales, lows, highs, self.block, self.paired)
 
 
 @dataclass(frozen=True)
-class Feedback:
-    """A factored covariance, with the channels that vary most last, to be rounded first."""
+class FactoredHessian:
+    """The Cholesky factor of a Hessian. The channels that vary most are last, and round first."""
 
     order: Array
     factor: Array
@@ -55,16 +57,17 @@ class Feedback:
         return np.square(self.algebra.fetch(self.factor.diagonal()))[np.argsort(self.order)]
 
 
-def factorise(covariance: Array, damping: float, algebra: Algebra) -> Feedback:
-    variances = np.maximum(np.diagonal(covariance), 0)
+def factorise(hessian: Array, damping: float, algebra: Algebra) -> FactoredHessian:
+    """Damp and factor a Hessian, damping it further for as long as it is not definite."""
+    variances = np.maximum(np.diagonal(hessian), 0)
     order = np.argsort(variances, kind="stable")
     # Channels that were silent in calibration may not be later, so they must not absorb freely.
     floor = 0.02 * np.median(variances) + 1e-6 * variances.mean() + 1e-30
     while True:
-        ordered = covariance.take(order, 0).take(order, 1)
+        ordered = hessian.take(order, 0).take(order, 1)
         np.fill_diagonal(ordered, (1 + damping) * variances[order] + floor)
         if (factor := _cholesky(ordered, algebra)) is not None:
-            return Feedback(order, factor, algebra)
+            return FactoredHessian(order, factor, algebra)
         damping, floor = 4 * damping, 4 * floor
 
 
@@ -80,25 +83,26 @@ def _cholesky(matrix: Array, algebra: Algebra) -> Array | None:
     return factor if algebra.xp.isfinite(factor).all() else None  # CuPy gives NaN, not an error
 
 
-def round_to_nearest(matrix: Array, lattice: Lattice) -> Array:
-    codes = np.zeros(matrix.shape, np.int16)
+def round_to_nearest(matrix: Array, params: WeightParams) -> Array:
+    """Round each weight by itself, apart from the limit on the sums of pairs."""
+    quantized = np.zeros(matrix.shape, np.int16)
     _round_nearest(
-        matrix, codes, lattice.steps, lattice.lows, lattice.highs, lattice.block, lattice.paired
+        matrix, quantized, params.scales, params.lows, params.highs, params.block, params.paired
     )
-    return codes
+    return quantized
 
 
-def round_with_feedback(
-    matrix: Array, lattice: Lattice, feedback: Feedback, rows: Array, codes: Array
+def round_with_gptq(
+    matrix: Array, params: WeightParams, factored: FactoredHessian, rows: Array, quantized: Array
 ) -> None:
-    """Fill these `rows` of `codes`, which start as zeros. `feedback` is for those rows alone."""
-    algebra, factor, rows = feedback.algebra, feedback.factor, rows[feedback.order]
+    """Fill these `rows` of `quantized`, which start as zeros. `factored` covers just them."""
+    algebra, factor, rows = factored.algebra, factored.factor, rows[factored.order]
     xp = algebra.xp
     round_panel: Callable[..., None] = _round_panel
     if not algebra.in_main_memory:
         round_panel = partial(_round_panel_by_rows, xp)
-    weights, rounded = xp.asarray(matrix), xp.asarray(codes)
-    bounds = [xp.asarray(array) for array in (lattice.steps, lattice.lows, lattice.highs)]
+    weights, rounded = xp.asarray(matrix), xp.asarray(quantized)
+    bounds = [xp.asarray(array) for array in (params.scales, params.lows, params.highs)]
     errors = xp.empty((len(rows), matrix.shape[1]), np.float32)
     # Bands and the panels within them turn nearly all of the work into matrix products.
     for end in range(len(rows), 0, -_BAND):
@@ -110,20 +114,20 @@ def round_with_feedback(
             owed = pushed[first - start : last - start]
             owed += factor[last:end, panel].T @ errors[last:end]
             own = rows[panel], xp.ascontiguousarray(factor[panel, panel]), owed, errors[panel]
-            round_panel(weights, rounded, *own, *bounds, lattice.block, lattice.paired)
-    if rounded is not codes:
-        codes[...] = algebra.fetch(rounded)
+            round_panel(weights, rounded, *own, *bounds, params.block, params.paired)
+    if rounded is not quantized:
+        quantized[...] = algebra.fetch(rounded)
 
 
 def _round_panel_by_rows(
     xp: Any,
     matrix: Array,
-    codes: Array,
+    quantized: Array,
     rows: Array,
     factor: Array,
     owed: Array,
     errors: Array,
-    steps: Array,
+    scales: Array,
     lows: Array,
     highs: Array,
     block: int,
@@ -136,23 +140,31 @@ def _round_panel_by_rows(
         wanted = (
             matrix[row] + (owed[index] + factor[done, index] @ errors[done]) / factor[index, index]
         )
-        code = xp.clip(xp.rint(wanted / steps[at]), lows[at], highs[at])
-        if paired and (row ^ 1) < len(codes):
-            code = xp.clip(code + codes[row ^ 1], -PAIR_LIMIT, PAIR_LIMIT) - codes[row ^ 1]
-        codes[row] = code.astype(np.int16)
-        errors[index] = matrix[row] - code * steps[at]
+        level = xp.clip(xp.rint(wanted / scales[at]), lows[at], highs[at])
+        if paired and (row ^ 1) < len(quantized):
+            level = (
+                xp.clip(level + quantized[row ^ 1], -PAIR_LIMIT, PAIR_LIMIT) - quantized[row ^ 1]
+            )
+        quantized[row] = level.astype(np.int16)
+        errors[index] = matrix[row] - level * scales[at]
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _round_row(
-    wanted: Array, codes: Array, row: int, steps: Array, lows: Array, highs: Array, paired: bool
+    wanted: Array,
+    quantized: Array,
+    row: int,
+    scales: Array,
+    lows: Array,
+    highs: Array,
+    paired: bool,
 ) -> None:
-    own = codes[row]
+    own = quantized[row]
     for column in range(wanted.size):
-        code = np.rint(wanted[column] / steps[column])
-        own[column] = np.int16(min(max(code, lows[column]), highs[column]))
-    if paired and (row ^ 1) < len(codes):
-        other = codes[row ^ 1]
+        level = np.rint(wanted[column] / scales[column])
+        own[column] = np.int16(min(max(level, lows[column]), highs[column]))
+    if paired and (row ^ 1) < len(quantized):
+        other = quantized[row ^ 1]
         for column in range(wanted.size):
             total = min(max(own[column] + other[column], -PAIR_LIMIT), PAIR_LIMIT)
             own[column] = total - other[column]
@@ -160,22 +172,28 @@ def _round_row(
 
 @njit(cache=True, nogil=True)
 def _round_nearest(
-    matrix: Array, codes: Array, steps: Array, lows: Array, highs: Array, block: int, paired: bool
+    matrix: Array,
+    quantized: Array,
+    scales: Array,
+    lows: Array,
+    highs: Array,
+    block: int,
+    paired: bool,
 ) -> None:
     for row in range(len(matrix)):
         at = row // block
-        _round_row(matrix[row], codes, row, steps[at], lows[at], highs[at], paired)
+        _round_row(matrix[row], quantized, row, scales[at], lows[at], highs[at], paired)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _round_panel(
     matrix: Array,
-    codes: Array,
+    quantized: Array,
     rows: Array,
     factor: Array,
     owed: Array,
     errors: Array,
-    steps: Array,
+    scales: Array,
     lows: Array,
     highs: Array,
     block: int,
@@ -192,7 +210,7 @@ def _round_panel(
         for column in range(columns):
             wanted[column] = weights[column] + wanted[column] * inverse
         at = row // block
-        _round_row(wanted, codes, row, steps[at], lows[at], highs[at], paired)
-        step, own, error = steps[at], codes[row], errors[index]
+        _round_row(wanted, quantized, row, scales[at], lows[at], highs[at], paired)
+        step, own, error = scales[at], quantized[row], errors[index]
         for column in range(columns):
             error[column] = weights[column] - np.float32(own[column]) * step[column]

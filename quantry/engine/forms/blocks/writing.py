@@ -1,0 +1,173 @@
+"""Writing weights of 8, 4 or 2 bits, in the operators that each target takes them in."""
+
+from functools import partial
+
+import ml_dtypes
+import numpy as np
+import onnx_ir as ir
+
+from quantry.catalog.targets import Target
+from quantry.engine.forms.builder import FLOAT, Builder, along_rows
+from quantry.engine.forms.smoothed_input import smoothed_input
+from quantry.engine.forms.solution import QuantizedWeight, Solution
+from quantry.engine.graph.inspect import source
+from quantry.engine.graph.layers import Layer, Weight
+from quantry.engine.tensors.arrays import Array
+
+# MatMulNBits multiplies in integers only at this level.
+_INTEGER_ACCURACY = 4
+
+
+def store_blocks(builder: Builder, layer: Layer, solution: Solution, target: Target) -> None:
+    """Write a layer's weights in blocks: as MatMulNBits if it can be, or else as constants."""
+    floats = smoothed_input(builder, layer, solution.smoothing) if layer.is_matmul else None
+    for weight, quantized, bias in zip(
+        layer.weights, solution.weights, solution.biases, strict=True
+    ):
+        if floats is not None and target.contrib:
+            _multiply(builder, weight, quantized, floats, bias)
+            continue
+        if floats is not None:
+            builder.set_input(builder.named[weight.node], 0, floats)
+        builder.set_bias(weight, bias)
+        store_weight_blocks(builder, weight, quantized, target)
+
+
+def store_weight_blocks(
+    builder: Builder, weight: Weight, quantized: QuantizedWeight, target: Target
+) -> None:
+    """Write the blocks of a weight that no MatMulNBits reads, such as a table or a Conv's."""
+    node = builder.named[weight.node]
+    if target.contrib and node.op_type == "Gather" and weight.order == (1, 0):
+        _look_up(builder, weight, quantized)
+        return
+    if target.contrib:
+        matrix = _unpacked(builder, node, quantized)
+    else:
+        matrix = _dequantized(builder, node, quantized, target.symmetric_only)
+    if weight.ordered_shape != weight.shape:
+        matrix = builder.add(node, "Reshape", [matrix, np.array(weight.ordered_shape, np.int64)])
+    if weight.order != tuple(sorted(weight.order)):
+        matrix = builder.add(node, "Transpose", [matrix], perm=np.argsort(weight.order).tolist())
+    if quantized.row_scales is not None:
+        matrix = builder.add(node, "Mul", [matrix, along_rows(weight, quantized.row_scales)])
+    builder.set_input(node, weight.index, matrix)
+
+
+def pack(values: Array, bits: int) -> Array:
+    """Pack values of so many bits along the last axis, the first in a byte's lowest bits."""
+    each = 8 // bits
+    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % each)])
+    packed = np.zeros_like(padded[..., ::each], np.uint8, order="C")
+    for place in range(each):
+        packed |= padded[..., place::each] << np.uint8(place * bits)
+    return packed
+
+
+def _packed(
+    builder: Builder, node: ir.Node, quantized: QuantizedWeight, flat: bool = False
+) -> list[ir.Value]:
+    """Values as [columns, blocks, bytes], then scales and zero points as [columns, blocks]."""
+    assert quantized.block and quantized.zero_points is not None
+    rows, columns = quantized.values.shape
+    values = pack(
+        np.pad(quantized.values.T, [(0, 0), (0, -rows % quantized.block)]), quantized.bits
+    )
+    shape = (columns, -1) if flat else (columns, len(quantized.scales), -1)
+    stored = builder.stored(node, values.reshape(shape), f"int{quantized.bits}")
+    builder.weights[str(node.name)] = str(stored.name)
+    with np.errstate(over="ignore"):
+        halves = quantized.scales.T.astype(np.float16)
+    if np.array_equal(halves, quantized.scales.T):
+        scales = builder.add(node, "Cast", [builder.stored(node, halves, "scales")], to=FLOAT)
+    else:
+        scales = builder.stored(node, quantized.scales.T, "scales")
+    return [
+        stored,
+        scales,
+        builder.stored(node, pack(quantized.zero_points.T, quantized.bits), "zeros"),
+    ]
+
+
+def _multiply(
+    builder: Builder,
+    weight: Weight,
+    quantized: QuantizedWeight,
+    floats: ir.Value,
+    bias: Array | None,
+) -> None:
+    node = builder.named[weight.node]
+    inputs = [floats, *_packed(builder, node, quantized), *([] if bias is None else [None, bias])]
+    rows, columns = weight.shape
+    settings = {
+        "bits": quantized.bits,
+        "block_size": quantized.block,
+        "accuracy_level": _INTEGER_ACCURACY,
+    }
+    result = builder.add(node, "com.microsoft.MatMulNBits", inputs, K=rows, N=columns, **settings)
+    builder.take_over(weight, result, result)
+
+
+def _look_up(builder: Builder, weight: Weight, quantized: QuantizedWeight) -> None:
+    node = builder.named[weight.node]
+    add = partial(builder.add, node)
+    values, *parameters = _packed(builder, node, quantized, flat=True)
+    result = rows = add(
+        "com.microsoft.GatherBlockQuantized",
+        [values, source(node, 1), *parameters],
+        bits=quantized.bits,
+        block_size=quantized.block,
+        gather_axis=0,
+        quantize_axis=1,
+    )
+    if weight.shape[0] % (quantized.block or 1):
+        result = _first(builder, node, result, weight.shape[0])
+    if quantized.row_scales is not None:
+        result = add("Mul", [result, quantized.row_scales])
+    builder.take_over(weight, result, rows)
+
+
+def _unpacked(builder: Builder, node: ir.Node, quantized: QuantizedWeight) -> ir.Value:
+    """The float matrix, by operators that ONNX Runtime evaluates once, at load."""
+    add = partial(builder.add, node)
+    rows, columns = quantized.values.shape
+    last, by_column = np.array([-1], np.int64), np.array([columns, -1], np.int64)
+
+    def spread(packed: ir.Value) -> ir.Value:
+        places = np.arange(0, 8, quantized.bits, dtype=np.uint8)
+        shifted = add("BitShift", [add("Unsqueeze", [packed, last]), places], direction="RIGHT")
+        masked = add("BitwiseAnd", [shifted, np.array(2**quantized.bits - 1, np.uint8)])
+        return add("Cast", [add("Reshape", [masked, by_column])], to=FLOAT)
+
+    values, scales, zeros = _packed(builder, node, quantized)
+    zeros = _first(builder, node, spread(zeros), len(quantized.scales))
+    blocks = add("Reshape", [spread(values), np.array([columns, -1, quantized.block], np.int64)])
+    centred = add("Sub", [blocks, add("Unsqueeze", [zeros, last])])
+    floats = add("Reshape", [add("Mul", [centred, add("Unsqueeze", [scales, last])]), by_column])
+    return add("Transpose", [_first(builder, node, floats, rows)], perm=[1, 0])
+
+
+def _dequantized(
+    builder: Builder, node: ir.Node, quantized: QuantizedWeight, symmetric: bool
+) -> ir.Value:
+    """The standard form, which other runtimes recognise."""
+    assert quantized.zero_points is not None
+    scales = builder.stored(node, quantized.scales, "scales")
+    if symmetric:
+        signed = quantized.values.astype(np.int16) - 2 ** (quantized.bits - 1)
+        dtype = ml_dtypes.int4 if quantized.bits == 4 else np.int8
+        inputs = [builder.stored(node, signed.astype(dtype), "weights"), scales]
+    else:
+        dtype = ml_dtypes.uint4 if quantized.bits == 4 else np.uint8
+        values = builder.stored(node, quantized.values.astype(dtype), "weights")
+        inputs = [
+            values,
+            scales,
+            builder.stored(node, quantized.zero_points.astype(dtype), "zeros"),
+        ]
+    return builder.add(node, "DequantizeLinear", inputs, axis=0, block_size=quantized.block)
+
+
+def _first(builder: Builder, node: ir.Node, value: ir.Value, count: int) -> ir.Value:
+    bounds = [np.array([bound], np.int64) for bound in (0, count, -1)]
+    return builder.add(node, "Slice", [value, *bounds])

@@ -1,0 +1,1 @@
+"""The family `dynamic`: int8 matmuls whose input is quantized at run time."""

@@ -1,0 +1,148 @@
+"""Solving a layer's integer weights: smoothing, GPTQ, and the correction of the bias."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from quantry.catalog.forms import FormRow
+from quantry.engine.algorithms.gptq.fitting import LayerInputs, fit, mean_output
+from quantry.engine.algorithms.gptq.rounding import WeightParams
+from quantry.engine.algorithms.smoothquant import Smoothing
+from quantry.engine.algorithms.weight_params import Headroom, channel_params
+from quantry.engine.forms.overheads import WRAPPING_BYTES
+from quantry.engine.forms.problem import LayerProblem
+from quantry.engine.forms.solution import QuantizedWeight, Solution, TiedTable
+from quantry.engine.graph.layers import Weight
+from quantry.engine.tensors.arrays import Array
+
+Rounder = Callable[[Array, LayerInputs | None], tuple[QuantizedWeight, bool]]
+"""Quantizes a matrix, and says whether GPTQ was kept for it."""
+
+
+def solve_weights(
+    row: FormRow, problem: LayerProblem, smoothing: Smoothing, rounder: Rounder, at_run_time: bool
+) -> Solution:
+    """Quantize the layer's weights, side by side as one matrix.
+
+    With `at_run_time` the smoothing acts on the layer's input. Otherwise it becomes a scale for
+    each row of the weights, which the runtime applies when it loads them.
+    """
+    layer, parameters = problem.layer, {"weight_bits": row.weights.bits}
+    if layer.input is None:
+        weights = tuple(_solve_alone(one, smoothing.factors, rounder) for one in layer.weights)
+        biases = tuple(one.bias for one in layer.weights)
+        return Solution(row.name, weights, biases, parameters=parameters)
+
+    factors, shift, outliers = smoothing.factors, smoothing.shift, smoothing.outliers
+    matrix = np.ascontiguousarray(np.hstack([weight.matrix() for weight in layer.weights]))
+    divisors = _divisors(matrix, smoothing, tied=layer.table is not None)
+    stored = matrix if divisors is None else matrix / divisors[:, None]
+    # A MatMul with no bias gets none, unless the shift needs one: it would cost a pass.
+    corrects = shift is not None or layer.op != "MatMul" or problem.has_bias
+    inputs = None
+    if problem.statistics:
+        table_costs: Array | float = problem.table_cost
+        if layer.table and divisors is not None:
+            table_costs = table_costs * divisors**2
+        inputs = LayerInputs(layer, problem.statistics, factors, shift, corrects, table_costs)
+    quantized, by_gptq = rounder(stored, inputs)
+
+    steps = ["error-feedback"] if by_gptq else []
+    correction = np.zeros(matrix.shape[1], np.float32) if shift is None else shift @ matrix
+    if inputs and corrects:
+        correction += mean_output(inputs, stored - quantized.dequantized())
+        steps.append("bias-correction")
+    named = {"smoothing": factors, "shift": shift, "outliers": outliers}
+    steps += [name for name, step in named.items() if step is not None]
+
+    table = outlier_weights = None
+    form = row.name if quantized.block else "int8-rows"
+    if layer.table and form in problem.target.forms:
+        table = TiedTable(form, replace(quantized, row_scales=divisors))
+    if outliers is not None and factors is not None:
+        outlier_weights = matrix[outliers] / factors[outliers, None]
+        parameters["outliers"] = len(outliers)
+    if not at_run_time:
+        quantized, smoothing = replace(quantized, row_scales=factors), Smoothing()
+    ends = np.cumsum([weight.shape[1] for weight in layer.weights])
+    parts = [slice(end - w.shape[1], end) for w, end in zip(layer.weights, ends, strict=True)]
+    return Solution(
+        row.name,
+        tuple(map(quantized.columns, parts)),
+        tuple(_bias(w, correction[part]) for w, part in zip(layer.weights, parts, strict=True)),
+        smoothing,
+        outlier_weights,
+        table,
+        steps=tuple(steps),
+        parameters=parameters,
+    )
+
+
+def channel_rounder(
+    row: FormRow,
+    problem: LayerProblem,
+    per_channel: bool = True,
+    power_of_two: bool = False,
+    least_scales: Array | None = None,
+) -> Rounder:
+    """Round to signed integers, with a scale for each output channel or one for them all."""
+
+    def rounder(matrix: Array, inputs: LayerInputs | None) -> tuple[QuantizedWeight, bool]:
+        params: WeightParams = channel_params(
+            matrix,
+            _headroom(row, problem),
+            bits=row.weights.bits,
+            per_channel=per_channel,
+            power_of_two=power_of_two,
+            smallest=least_scales,
+        )
+        values, by_gptq = fit(matrix, params, inputs)
+        return QuantizedWeight(values.astype(np.int8), params.scales), by_gptq
+
+    return rounder
+
+
+def channel_bytes(row: FormRow, problem: LayerProblem) -> float:
+    """The bytes of int8 weights, with a float32 scale and outlier weights for each channel."""
+    shapes = (weight.shape for weight in problem.layer.weights)
+    return WRAPPING_BYTES + sum(columns * (rows + 4 + 4 * row.outliers) for rows, columns in shapes)
+
+
+def _solve_alone(weight: Weight, factors: Array | None, rounder: Rounder) -> QuantizedWeight:
+    """For a weight whose inputs cannot be observed, such as a table or an LSTM's."""
+    matrix = np.array(weight.matrix(), order="C")
+    if factors is not None:
+        matrix /= factors[:, None]
+    return replace(rounder(matrix, None)[0], row_scales=factors)
+
+
+def _divisors(matrix: Array, smoothing: Smoothing, tied: bool) -> Array | None:
+    """What each row is divided by, to undo the factor on its input."""
+    factors, outliers = smoothing.factors, smoothing.outliers
+    if factors is None or outliers is None:
+        return factors
+    divisors = factors.copy()
+    divisors[outliers] = np.inf
+    if tied:  # the matmul never uses these rows, but the table does
+        sizes = np.abs(matrix).max(1)
+        divisors[outliers] = np.maximum(sizes[outliers], 1e-20) / np.median(sizes / factors)
+    return divisors
+
+
+def _headroom(row: FormRow, problem: LayerProblem) -> Headroom:
+    layer = problem.layer
+    if not (problem.target.pair_safe and row.integer_arithmetic):
+        return "none"
+    if not layer.window:
+        return "half" if layer.op == "ConvTranspose" else "pairs"
+    inputs, outputs = layer.channels // layer.groups, layer.weights[0].shape[1] // layer.groups
+    if inputs == outputs == 1:  # depthwise kernels widen before they add
+        return "none"
+    return "half" if inputs % 2 else "pairs"
+
+
+def _bias(weight: Weight, correction: Array) -> Array | None:
+    if weight.bias is None:
+        return correction if correction.any() else None
+    return np.asarray(weight.bias + correction, np.float32)

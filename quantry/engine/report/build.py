@@ -1,0 +1,74 @@
+"""Building the report of a `quantize` or `compare` job, once, from all that was found."""
+
+from dataclasses import dataclass
+
+from quantry.engine.evaluation.job_inputs import JobInputs
+from quantry.engine.evaluation.verify import Verified
+from quantry.engine.partitions.regions import integer_regions
+from quantry.engine.report.runtime_kernels import not_integer
+from quantry.engine.report.summary import summarise
+from quantry.engine.report.warnings import warn_of_layers, warn_of_result, warn_of_search
+from quantry.engine.target_checks.rules import violations
+from quantry.schemas.measurements import Size
+from quantry.schemas.recipe import Recipe
+from quantry.schemas.report import Layer, Report, SampleCounts, Search, TargetCheck
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a verified model was made. For another tool's model only the recipe is known."""
+
+    recipe: Recipe
+    layers: list[Layer] | None = None
+    search: Search | None = None
+    objection: str = ""
+    """A sentence that fails the model however accurate it is."""
+
+
+def build_report(job: JobInputs, verified: Verified, origin: Origin) -> Report:
+    """Put the verdict, its summary and its warnings together."""
+    first, saved, splits, context = verified.first, verified.saved, job.splits, job.context
+    float_bytes, layers = job.upload.bytes, origin.layers or []
+    size = Size(float_bytes=float_bytes, bytes=saved.bytes, ratio=float_bytes / saved.bytes)
+    target = TargetCheck(
+        name=job.target.name,
+        simulated=verified.simulated,
+        violations=violations(saved.model, job.target),
+    )
+    kernels = first.kernels.model_copy(update={"not_integer": not_integer(layers)})
+    warn_of_result(job, verified, target)
+    if origin.layers is not None:
+        warn_of_layers(layers, kernels, context)
+    if origin.search:
+        for_speed = job.recipe.goal == "latency" and first.latency is not None
+        warn_of_search(origin.search, layers, for_speed, context)
+
+    faults = [f"On {one.device.name}: {one.faults[0]}" for one in verified.others if one.faults]
+    verdict = "failed" if faults or origin.objection else first.verdict
+    blame = origin.search.blame if origin.search and verdict == "failed" else []
+    return Report(
+        verdict=verdict,
+        summary=summarise(
+            verified, size, target, job.comparable, [*faults, origin.objection], blame
+        ),
+        outputs=first.outputs,
+        checks=first.checks,
+        deciding=next(iter(first.checks), None),
+        size=size,
+        latency=first.latency,
+        kernels=kernels,
+        device=first.device,
+        verifications=verified.others,
+        target=target,
+        samples=SampleCounts(
+            calibration=len(splits.calibration),
+            search=len(splits.search),
+            verdict=len(splits.verdict) if verified.judged else 0,
+        ),
+        verdict_fingerprint=splits.verdict.fingerprint() if verified.judged else None,
+        layers=layers,
+        regions=integer_regions(saved.model),
+        search=origin.search,
+        recipe=origin.recipe,
+        warnings=context.warnings,
+    )
