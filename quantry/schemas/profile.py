@@ -70,7 +70,9 @@ class SavedTensor(_Saved):
 class ProfileFile(_Saved):
     """Ranges and histograms of one model, on the samples whose hashes it lists."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
     fingerprint: str
     samples: Annotated[list[str], FailFast()]
+    rows: list[str] | None = Field(None, fail_fast=True)
+    """The hashes of the rows in those samples. Version 1 has none."""
     tensors: dict[str, SavedTensor]

@@ -23,6 +23,8 @@ class Runs:
     load: Callable[[int], Feed]
     """Gives a run's inputs, in the model's shapes but their stored types, and any labels."""
     name: Callable[[int], str]
+    batch: int = 1
+    """How many of the user's samples were joined into each run, for a model's fixed batch."""
 
 
 def runs_of_stacks(arrays: Arrays, inputs: Mapping[str, Input], context: Context) -> Runs:
@@ -70,7 +72,12 @@ def runs_of_stacks(arrays: Arrays, inputs: Mapping[str, Input], context: Context
         }
         return _loaded(parts | shared)
 
-    return Runs(count, load, lambda run: f"sample {run * batch}")
+    joined = batch if set(steps.values()) == {batch} and _all_batched(axis_fits) else 1
+    return Runs(count, load, lambda run: f"sample {run * batch}", joined)
+
+
+def _all_batched(axis_fits: Mapping[str, AxisFit]) -> bool:
+    return all(fit.batched for fit in axis_fits.values())
 
 
 def runs_of_records(
@@ -118,7 +125,8 @@ def runs_of_records(
         ]
         return {key: np.concatenate([part[key] for part in parts]) for key in first}
 
-    return Runs(_whole_batches(len(rows), batch, context), load, lambda run: rows[run * batch][0])
+    count = _whole_batches(len(rows), batch, context)
+    return Runs(count, load, lambda run: rows[run * batch][0], batch)
 
 
 def sentence(text: str) -> str:

@@ -1,7 +1,5 @@
 """Opening a dataset of any format as samples that a model takes."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +13,7 @@ from quantry.engine.data.batches import Runs, no_samples, runs_of_records, runs_
 from quantry.engine.data.casts import as_labels, cast, type_name
 from quantry.engine.data.fills import check_size, filled
 from quantry.engine.data.formats.interface import DataSource, Preparer, Reader
+from quantry.engine.data.indexing import index_samples
 from quantry.engine.data.keys import by_input
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.signature import Input, model_inputs
@@ -37,8 +36,8 @@ def open_samples(
     dataset = _read(path.absolute(), inputs, context)
     runs = _runs(dataset, inputs, context)
 
-    def read(position: int) -> Sample:
-        arrays, where = runs.load(position), sentence(runs.name(position))
+    def fit(stored: Feed, position: int) -> Sample:
+        arrays, where = dict(stored), sentence(runs.name(position))
         for name in inputs.keys() & arrays.keys():  # the model's type may be wider than the file's
             check_size(inputs[name], arrays[name].shape)
         for name, finish in dataset.finish.items():
@@ -51,8 +50,7 @@ def open_samples(
         labels = None if LABELS in inputs else arrays.get(LABELS)
         return Sample(filled(given, inputs), None if labels is None else as_labels(labels))
 
-    positions = range(runs.count)
-    return Samples(read, positions, [_digest(read(position).feed) for position in positions])
+    return index_samples(fit, runs, model, inputs, context)
 
 
 def _read(path: Path, inputs: Mapping[str, Input], context: Context) -> Dataset:
@@ -110,13 +108,3 @@ def _note_casts(records: list[Arrays], inputs: Mapping[str, Input], context: Con
         for source in sorted(set(map(type_name, stored)) - {type_name(each.dtype)}):
             message = f"The data's {name!r} was cast from {source} to {type_name(each.dtype)}."
             context.warn("input_cast", message)
-
-
-def _digest(feed: Feed) -> str:
-    """The hash of a feed. Saved profiles record these, so what goes into one must never change."""
-    digest = hashlib.sha256()
-    for name, array in sorted(feed.items()):
-        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
-        is_text = array.dtype.hasobject
-        digest.update(json.dumps(array.tolist()).encode() if is_text else array.tobytes())
-    return digest.hexdigest()

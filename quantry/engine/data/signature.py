@@ -83,12 +83,17 @@ def _declared(value: ir.Value) -> Input:
             f"The model's input {name!r} is {dtype.name}, which NumPy files cannot hold. "
             "Export the model with float32 or float16 inputs.",
         )
-    if value.shape is None:
+    if (declared := declared_dims(value)) is None:
         return Input(name, dtype, None, optional)
-    dims = [_dim(dim) for dim in value.shape]
+    dims = list(declared)
     if len(dims) > 2 and not isinstance(dims[1], int):
         dims[1] = _convolved_channels(value) or dims[1]
     return Input(name, dtype, tuple(dims), optional)
+
+
+def declared_dims(value: ir.Value) -> tuple[Dim, ...] | None:
+    """The axes that the model declares for an input or output, or None if it declares no rank."""
+    return None if value.shape is None else tuple(map(_dim, value.shape))
 
 
 def _dim(dim: int | ir.SymbolicDim) -> Dim:

@@ -1,5 +1,8 @@
 """Models that are only their inputs, and a short way to open data for them."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import onnx_ir as ir
 
@@ -58,7 +61,8 @@ class Opener:
     def __call__(self, inputs, data, rules=()):
         model = inputs if isinstance(inputs, ir.Model) else taking(inputs)
         data = npz(data) if isinstance(data, dict) else data
-        path = upload(self.folder, data) if isinstance(data, bytes) else data
+        own = Path(tempfile.mkdtemp(dir=self.folder))  # samples are read from their file in place
+        path = upload(own, data) if isinstance(data, bytes) else data
         context = Context(self.folder)
         samples = open_samples(path, model, [InputRule.model_validate(r) for r in rules], context)
         self.warnings = {notice.code: notice.message for notice in context.warnings}

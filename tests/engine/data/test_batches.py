@@ -35,7 +35,7 @@ def test_a_stacked_array_is_cut_into_runs(load, dims, stored, runs, fed):
     array = counting(*stored)
     samples = load({"x": dims}, {"x": array})
     assert_same(np.stack([sample.feed["x"] for sample in samples]), array.reshape(runs, *fed))
-    assert load.warnings == {}
+    assert list(load.warnings) == ([] if array.size else ["repeated_samples"])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quantry.engine.context import Context
-from quantry.engine.data.samples import Samples
+from quantry.engine.data.samples import Samples, Seen
 from quantry.engine.data.split import split_samples
 from quantry.schemas.recipe import SampleLimits
 
@@ -15,7 +15,7 @@ IDS = st.lists(st.integers(0, 60), max_size=60)
 def split(data, evaluation=(), profiled=(), searching=False, **limits):
     sets = [Samples(None, list(ids), [f"{i:05}" for i in ids]) for ids in (data, evaluation)]
     context, seen = Context(Path()), {f"{i:05}" for i in profiled}
-    found = split_samples(*sets, seen, searching, SampleLimits(**limits), context)
+    found = split_samples(*sets, Seen(seen), searching, SampleLimits(**limits), context)
     return [list(one.positions) for one in vars(found).values()], [w.code for w in context.warnings]
 
 
