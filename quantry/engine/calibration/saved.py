@@ -1,7 +1,6 @@
 """A profile to and from its file."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from quantry.engine.calibration.histogram import StreamingHistogram
 from quantry.engine.calibration.observe import Profile
 from quantry.engine.calibration.statistics import ChannelStatistics, TensorProfile
+from quantry.engine.data.samples import Seen
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
 from quantry.files.profiles import read_profile
@@ -22,20 +22,20 @@ from quantry.schemas.profile import (
 _ZERO_BIN = HISTOGRAM_BINS // 2
 
 
-def save_profile(profile: Profile, fingerprint: str, digests: Sequence[str], path: Path) -> None:
+def save_profile(profile: Profile, fingerprint: str, seen: Seen, path: Path) -> None:
     """Write a line for each tensor, opening with its range, so that an editor can cope."""
     lines = ",\n".join(
         f"  {json.dumps(name)}: {_saved(tensor).model_dump_json(exclude_defaults=True)}"
         for name, tensor in profile.items()
     )
     path.write_text(
-        f'{{"version": 1,\n "fingerprint": "{fingerprint}",\n "tensors": {{\n{lines}\n }},\n'
-        f' "samples": {json.dumps(list(digests))}}}\n',
+        f'{{"version": 2,\n "fingerprint": "{fingerprint}",\n "tensors": {{\n{lines}\n }},\n'
+        f' "samples": {json.dumps(list(seen.runs))},\n "rows": {json.dumps(seen.rows)}}}\n',
         encoding="utf-8",
     )
 
 
-def load_profile(path: Path, fingerprint: str) -> tuple[Profile, set[str]]:
+def load_profile(path: Path, fingerprint: str) -> tuple[Profile, Seen]:
     """Read a profile, and the hashes of the samples that it has seen."""
     saved = read_profile(path)
     if saved.fingerprint != fingerprint:
@@ -44,7 +44,8 @@ def load_profile(path: Path, fingerprint: str) -> tuple[Profile, set[str]]:
             f"The profile was made for another model (fingerprint {saved.fingerprint[:12]}, where "
             f"this model's is {fingerprint[:12]}). Profile this model, or leave the profile out.",
         )
-    return {name: _loaded(tensor) for name, tensor in saved.tensors.items()}, set(saved.samples)
+    tensors = {name: _loaded(tensor) for name, tensor in saved.tensors.items()}
+    return tensors, Seen(saved.samples, saved.rows)
 
 
 def _saved(tensor: TensorProfile) -> SavedTensor:

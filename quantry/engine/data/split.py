@@ -87,20 +87,19 @@ def _rows_of_profile(profiled: Seen, given: Sequence[Samples], context: Context)
 
     A profile that records only runs reveals the rows of those runs that are at hand.
     """
-    found, unmet, has_batches = {*profiled.runs, *(profiled.rows or ())}, set(profiled.runs), False
+    found, unmet = {*profiled.runs, *(profiled.rows or ())}, set(profiled.runs)
     for samples in given:
         own = ((digest, samples.rows_of(index)) for index, digest in enumerate(samples.digests))
         for digest, batch in (*own, *samples.regrouped_from.items()):
-            has_batches |= len(batch) > 1
             if digest in unmet:
                 unmet.remove(digest)
                 found.update(mark for row in batch for mark in row.marks())
-    if profiled.rows is None and unmet and has_batches:
+    if profiled.rows is None and unmet and any(given):
         context.warn(
             "profile_rows_unknown",
-            f"The profile records whole batches, and {len(unmet):,} of them are not in the data. "
-            "If their rows recur in other batches, the verdict cannot tell. Make the profile "
-            "again with `quantry profile`, which records each row.",
+            f"The profile records whole runs, and {len(unmet):,} of them are not in the data. If "
+            "their rows recur in other batches, the verdict cannot tell. Make the profile again "
+            "with `quantry profile`, which records each row.",
         )
     return found
 

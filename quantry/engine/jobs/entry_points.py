@@ -12,7 +12,7 @@ from quantry.engine.calibration.observe import observe, quantizable_tensors
 from quantry.engine.calibration.saved import load_profile, save_profile
 from quantry.engine.context import Context, Progress, quietly
 from quantry.engine.data.reader import open_samples
-from quantry.engine.data.samples import Samples
+from quantry.engine.data.samples import Samples, Seen
 from quantry.engine.data.split import NO_SAMPLES, Splits, split_samples
 from quantry.engine.jobs.scope import job
 from quantry.engine.model_io.load import LoadedModel, load_model
@@ -45,7 +45,7 @@ def quantize(
     devices = choose_devices(devices, TARGETS[recipe.target])
     with job(progress, devices) as context:
         upload = load_model(model, context)
-        given, profiled = load_profile(profile, upload.fingerprint) if profile else (None, set())
+        given, profiled = load_profile(profile, upload.fingerprint) if profile else (None, Seen())
         samples, unseen = (_samples(path, upload, recipe, context) for path in (data, evaluation))
         searching = recipe.scheme == "auto"
         splits = split_samples(samples, unseen, profiled, searching, recipe.samples, context)
@@ -81,7 +81,7 @@ def profile(
         names, advance = quantizable_tensors(prepared), context.stage("profile", 0.1, 1)
         with blaming_bad_input(upload.path, samples):
             found = observe(prepared, names, samples, context, advance)
-        save_profile(found, upload.fingerprint, samples.digests, output)
+        save_profile(found, upload.fingerprint, samples.seen(), output)
         return ProfileReport(
             summary=f"Ranges and histograms of {len(found)} tensors on {len(samples)} samples.",
             fingerprint=upload.fingerprint,
@@ -110,9 +110,8 @@ def compare(
     with job(progress, devices) as context:
         upload, other = load_model(model, context), load_model(candidate, context)
         samples = _samples(data, upload, recipe, context)
-        splits = Splits(
-            NO_SAMPLES, NO_SAMPLES, samples.first(recipe.samples.verdict or len(samples))
-        )
+        verdict = samples.counted_once().first(recipe.samples.verdict or len(samples))
+        splits = Splits(NO_SAMPLES, NO_SAMPLES, verdict)
         baseline = FloatBaseline(upload, recipe, samples[0].feed, context)
         return compare(JobInputs(upload, splits, recipe, baseline, context), devices, other)
 

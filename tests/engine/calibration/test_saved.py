@@ -1,11 +1,21 @@
 import json
 
+import numpy as np
 import pytest
 
 from quantry.engine.jobs import entry_points as tasks
 from quantry.errors import InputError
 from quantry.schemas.recipe import Recipe
-from tests.engine.runs import images, language_model, quantize, residual_network, save, sentences
+from tests.engine.runs import (
+    draws,
+    images,
+    language_model,
+    perceptron,
+    quantize,
+    residual_network,
+    save,
+    sentences,
+)
 
 
 def profiled(folder, model, feeds):
@@ -87,3 +97,16 @@ def test_an_impossible_range_is_refused_by_name(tmp_path, edit, cause):
     profile.write_text(json.dumps(saved))
     with pytest.raises(InputError, match=cause):
         quantize(tmp_path, source, profile=profile, scheme="int8")
+
+
+def test_a_profiles_rows_are_known_in_other_batches_and_version_1_says_they_are_not(tmp_path):
+    rows = draws(1, 32, count=12)
+    batches = [{"x": np.concatenate([row["x"] for row in rows[i::3]])} for i in range(3)]
+    source, profile = profiled(tmp_path, perceptron(32, 32), batches)
+    job = {"evaluation": rows + draws(1, 32, count=8, seed=1), "profile": profile, "scheme": "w8"}
+    assert quantize(tmp_path, source, **job).report.samples.verdict == 8
+    saved = json.loads(profile.read_text())
+    del saved["rows"]
+    profile.write_text(json.dumps(saved | {"version": 1}))
+    assert "profile_rows_unknown" in quantize(tmp_path, source, **job).codes
+    assert quantize(tmp_path, source, batches, **job).report.samples.verdict == 8
