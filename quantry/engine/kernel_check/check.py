@@ -6,6 +6,7 @@ layer never reaches the next.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from quantry.engine.kernel_check.branches import follow_branches
 from quantry.engine.kernel_check.goldens import ExpectedResults
 from quantry.engine.kernel_check.isolated_layers import IsolatedLayers
 from quantry.engine.kernel_check.layers import LayerFinder
+from quantry.engine.kernel_check.undefined_values import is_defined
 from quantry.engine.target_checks.saturation import saturating_layers
 from quantry.engine.tensors.arrays import Array, Feed
 from quantry.errors import RuntimeRefusal
@@ -74,9 +76,18 @@ def check_kernels(model: ir.Model, open: Open, samples: Sequence[Feed], scratch:
     except RuntimeRefusal as refusal:
         return Kernels(reason=f"The device does not run the isolated layers. {refusal.message}")
 
-    judged = sum(any(np.isfinite(one[name]).any() for one in goldens) for name in isolated.results)
+    defined = [[is_defined(layer, one) for one in goldens] for layer in layers]
+    judged = sum(
+        any(np.isfinite(one[name]).any() for one in compress(goldens, usable))
+        for name, usable in zip(isolated.results, defined, strict=True)
+    )
+    finite = (np.isfinite(one[name]).all() for one in goldens for name in isolated.results)
+    unharmed = all(map(all, defined)) and all(finite)
+    if blame := expected.domains.blame(layers, goldens, infinity=not unharmed):
+        remarks.append(blame)
     for index, layer in enumerate(layers):
-        results = [(one, outputs[index]) for one, outputs in zip(goldens, actuals, strict=True)]
+        pairs = compress(zip(goldens, actuals, strict=True), defined[index])
+        results = [(one, outputs[index]) for one, outputs in pairs]
         if not any(expected.departure(index, *result) for result in results):
             continue
         name, excused = label(layer.node), _overflowing_channels(layer.node)
@@ -89,7 +100,9 @@ def check_kernels(model: ir.Model, open: Open, samples: Sequence[Feed], scratch:
             reason += _SATURATION
         return Kernels(verdict="failed", layer=name, reason=reason, judged=judged)
     if not judged:
-        return Kernels(reason="No layer has a finite result on these samples.")
+        return Kernels(
+            reason=" ".join(["No layer has a finite result on these samples.", *remarks])
+        )
     return Kernels(verdict="passed", reason=" ".join(remarks) or None, judged=judged)
 
 

@@ -15,6 +15,7 @@ from quantry.engine.kernel_check.criteria import departure_in_steps, group_of
 from quantry.engine.kernel_check.isolated_layers import IsolatedLayers, Tensors
 from quantry.engine.kernel_check.layers import RECURRENT, FusedLayer
 from quantry.engine.kernel_check.tolerance import Tolerance
+from quantry.engine.kernel_check.undefined_values import DomainWatch
 from quantry.engine.tensors.arrays import Array, Feed
 
 # The rounding error allowed, as a share of the size of a result's terms. TF32 on a GPU and float16
@@ -61,7 +62,8 @@ class ExpectedResults:
                 Tolerance(editor, share, layer.rounds_input).of(named[result], before)
             )
         taps = [named[name] for name in (*isolated.needed, *isolated.results)]
-        taps += filter(None, self._tolerances)
+        self.domains = DomainWatch(model, editor, named)
+        taps += [*filter(None, self._tolerances), *self.domains.taps]
         lowered.graph.outputs.clear()
         lowered.graph.outputs.extend(one for one in dict.fromkeys(taps) if not one.is_graph_input())
 

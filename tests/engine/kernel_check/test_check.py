@@ -198,3 +198,31 @@ def test_what_cannot_be_judged_is_unverified_with_the_reason(tmp_path):
     for words, found in reasons.items():
         assert (found.verdict, found.judged) == ("unverified", 0)
         assert words in found.reason
+
+
+@pytest.mark.parametrize("reader", ["DynamicQuantizeLinear", "DynamicQuantizeMatMul", "static"])
+@pytest.mark.parametrize(("leak", "what"), [(-1, "NaN"), (0, "infinity")])
+def test_a_log_of_a_quantized_result_is_blamed_on_that_layer(reader, leak, what, tmp_path):
+    g = Graph()
+    bank = np.ones((16, 16), i8)
+    bank[:, 3] = leak
+    power = g.input(np.abs(g.normal(4, 16)))
+    mel = g.op("MatMul", power, g.op("DequantizeLinear", bank, f32(0.5), i8(0)))
+    log, w = g.op("Log", mel), g.quantized_values(16, 8, dtype=i8)
+    if reader == "static":
+        y = g.op("MatMul", g.rounded(log, 0.1, u8(9)), g.op("DequantizeLinear", w, f32(1), i8(0)))
+    elif reader == "DynamicQuantizeMatMul":
+        y = g.op("ms.DynamicQuantizeMatMul", log, w, f32(1), i8(0))
+    else:
+        stored, _, zero = g.op(reader, log, outputs=3)
+        y = g.op("MatMulInteger", stored, w, zero)
+    case = g.finish(y)
+
+    found = check(case, tmp_path)
+    assert (found.verdict, found.judged) == ("passed", 2 if reader == "static" else 1)
+    if (reader, what) == ("static", "infinity"):  # it is clamped, as ONNX defines
+        assert found.reason is None
+    else:
+        assert f"Log {log!r} gives {what}" in found.reason
+        assert f"quantized layer {mel!r}" in found.reason
+    assert check(case, tmp_path, Shuffling).layer == mel
