@@ -66,10 +66,17 @@ def synthetic_feed(
 
 
 def _asked(shapes: Mapping[str, Sequence[int]], inputs: Mapping[str, Input]) -> dict[str, Shape]:
+    """The shape asked for each input, in the model's order, whatever the order of the patterns.
+
+    An input's own name wins, then the pattern that matches fewer inputs, then the longer one.
+    """
+    matches = {pattern: matching(pattern, inputs, "input") for pattern in shapes}
+    ranked = sorted(shapes, key=lambda pattern: (-len(matches[pattern]), len(pattern), pattern))
+    winners = {name: pattern for pattern in ranked for name in matches[pattern]}
     asked = {
-        name: tuple(shape)
-        for pattern, shape in shapes.items()
-        for name in matching(pattern, inputs, "input")
+        name: tuple(shapes[name if name in shapes else winners[name]])
+        for name in inputs
+        if name in winners
     }
     for name, shape in asked.items():
         if min(shape, default=0) < 0 or not inputs[name].takes(shape):
@@ -138,8 +145,10 @@ def _is_padding(each: Input) -> bool:
 
 
 def _resized(array: Array, shape: Shape) -> Array:
+    array = array[tuple(map(slice, shape))]  # cut first, so that no step is larger than the result
     for axis, size in enumerate(shape):
-        array = array.take(np.arange(size), axis, mode="wrap")
+        # `take` can wrap by itself, but in time that grows with the square of the size.
+        array = array.take(np.arange(size) % max(array.shape[axis], 1), axis)
     return array
 
 

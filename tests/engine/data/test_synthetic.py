@@ -1,3 +1,6 @@
+import time
+from itertools import permutations
+
 import numpy as np
 import onnx_ir as ir
 import pytest
@@ -115,3 +118,18 @@ def test_integers_are_valid_indices_of_the_tables_they_reach():
 def test_a_shape_that_cannot_be_fed_is_refused(shapes, code):
     with refused(code, "'x'"):
         synthetic_feed(taking({"x": ["n", 3]}), [], shapes)
+
+
+@pytest.mark.parametrize("order", list(permutations(["*", "a*", "*1", "b1"])))
+def test_overlapping_patterns_give_the_same_shapes_in_any_order(order):
+    model = taking({name: ["n" + name] for name in ("a1", "a2", "b1", "c1", "d")})
+    sizes = {"*": [1], "a*": [2], "*1": [3], "b1": [4]}
+    feed = synthetic_feed(model, [], {pattern: sizes[pattern] for pattern in order})
+    assert [len(array) for array in feed.values()] == [2, 2, 4, 3, 1]
+
+
+def test_a_short_sample_is_repeated_to_a_great_length_quickly():
+    started = time.process_time()
+    feed = synthetic_feed(taking({"x": [1, "t"]}), [], {"x": [1, 10**6]}, {"x": counting(1, 2)})
+    assert time.process_time() - started < 5  # in quadratic time it takes minutes
+    assert_same(feed["x"], np.tile(counting(1, 2), 500_000))
