@@ -5,11 +5,13 @@ import re
 import shutil
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from stat import S_ISREG
+from typing import IO, NoReturn
 
 from quantry.catalog import limits
 from quantry.errors import InputError
@@ -19,7 +21,10 @@ from quantry.files.zips import Entry, read_index
 
 # `zipfile` unpacks bzip2 and LZMA with no bound: a few hundred bytes become gigabytes in one read.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_LITTER = re.compile(r"(^|/)(__MACOSX/|\.git/|\.ipynb_checkpoints/|\._|\.DS_Store$|Thumbs\.db$)")
+_LITTER = re.compile(
+    r"(^|/)((__MACOSX|\.git|\.ipynb_checkpoints|lost\+found)/|\.[_#]"
+    r"|(\.DS_Store|Thumbs\.db|desktop\.ini)$)"
+)
 _CHECKPOINT = re.compile(r"[^/]+/data\.pkl")
 _SEND_LESS = {"model": "Zip only the model.", "dataset": "A few hundred samples are enough."}
 _REZIP = "Make it again with `python -m zipfile -c OUT.zip FILES`."
@@ -45,8 +50,7 @@ class Member:
         try:
             return self.file.open("rb")
         except OSError as error:
-            message = f"Cannot read {str(self.file)!r}: {error.strerror}."
-            raise InputError("unreadable_file", message) from error
+            raise _unreadable(self.file, error) from error
 
     def head(self, size: int = HEAD_BYTES) -> bytes:
         """Its first bytes."""
@@ -82,7 +86,17 @@ def natural_order(member: Member) -> list[tuple[int, str]]:
 def open_archive(path: Path, role: Role) -> Iterator[list[Member]]:
     """Every member, in natural order. Damage met while reading them is reported as bad input."""
     with reporting_damage(role):
-        yield sorted(scan(path, role), key=natural_order)
+        members = sorted(scan(path, role), key=natural_order)
+        if role == "dataset":
+            _refuse_repeated_names(members)
+        yield members
+
+
+def _refuse_repeated_names(members: list[Member]) -> None:
+    for name, count in Counter(member.name for member in members).items():
+        if count > 1:
+            message = f"The data holds {quoted(name)} twice. Keep only one, or rename the other."
+            raise InputError("duplicate_key", message)
 
 
 @contextmanager
@@ -104,7 +118,7 @@ def scan(path: Path, role: Role) -> Iterator[Member]:
     found = _folder_members(path) if path.is_dir() else _zip_members(path)
     for count, member in enumerate(found, 1):
         check_member_count(count, role)
-        if member.name.endswith("/") or _LITTER.search(member.name):
+        if member.name.endswith("/") or _LITTER.search(member.name.replace("\\", "/")):
             continue
         unpacked += member.size
         check_unpacked_size(unpacked, role)
@@ -153,13 +167,32 @@ def _zip_members(path: Path) -> Iterator[Member]:
     with Member.of_file(path, path.name).open() as file:
         for entry in read_index(file):
             name = entry.name
-            if not name.endswith(".npy"):  # there the name is a key, and kept to the letter
+            if not name.endswith(".npy"):  # a key may be an input's name, with backslashes
                 name = name.replace("\\", "/")  # as Windows PowerShell writes folders
             yield Member(name, entry.size, path, entry)
 
 
 def _folder_members(folder: Path) -> Iterator[Member]:
-    for parent, _, names in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            if path.is_file():
-                yield Member.of_file(path, path.relative_to(folder).as_posix())
+    """Links are followed, to each folder once. What cannot be read is refused, not passed over."""
+
+    def refuse(error: OSError) -> NoReturn:
+        raise _unreadable(error.filename, error) from error
+
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not _LITTER.search(f"{name}/"))
+        for path in (Path(parent, name) for name in names if not _LITTER.search(name)):
+            try:
+                status = path.stat()
+            except OSError as error:
+                refuse(error)
+            if S_ISREG(status.st_mode):
+                yield Member(path.relative_to(folder).as_posix(), status.st_size, path)
+
+
+def _unreadable(path: Path | str, error: OSError) -> InputError:
+    return InputError("unreadable_file", f"Cannot read {str(path)!r}: {error.strerror}.")

@@ -38,6 +38,7 @@ def read_header(stream: IO[bytes], size: int, name: str) -> Header:
     `size` is that of the whole stream.
     """
     # NumPy would read as much as a header claims, up to 4 GiB, before it objects to the length.
+    position = stream.tell()
     start = io.BytesIO(stream.read(_LONGEST_HEADER))
     try:
         major, _ = npy_format.read_magic(start)
@@ -45,7 +46,7 @@ def read_header(stream: IO[bytes], size: int, name: str) -> Header:
         header = Header(*read(start))
     except Exception as error:  # it is parsed as Python, which fails in many ways
         raise _damaged(name) from error
-    stream.seek(start.tell())
+    stream.seek(position + start.tell())
     if header.dtype.hasobject:
         raise InputError(
             "pickle",
@@ -58,6 +59,26 @@ def read_header(stream: IO[bytes], size: int, name: str) -> Header:
     if not possible or stream.tell() + header.data_bytes > size:
         raise _damaged(name)
     return header
+
+
+def is_followed(stream: IO[bytes], header: Header, size: int, name: str) -> bool:
+    """Whether another array starts here, at the end of the one with this header.
+
+    `numpy.save` appends to an open file, and `numpy.load` then reads only the first array. Bytes
+    that are no array are refused if they could hold a sample.
+    """
+    position = stream.tell()
+    magic = stream.read(len(npy_format.MAGIC_PREFIX))
+    if magic == npy_format.MAGIC_PREFIX:
+        stream.seek(position)
+        return True
+    if magic and size - position >= math.prod(header.shape[1:]) * header.dtype.itemsize:
+        raise InputError(
+            "damaged_file",
+            f"The array {quoted(name)} is followed by {size - position:,} bytes that its header "
+            "does not count. If rows were appended to it, save them all with one `numpy.save`.",
+        )
+    return False
 
 
 def check_npy(member: Member) -> None:

@@ -23,6 +23,8 @@ _END_64 = b"PK\x06\x06", struct.Struct("<36xQQ")
 _LOCATOR_64 = b"PK\x06\x07", struct.Struct("<4xQ4x")
 
 _END_BYTES, _LOCATOR_BYTES, _LONGEST_COMMENT = 22, 20, 0xFFFF
+_END_64_BYTES = 56
+_SEVERAL = "several were written to one file, and its index lists only one of them"
 _ENCRYPTED, _UTF_8 = 1, 1 << 11
 _EXTRA_64, _SEE_EXTRA = 1, 0xFFFFFFFF
 
@@ -67,14 +69,17 @@ def read_index(file: IO[bytes]) -> Iterator[Entry]:
     """The entries of a zip, in its own order. A damaged index raises `BadZipFile`."""
     start, end = _index_span(file)
     file.seek(start)
-    packed = 0
+    packed, first = 0, start
     while file.tell() < end:
         entry = _entry(file)
         packed += entry.packed_size
         # Entries that share their bytes are how a small zip unpacks to terabytes.
         if max(packed, entry.header_offset + entry.packed_size) > start:
             raise BadZipFile("its files overlap")
+        first = min(first, entry.header_offset)
         yield entry
+    if first:  # as when `numpy.savez` is called twice on one open file
+        raise BadZipFile(_SEVERAL)
 
 
 def _index_span(file: IO[bytes]) -> tuple[int, int]:
@@ -92,6 +97,8 @@ def _index_span(file: IO[bytes]) -> tuple[int, int]:
         length, start = _record(file, _END_64)
     if start + length > end:
         raise BadZipFile("its index lies past its end")
+    if end - start - length > _END_64_BYTES + _LOCATOR_BYTES:  # as when files are concatenated
+        raise BadZipFile(_SEVERAL)
     return start, start + length
 
 

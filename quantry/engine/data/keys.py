@@ -24,14 +24,16 @@ def by_input(arrays: Arrays, inputs: Mapping[str, Input], where: str) -> tuple[A
         raise InputError(
             "missing_inputs",
             f"{where} {lacking}. It has {listed(arrays)}; the model takes {listed(inputs)}. "
-            f"{_fix([inputs[name] for name in missing])}",
+            f"{_fix([inputs[name] for name in missing], UNNAMED in extra)}",
         )
     return named, extra
 
 
-def _fix(missing: list[Input]) -> str:
+def _fix(missing: list[Input], unnamed: bool) -> str:
     fills = {_pattern(each): _usual_fill(each) for each in missing}
     if not fills or not all(fills.values()):
+        if unnamed:
+            return "Name the arrays as you save them: `numpy.savez(file, INPUT=array)`."
         return "Give every input, under its exact name."
     rules = json.dumps([{"name": name, "fill": fill} for name, fill in fills.items()])
     return f'Add that to the data, or have the recipe fill it in: "inputs": {rules}'

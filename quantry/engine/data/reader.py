@@ -9,12 +9,20 @@ import onnx_ir as ir
 
 from quantry.catalog.data_formats import DATA_FORMATS
 from quantry.engine.context import Context
-from quantry.engine.data.batches import Runs, no_samples, runs_of_records, runs_of_stacks, sentence
+from quantry.engine.data.batches import (
+    Runs,
+    check_sample_count,
+    no_samples,
+    runs_of_records,
+    runs_of_stacks,
+    sentence,
+)
 from quantry.engine.data.casts import as_labels, cast, type_name
 from quantry.engine.data.fills import check_size, filled
 from quantry.engine.data.formats.interface import DataSource, Preparer, Reader
 from quantry.engine.data.indexing import index_samples
 from quantry.engine.data.keys import by_input
+from quantry.engine.data.rows import may_lead_a_batch
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.signature import Input, model_inputs
 from quantry.engine.data.stored import LABELS, Arrays, Dataset, Spool
@@ -34,7 +42,7 @@ def open_samples(
     """
     inputs = model_inputs(model, rules)
     dataset = _read(path.absolute(), inputs, context)
-    runs = _runs(dataset, inputs, context)
+    runs = _runs(dataset, model, inputs, context)
 
     def fit(stored: Feed, position: int) -> Sample:
         arrays, where = dict(stored), sentence(runs.name(position))
@@ -66,7 +74,7 @@ def _read(path: Path, inputs: Mapping[str, Input], context: Context) -> Dataset:
         return prepare(dataset, source)
 
 
-def _runs(dataset: Dataset, inputs: Mapping[str, Input], context: Context) -> Runs:
+def _runs(dataset: Dataset, model: ir.Model, inputs: Mapping[str, Input], context: Context) -> Runs:
     records: dict[str, Arrays] = {}
     extra: dict[str, None] = {}
     for name, arrays in dataset.records.items():
@@ -79,6 +87,8 @@ def _runs(dataset: Dataset, inputs: Mapping[str, Input], context: Context) -> Ru
         _drop_unusable_labels(list(records.values()), context)
     if dataset.typed:
         _note_casts(list(records.values()), inputs, context)
+    if dataset.divisible:
+        records = _divided(records, model, inputs, context)
     if dataset.stacked:
         (stacks,) = records.values()
         runs = runs_of_stacks(stacks, inputs, context)
@@ -87,6 +97,34 @@ def _runs(dataset: Dataset, inputs: Mapping[str, Input], context: Context) -> Ru
     if not runs.count:
         raise no_samples()
     return runs
+
+
+def _divided(
+    records: dict[str, Arrays], model: ir.Model, inputs: Mapping[str, Input], context: Context
+) -> dict[str, Arrays]:
+    """Cut each unnamed array that holds several samples, as a single stacked array is cut."""
+    divided = {}
+    for where, arrays in records.items():
+        ((name, array),) = arrays.items()
+        each = inputs[name]
+        is_batch = each.takes(array.shape) and each.batch_axis == 0 and not each.fixed_batch
+        is_stack = each.dims is not None and (
+            (is_batch and may_lead_a_batch(each, model)) or each.takes(array.shape[1:])
+        )
+        if not is_stack or array.shape[:1] in ((), (1,)):
+            divided[where] = arrays
+            continue
+        check_sample_count(len(divided) + array.shape[0])
+        for row in range(array.shape[0]):
+            part = array.rows(row, 1) if is_batch else array.row(row)
+            divided[f"row {row} of {where}"] = {name: part}
+    if len(divided) > len(records):
+        context.warn(
+            "arrays_joined",
+            f"The data's {len(records):,} unnamed arrays were joined, and hold {len(divided):,} "
+            "samples. To keep each array whole, save them under keys like `0/INPUT`.",
+        )
+    return divided
 
 
 def _drop_unusable_labels(records: list[Arrays], context: Context) -> None:

@@ -6,11 +6,11 @@ missing a repeated row could pass a model on samples that it was calibrated on.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import onnx_ir as ir
 
-from quantry.engine.data.signature import Dim, Input, declared_dims
+from quantry.engine.data.signature import Input, declared_dims
 from quantry.engine.tensors.arrays import Array, Feed
 
 BatchAxes = dict[str, int]
@@ -28,8 +28,7 @@ class RowFinder:
         A run that would have more than `most` rows is taken as one sample.
         """
         self._inputs, self._batch, self._most = inputs, batch, most
-        outputs = [declared_dims(value) for value in model.graph.outputs]
-        leaders = (each for each in inputs.values() if _may_lead_a_batch(each, outputs))
+        leaders = (each for each in inputs.values() if may_lead_a_batch(each, model))
         self._leaders = sorted(leaders, key=lambda each: not _names_its_batch(each))
 
     @property
@@ -91,7 +90,8 @@ def _names_its_batch(each: Input) -> bool:
     return "batch" in str(each.dims).lower()
 
 
-def _may_lead_a_batch(each: Input, outputs: Sequence[tuple[Dim, ...] | None]) -> bool:
+def may_lead_a_batch(each: Input, model: ir.Model) -> bool:
+    """Whether nothing speaks against this input having a batch axis."""
     if each.fill or each.dims == ():
         return False
     if each.dims is None or _names_its_batch(each):
@@ -102,6 +102,7 @@ def _may_lead_a_batch(each: Input, outputs: Sequence[tuple[Dim, ...] | None]) ->
     if is_vector or is_picture or (isinstance(first, str) and _NOT_A_BATCH.search(first)):
         return False
     # A model answers for each row of a batch, so some output can have that axis too.
+    outputs = [declared_dims(value) for value in model.graph.outputs]
     return not outputs or any(
         dims is None or (dims and (first in dims[:2] or not isinstance(dims[0], int)))
         for dims in outputs

@@ -5,7 +5,8 @@ They are read, not mapped: mapped pages count as resident, and would grow with t
 
 import math
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
@@ -14,8 +15,10 @@ import numpy as np
 
 from quantry.engine.data.signature import Shape
 from quantry.engine.tensors.arrays import Array
+from quantry.errors import InputError
 from quantry.files.archives import Member, check_unpacked_size
-from quantry.files.npy import read_header
+from quantry.files.npy import Header, is_followed, read_header
+from quantry.files.wording import quoted
 
 LABELS = "labels"
 UNNAMED = "arr_0"
@@ -69,6 +72,8 @@ class Dataset:
     """The arrays of each record, by a name that messages can use, such as "sample '3'"."""
     stacked: bool = False
     """Whether there is one record, with the samples along the first axis of its arrays."""
+    divisible: bool = False
+    """Whether each record is an unnamed array, which may be one sample or a stack of many."""
     typed: bool = True
     """False where the format has numbers but no number types, so that a cast is no news."""
     files: dict[str, Member] = field(default_factory=dict)
@@ -94,21 +99,44 @@ class Spool:
 
     def add_npy(self, member: Member, name: str, in_place: bool = True) -> StoredArray:
         """Store the array of a .npy file, or with `in_place` refer to it where that is possible."""
+        arrays = self.add_appended(member, name, in_place)
+        with closing(arrays):
+            first = next(arrays)
+            if next(arrays, None):
+                raise InputError(
+                    "appended_arrays",
+                    f"{quoted(member.name)} holds several arrays, one after another. Join them "
+                    "with `numpy.concatenate` or `numpy.stack`, and save the result once.",
+                )
+        return first
+
+    def add_appended(
+        self, member: Member, name: str, in_place: bool = True
+    ) -> Generator[StoredArray, None, None]:
+        """Like `add_npy`, for each of the arrays that were saved to a file one after another."""
+        start = member.offset() if in_place else None
         with member.open() as stream:
-            header = read_header(stream, member.size, name)
-            start = member.offset() if in_place else None
-            if start is None:
-                stored = self._append(_chunks(stream), header.dtype, header.shape)
-            else:
-                stored = StoredArray(member.file, start + stream.tell(), header.dtype, header.shape)
-                if member.entry:  # a zip's checksum is checked only by reading to the end
-                    for _ in _chunks(stream):
-                        pass
-            if stream.tell() < member.size and member.entry:
-                raise EOFError(f"{name!r} is shorter than the zip says")
-        if header.fortran_order and stored.bytes and len(stored.shape) > 1:
-            return self._append(_in_c_order(stored), stored.dtype, stored.shape)
-        return stored
+            while True:
+                header = read_header(stream, member.size, name)
+                chunks, offset = _data(stream, header, name), stream.tell()
+                if start is None:
+                    stored = self._append(chunks, header.dtype, header.shape)
+                else:
+                    stored = StoredArray(member.file, start + offset, header.dtype, header.shape)
+                    if member.entry:  # a zip's checksum is checked only by reading to the end
+                        for _ in chunks:
+                            pass
+                    else:
+                        stream.seek(offset + stored.bytes)
+                if header.fortran_order and stored.bytes and len(stored.shape) > 1:
+                    stored = self._append(_in_c_order(stored), stored.dtype, stored.shape)
+                yield stored
+                if not is_followed(stream, header, member.size, name):
+                    break
+            if member.entry:
+                stream.read()
+                if stream.tell() < member.size:
+                    raise EOFError(f"{name!r} is shorter than the zip says")
 
     def _append(self, chunks: Iterable[bytes], dtype: np.dtype[Any], shape: Shape) -> StoredArray:
         with self._path.open("ab") as file:
@@ -118,8 +146,13 @@ class Spool:
         return StoredArray(self._path, offset, dtype, shape)
 
 
-def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: stream.read(_CHUNK_BYTES), b"")
+def _data(stream: IO[bytes], header: Header, name: str) -> Iterator[bytes]:
+    left = header.data_bytes
+    while left:
+        if not (chunk := stream.read(min(left, _CHUNK_BYTES))):
+            raise EOFError(f"{name!r} is shorter than the zip says")
+        left -= len(chunk)
+        yield chunk
 
 
 def _in_c_order(stored: StoredArray) -> Iterator[bytes]:
@@ -134,5 +167,6 @@ def _in_c_order(stored: StoredArray) -> Iterator[bytes]:
             by_column.rows(column, min(column_step, columns - column)).load()
             for column in range(0, columns, column_step)
         )
-        block = np.concatenate([slab[:, row : row + row_step].copy() for slab in slabs])
+        parts = [slab[:, row : row + row_step].copy() for slab in slabs]
+        block = np.concatenate(parts, dtype=stored.dtype)  # or it takes this machine's byte order
         yield block.reshape(*reversed(rest), -1).T.tobytes()

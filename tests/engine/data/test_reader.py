@@ -20,6 +20,18 @@ FORMS = {
     "compressed": npz({"x": X}, np.savez_compressed),
     "fortran": npz({"x": np.asfortranarray(X)}),
     "big-endian": npz({"x": X.astype(">f4")}),
+    "fortran-big-endian": npy(np.asfortranarray(X.astype(">f4"))),
+    "appended-rows": b"".join(npy(row) for _, row in ROWS),
+    "appended-vectors": b"".join(map(npy, X)) + b"\n",
+    "upper-case": zipped({"x.NPY": npy(X), "desktop.ini": b"["}),
+    "backslashes": zipped({"data\\x.npy": npy(X), "__MACOSX\\data\\._x.npy": b"\0\5"}),
+    "backslash-samples": zipped({f"data\\{i}\\x.npy": npy(row) for i, row in ROWS}),
+    "class-folders": zipped({f"{'ab'[i // 6]}/{i % 6}.npy": npy(row) for i, row in ROWS}),
+    "numbered-classes": zipped({f"d/{i // 6}/s{i % 6}.npy": npy(row) for i, row in ROWS}),
+    "classes-of-any-names": zipped(
+        {f"{i // 5}/{'abcdefghijkl'[i]}.Npy": npy(row[0] if i % 2 else row) for i, row in ROWS}
+    ),
+    "classes-of-sample-folders": zipped({f"{'ab'[i // 6]}/{i}/x.npy": npy(r) for i, r in ROWS}),
     "unnamed": npz({"arr_0": X}),
     "npy": npy(X),
     "sample-keys": npz({f"{i}/x": row for i, row in reversed(ROWS)}),
@@ -101,7 +113,12 @@ def test_extra_keys_are_a_warning(load):
 
 @pytest.mark.parametrize(
     "data",
-    [{"images": X}, {"images": X, "labels": X[:, 0]}, {"0/images": X[:1], "1/images": X[:1]}],
+    [
+        {f"s{i}/{key}": X[:1] for i in "01" for key in ("images", "masks")},
+        {"images": X},
+        {"images": X, "labels": X[:, 0]},
+        {"0/images": X[:1], "1/images": X[:1]},
+    ],
 )
 def test_a_misnamed_key_lists_both_sets_of_names(load, data):
     with refused("missing_inputs", "'images'", "takes 'x'"):

@@ -8,6 +8,8 @@ from quantry.catalog.data_formats import TEST_DATA_INPUT
 from quantry.engine.data.formats.interface import DataSource
 from quantry.engine.data.stored import Arrays, Dataset
 from quantry.engine.data.tensor_files import read_tensor
+from quantry.errors import InputError
+from quantry.files.wording import quoted
 
 
 def read_test_data(source: DataSource) -> Dataset:
@@ -22,5 +24,12 @@ def read_test_data(source: DataSource) -> Dataset:
             name, array = read_tensor(member)
             if name not in source.inputs:
                 name = by_position.get(int(found["index"]), posixpath.basename(member.name))
-            records[f"folder {found['sample']!r}"][name] = source.spool.add(array)
+            record = records[f"folder {found['sample']!r}"]
+            if name in record:
+                raise InputError(
+                    "duplicate_key",
+                    f"{quoted(member.name)} is a second tensor for the input {name!r}. Give each "
+                    "tensor its input's name.",
+                )
+            record[name] = source.spool.add(array)
     return Dataset(dict(records))
