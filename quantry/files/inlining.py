@@ -50,7 +50,7 @@ def graph_passed_to_function() -> InputError:
     return InputError(
         "unsupported_model",
         "The model passes a graph to a function as an attribute. Inline its functions first, "
-        "with `onnx.inliner.inline_local_functions`.",
+        "with `import onnx.inliner; onnx.save(onnx.inliner.inline_local_functions(model), path)`.",
     )
 
 

@@ -155,7 +155,7 @@ class _Walk:
         check_path_length(location)
         self.data_files[location] = max(self.data_files.get(location, 0), sum(map(int, span)))
         excess = "The model keeps its weights in {} files"
-        fix = "Save it with `all_tensors_to_one_file=True`."
+        fix = "Put them in one file with `onnx.save(model, path, save_as_external_data=True)`."
         limits.enforce(len(self.data_files), limits.MODEL_DATA_FILES, excess, fix)
 
 

@@ -1,5 +1,6 @@
 """Names, shapes and causes as error messages show them."""
 
+import json
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -32,3 +33,8 @@ def shape_text(shape: Sequence[int | str | None] | None) -> str:
     if shape is None:
         return "any shape"
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def recipe_fields(**fields: object) -> str:
+    """Fields of a recipe as whole JSON between backticks, ready to be pasted."""
+    return "`" + json.dumps(fields).replace("`", "\\u0060") + "`"

@@ -62,3 +62,9 @@ def test_every_keyword_of_a_job_is_named():
 
     for kind in ("quantize", "compare", "profile", "partition", "conformance"):
         assert all(f"`{key}`" in EXPORTS[kind].__doc__ for key in JobKeywords.__annotations__)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_field_of_an_exported_record_is_described(name):
+    shown = {key: field for key, field in MODELS[name].model_fields.items() if not field.exclude}
+    assert [key for key, field in shown.items() if not field.description] == []

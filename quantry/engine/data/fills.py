@@ -1,16 +1,16 @@
 """Making the inputs that the data lacks, as the recipe says, in shapes that suit each sample."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from quantry.catalog import limits
 from quantry.engine.data.axes import Axes, is_cache, time_axis
-from quantry.engine.data.signature import Input, Shape
+from quantry.engine.data.signature import Dim, Input, Shape
 from quantry.engine.tensors.arrays import Array, Feed
 from quantry.errors import InputError
-from quantry.files.wording import shape_text
+from quantry.files.wording import recipe_fields, shape_text
 
 
 def filled(given: Feed, inputs: Mapping[str, Input]) -> Feed:
@@ -57,27 +57,38 @@ def check_size(each: Input, shape: Shape) -> None:
 
 def _shape(each: Input, axes: Axes) -> Shape:
     if each.dims is None:
-        raise _unresolved(each, "the model does not declare its shape")
+        raise _unresolved(each, "the model does not declare its shape", [1])
     sizes = [axes.size(each, axis) for axis in range(len(each.dims))]
     if each.fill == "empty":
         axis = time_axis(each)
         if axis is None:
+            fix = recipe_fields(inputs=[{"name": each.name, "fill": "zeros"}])
             raise InputError(
                 "invalid_fill",
                 f"The input {each.name!r} cannot be `empty`, because no length is free in "
-                f"{shape_text(each.dims)}. Fill it with `zeros`.",
+                f"{shape_text(each.dims)}. Fill it with zeros, by adding {fix} to the recipe.",
             )
         sizes[axis] = 0
     for dim, size in zip(each.dims, sizes, strict=True):
         if size is None:
             axis_name = f"the axis {dim!r}" if dim else "a free axis"
-            raise _unresolved(each, f"no other input sets {axis_name} of {shape_text(each.dims)}")
+            reason = f"no other input sets {axis_name} of {shape_text(each.dims)}"
+            raise _unresolved(each, reason, _with_ones(each.dims, sizes))
     return tuple(size or 0 for size in sizes)
 
 
-def _unresolved(each: Input, reason: str) -> InputError:
+def _with_ones(dims: Sequence[Dim], sizes: Sequence[int | None]) -> list[Dim]:
+    """A shape for a recipe, with 1 for each unknown size. The other free axes stay free."""
+    return [
+        1 if size is None else 0 if size == 0 else dim or f"axis{axis}"
+        for axis, (dim, size) in enumerate(zip(dims, sizes, strict=True))
+    ]
+
+
+def _unresolved(each: Input, reason: str, shape: list[Dim]) -> InputError:
+    fix = recipe_fields(inputs=[{"name": each.name, "fill": each.fill, "shape": shape}])
     return InputError(
         "invalid_fill",
-        f"Cannot fill {each.name!r}: {reason}. Give its entry in the recipe's `inputs` a `shape`, "
-        'such as `["batch", 4, 0, 64]`, or put the input in the data.',
+        f"Cannot fill {each.name!r}: {reason}. Put the input in the data, or add {fix} to the "
+        "recipe, with the real size wherever 1 is only a guess.",
     )

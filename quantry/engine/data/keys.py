@@ -1,6 +1,5 @@
 """Matching the keys of a sample to the model's inputs."""
 
-import json
 import re
 from collections.abc import Mapping
 
@@ -8,7 +7,7 @@ from quantry.engine.data.axes import is_cache, is_cache_flag, is_mask, is_positi
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays
 from quantry.errors import InputError
-from quantry.files.wording import listed
+from quantry.files.wording import listed, recipe_fields
 
 
 def by_input(arrays: Arrays, inputs: Mapping[str, Input], where: str) -> tuple[Arrays, list[str]]:
@@ -35,8 +34,8 @@ def _fix(missing: list[Input], unnamed: bool) -> str:
         if unnamed:
             return "Name the arrays as you save them: `numpy.savez(file, INPUT=array)`."
         return "Give every input, under its exact name."
-    rules = json.dumps([{"name": name, "fill": fill} for name, fill in fills.items()])
-    return f'Add that to the data, or have the recipe fill it in: "inputs": {rules}'
+    fix = recipe_fields(inputs=[{"name": name, "fill": fill} for name, fill in fills.items()])
+    return f"Add that to the data, or have it filled in by adding {fix} to the recipe."
 
 
 def _pattern(each: Input) -> str:

@@ -39,8 +39,8 @@ def prepare_pictures(dataset: Dataset, source: DataSource) -> Dataset:
         raise InputError(
             "missing_image_rule",
             "The data is image files, and the recipe does not say how the model wants them "
-            'prepared. For an ImageNet model, for example: "inputs": '
-            f"{example_rule(next(iter(inputs), 'INPUT'))}",
+            f"prepared. Add {example_rule(inputs.values())} to the recipe, and change it to match "
+            "how the model was trained.",
         )
     for each in preparations:
         check_size(each.input, (each.channels, *(each.size or ())))

@@ -1,6 +1,6 @@
 """Turning a picture into the tensor that an input takes, as the recipe says."""
 
-import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,17 +9,12 @@ from PIL import Image, ImageOps
 from quantry.engine.data.signature import Dim, Input, fits
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
-from quantry.files.wording import shape_text
+from quantry.files.wording import recipe_fields, shape_text
 from quantry.schemas.inputs import ImageRule
 
 # ImageNet's usual preparation, with the means and deviations that torchvision's models expect.
-EXAMPLE = {
-    "size": [224, 224],
-    "resize": "crop",
-    "scale": 1 / 255,
-    "mean": [0.485, 0.456, 0.406],
-    "std": [0.229, 0.224, 0.225],
-}
+_USUAL_SIDE = 224
+_USUAL_STATISTICS = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
 @dataclass(frozen=True)
@@ -39,8 +34,7 @@ class Preparation:
         if len(dims) not in (3, 4) or each.dtype.kind not in "iuf":
             raise _refusal(each, "it is not a tensor of numbers with three or four axes")
         dims = dims[-3:]
-        last_only = dims[2] in (1, 3) and dims[0] not in (1, 3)
-        first = rule.layout == "nchw" if rule.layout else not last_only
+        first = rule.layout == "nchw" if rule.layout else not _has_channels_last(dims)
         depth, *sides = dims if first else (dims[2], *dims[:2])
         grey = rule.color in ("gray", "grey") if rule.color else depth == 1
         size = (rule.size, rule.size) if isinstance(rule.size, int) else rule.size or _fixed(sides)
@@ -126,8 +120,20 @@ def upright(picture: Image.Image) -> Image.Image:
     return picture.convert("RGBA") if picture.mode == "P" else picture
 
 
-def example_rule(name: str) -> str:
-    return json.dumps([{"name": name, "image": EXAMPLE}])
+def example_rule(inputs: Iterable[Input]) -> str:
+    """ImageNet's preparation as a recipe, fitted to the input that is most like an image."""
+    each = max(inputs, key=lambda one: (len(one.dims or ()) == 4, len(one.dims or ()) == 3))
+    dims = (None, None, None, *(each.dims or ()))[-3:]
+    depth, *sides = (dims[2], *dims[:2]) if _has_channels_last(dims) else dims
+    size = [side if isinstance(side, int) else _USUAL_SIDE for side in sides]
+    image: dict[str, object] = {"size": size, "resize": "crop"}
+    if each.dtype.kind == "f":
+        image |= {"scale": 1 / 255} | ({} if depth == 1 else _USUAL_STATISTICS)
+    return recipe_fields(inputs=[{"name": each.name, "image": image}])
+
+
+def _has_channels_last(dims: tuple[Dim, ...]) -> bool:
+    return dims[2] in (1, 3) and dims[0] not in (1, 3)
 
 
 def _centred(side: int, kept: int, zoom: float) -> tuple[float, float]:

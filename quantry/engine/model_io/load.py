@@ -96,7 +96,7 @@ def _check_attributes(proto: onnx.ModelProto, parts: list[_Part]) -> None:
         if attribute.name == "locale" and b"/" in attribute.s:
             raise InputError(
                 "unsupported_model",
-                "The model gives a path as a `locale`. Name the locale instead, as in `en_US`.",
+                "The model gives a path as a `locale`. Name an installed one, such as `C`.",
             )
         if attribute.ref_attr_name and attribute.type in (attribute.GRAPH, attribute.GRAPHS):
             raise graph_passed_to_function()

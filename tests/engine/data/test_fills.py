@@ -59,9 +59,9 @@ def test_free_axes_are_resolved(load, dims, rule, shape):
     ("dims", "rule", "code", "words"),
     [
         (["n", "width"], {"fill": "zeros"}, "invalid_fill", "'width'"),
-        (None, {"fill": "zeros"}, "invalid_fill", "`shape`"),
-        (["batch", 4], {"fill": "empty"}, "invalid_fill", "`zeros`"),
-        ([1, 4], {"fill": "empty"}, "invalid_fill", "`zeros`"),
+        (None, {"fill": "zeros"}, "invalid_fill", '"shape": [1]'),
+        (["batch", 4], {"fill": "empty"}, "invalid_fill", '"fill": "zeros"'),
+        ([1, 4], {"fill": "empty"}, "invalid_fill", '"fill": "zeros"'),
         ([1, 4], {"fill": "zeros", "shape": [1, 5]}, "shape_mismatch", "[1, 4]"),
         (["a", "b"], {"fill": "ones", "shape": [10**6, 10**6]}, "too_large", "limit"),
         ([1], {"fill": "ones", "name": "stat"}, "no_match", "'state'"),
@@ -83,7 +83,7 @@ def test_the_last_rule_wins_and_data_wins_over_rules(load):
 def test_the_refusal_offers_rules_that_work(load):
     with pytest.raises(InputError) as caught:
         load(decoder(), {"input_ids": IDS})
-    rules = json.loads(caught.value.message.partition('"inputs": ')[2])
+    rules = json.loads(caught.value.message.split("`")[1])["inputs"]
     assert {InputRule(**rule) for rule in rules} == set(DECODER_FILLS)
 
 
