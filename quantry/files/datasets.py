@@ -10,6 +10,7 @@ from quantry.catalog.data_formats import DATA_FORMATS, FILE_TYPES, ZIP, FileType
 from quantry.errors import InputError
 from quantry.files.archives import Member, reporting_damage, scan
 from quantry.files.contents import ADVICE, ONNX, identify, identify_file, refuse_mistake
+from quantry.files.json_text import slip_at
 from quantry.files.wording import listed, quoted
 
 # A judgement, not tuned: enough to find an archive's commonest type, and few enough for a request.
@@ -46,10 +47,13 @@ def inspect_dataset(path: Path) -> DatasetInfo:
             f"The dataset is a single {content}. Send a zip or folder of many {content}s.",
         )
     known = [extension for row in DATA_FORMATS.values() for extension in row.extensions]
+    head = file.head().decode(errors="replace")
+    is_around_json = re.search(r"^\s*[\[{]", head, re.MULTILINE)
+    fix = (is_around_json and slip_at(head, 0)) or ADVICE["dataset"]
     raise InputError(
         "not_a_dataset",
-        f"The dataset starts with {file.head(16).decode(errors='replace')!r}, which none of the "
-        f"known formats does: {', '.join(dict.fromkeys(known))}. {ADVICE['dataset']}",
+        f"The dataset starts with {head[:16]!r}, which none of the known formats does: "
+        f"{', '.join(dict.fromkeys(known))}. {fix}",
     )
 
 

@@ -19,6 +19,22 @@ _END_BYTES = 1 << 16
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+# What people type or paste into JSON: the text before the fault, the text from it on, and the fix.
+_SLIPS = (
+    (r",\Z", r"[\]}]", "JSON allows no comma after the last item: remove it."),
+    ("", r",\s*[\]}]", "JSON allows no comma after the last item: remove it."),  # from Python 3.13
+    ("", r"//|/\*|#", "JSON allows no comments: remove them."),
+    ("", r"```", "Remove the lines of Markdown's code fence."),
+    ("", "['\u201c\u201d]", 'JSON quotes text with straight double quotes, as in "name".'),
+    ("", r"(True|False|None)\b", "JSON spells these `true`, `false` and `null`."),
+)
+
+
+def slip_at(text: str, position: int) -> str | None:
+    """How to mend JSON that cannot be parsed at this position, if the slip is a usual one."""
+    before, rest = text[:position].rstrip(SPACE)[-1:], text[position:].lstrip(SPACE)
+    fixes = (fix for end, start, fix in _SLIPS if re.match(end, before) and re.match(start, rest))
+    return next(fixes, None)
 
 
 def check_json(member: Member) -> None:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from quantry.catalog import limits
 from quantry.errors import InputError
-from quantry.files.json_text import check_nesting, json_ends, without_repeats
+from quantry.files.json_text import check_nesting, json_ends, slip_at, without_repeats
 from quantry.files.wording import brief
 from quantry.schemas.profile import ProfileFile
 
@@ -43,13 +43,15 @@ def read_profile(path: Path) -> ProfileFile:
         raise _invalid(": ".join(filter(None, (place, first["msg"])))) from error
     except UnicodeError as error:
         raise _invalid("it is not UTF-8 text") from error
+    except json.JSONDecodeError as error:
+        raise _invalid(str(error), slip_at(error.doc, error.pos)) from error
     except (ValueError, OSError) as error:
         raise _invalid(str(error)) from error
 
 
 def _check_start(text: str, expected: re.Pattern[str]) -> None:
     if not expected.match(text):
-        raise _invalid(f"it starts with {text[:16]!r}" if text else "it is empty")
+        raise _invalid(f"it starts with {text[:16]!r}" if text else "it is empty", slip_at(text, 0))
     check_nesting(text, "The profile")
 
 
@@ -63,9 +65,6 @@ def _checked_size(path: Path) -> int:
     return size
 
 
-def _invalid(cause: str) -> InputError:
-    return InputError(
-        "invalid_profile",
-        f"This is not a valid profile ({brief(cause)}). A profile is the JSON file that "
-        "`quantry profile` writes.",
-    )
+def _invalid(cause: str, fix: str | None = None) -> InputError:
+    fix = fix or "A profile is the JSON file that `quantry profile` writes."
+    return InputError("invalid_profile", f"This is not a valid profile ({brief(cause)}). {fix}")

@@ -41,3 +41,11 @@ def test_what_is_no_profile_is_refused_at_upload(tmp_path, case):
     text, words = REFUSALS[case]
     with refused("invalid_profile", words):
         inspect_profile(upload(tmp_path, text.encode()))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [('{"version": 2,}', "no comma"), ("// edited\n{}", "no comments")]
+)
+def test_a_slip_in_an_edited_profile_is_named(tmp_path, text, cause):
+    with refused("invalid_profile", cause):
+        inspect_profile(upload(tmp_path, text.encode()))

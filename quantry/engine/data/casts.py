@@ -7,6 +7,7 @@ import numpy as np
 from quantry.engine.data.signature import Input
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
+from quantry.files.wording import quoted
 
 
 def type_name(dtype: np.dtype[Any]) -> str:
@@ -39,6 +40,8 @@ def cast(array: Array, expected: Input, where: str, typed: bool) -> Array:
             raise refusal("Its bytes are not UTF-8: save it with `dtype=str`.") from error
         return np.asarray(text).astype(object)
     if source.kind in "US":
+        if (word := _word_among_numbers(array)) is not None:
+            raise refusal(f"{quoted(word)} is not a number. Write `NaN` for a missing one.")
         raise refusal("Save numbers, without quotes; for a text model, the tokenizer's output.")
     if source.kind not in "biuf":
         raise refusal("Save it as a plain array of that type.")
@@ -64,6 +67,17 @@ def as_labels(array: Array) -> Array:
     with np.errstate(all="ignore"):
         whole = array.astype(np.int64)
     return whole if np.array_equal(whole, array) else array
+
+
+def _word_among_numbers(array: Array) -> str | None:
+    """The first word, such as "n/a", that has turned an array of numbers into text."""
+    words = []
+    for text in array.flat:
+        try:
+            float(text)
+        except ValueError:
+            words.append(str(text))
+    return words[0] if 0 < len(words) < array.size else None
 
 
 def _looks_raw(array: Array) -> bool:

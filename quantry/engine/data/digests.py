@@ -24,13 +24,11 @@ def feed_digest(feed: Feed) -> str:
     return digest.hexdigest()
 
 
-def row_digest(row: Feed, inputs: Mapping[str, Input]) -> str:
-    """The hash of one row, without what depends on its batch: padding and filled inputs."""
+def bare_row(row: Feed, inputs: Mapping[str, Input]) -> Feed:
+    """A row as it is hashed, without what depends on its batch: padding and filled inputs."""
     given = {name: array for name, array in row.items() if not _is_filled(array, inputs[name])}
     unmasked = _without_masked_ends(given)
-    return feed_digest(
-        {name: _without_final_zeros(array, inputs[name]) for name, array in unmasked.items()}
-    )
+    return {name: _without_final_zeros(array, inputs[name]) for name, array in unmasked.items()}
 
 
 def rounded_feeds(feed: Feed, stored: Feed) -> Iterator[Feed]:

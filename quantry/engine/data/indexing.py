@@ -9,7 +9,7 @@ import onnx_ir as ir
 from quantry.catalog import limits
 from quantry.engine.context import Context
 from quantry.engine.data.batches import Runs
-from quantry.engine.data.digests import feed_digest, rounded_feeds, row_digest
+from quantry.engine.data.digests import bare_row, feed_digest, rounded_feeds
 from quantry.engine.data.rows import RowFinder, is_blank, row_of, rows_in
 from quantry.engine.data.samples import REPEATED, Rows, Sample, SampleRow, Samples
 from quantry.engine.data.signature import Input
@@ -48,7 +48,8 @@ def index_samples(
             real -= 1
         places = [*range(total, total + real), *[REPEATED] * (len(rows) - real)]
         forms = (rows, *(rows_in(each, axes) for each in rounded_feeds(feed, stored)))
-        hashes = ([row_digest(row, inputs) for row in form] for form in forms)
+        bare = ([bare_row(row, inputs) for row in form] for form in forms)
+        hashes = ([_digest(row, feed, digests[-1]) for row in form] for form in bare)
         batches.append(tuple(map(_sample_row, places, *hashes)))
         total += real
     samples = Samples(read, range(runs.count), digests, batches)
@@ -62,6 +63,12 @@ def index_samples(
     )
     movable = batch > 1 and finder.rows_are_independent
     return _regrouped(samples, distinct, finder, batch) if movable else samples
+
+
+def _digest(row: Feed, feed: Feed, known: str) -> str:
+    """A row's hash. Most rows are a whole feed, whose hash is `known`."""
+    is_whole = all(row.get(name) is array for name, array in feed.items())
+    return known if is_whole else feed_digest(row)
 
 
 def _sample_row(position: int, digest: str, *rounded: str) -> SampleRow:

@@ -94,3 +94,21 @@ def test_one_long_string_does_not_multiply_by_the_numbers_beside_it(load):
     sample = {"x": ["a" * 100_000, *[0] * 100_000]}
     with refused("too_large", "text"):
         load(MODEL, json.dumps(sample).encode())
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "cause"),
+    [
+        ('{"x": [1, 2, 3],\n}', "invalid_json", "no comma after the last item"),
+        ('{"x": [1, 2, 3,]}', "invalid_json", "no comma after the last item"),
+        ('// exported\n{"x": [1, 2, 3]}', "not_a_dataset", "no comments"),
+        ('{"x": [1, 2, 3]}\n# more\n{"x": [1, 2, 3]}', "invalid_json", "no comments"),
+        ('```json\n[{"x": [1, 2, 3]}]\n```', "not_a_dataset", "code fence"),
+        ("{'x': [1, 2, 3]}", "invalid_json", "double quotes"),
+        ('{"x": [1, "n/a", 3]}', "type_mismatch", "'n/a' is not a number"),
+        ("# a,b,c\n1,2,3", "not_a_dataset", "numpy.savez"),
+    ],
+)
+def test_a_slip_of_the_hand_is_named(load, text, code, cause):
+    with refused(code, cause):
+        load({"x": ["n", 3]}, text.encode())

@@ -14,7 +14,7 @@ from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays, Dataset
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
-from quantry.files.json_text import SPACE, check_nesting, without_repeats
+from quantry.files.json_text import SPACE, check_nesting, slip_at, without_repeats
 from quantry.files.wording import brief
 
 # Only speed depends on this.
@@ -85,12 +85,9 @@ def _check_text_size(cells: Array, subject: str) -> None:
         limits.enforce(4 * longest * cells.size, limits.SAMPLE_BYTES, excess, "Shorten it.")
 
 
-def _invalid(line: int, reason: str) -> InputError:
-    return InputError(
-        "invalid_json",
-        f"Line {line} of the dataset is not valid: {reason}. Write an array of samples with "
-        "`json.dump`, or one sample on each line.",
-    )
+def _invalid(line: int, reason: str, fix: str | None = None) -> InputError:
+    fix = fix or "Write an array of samples with `json.dump`, or one sample on each line."
+    return InputError("invalid_json", f"Line {line} of the dataset is not valid: {reason}. {fix}")
 
 
 class _Parser:
@@ -143,7 +140,7 @@ class _Parser:
                 text = self._buffer[error.pos : error.pos + 20].partition("\n")[0]
                 place = repr(text) if text else "the end"
                 reason = f"{error.msg.removesuffix(' at').lower()} at {place}"
-                raise _invalid(self._line, reason) from error
+                raise _invalid(self._line, reason, slip_at(self._buffer, error.pos)) from error
             except ValueError as error:
                 raise _invalid(self._line, brief(error)) from error
             except RecursionError:
