@@ -181,3 +181,11 @@ def test_such_a_profile_says_so_where_its_batches_are_not_at_hand(load):
     assert split(load.folder, NO_SAMPLES, other, profile.digests)[1] == ["profile_rows_unknown"]
     splits, _ = split(load.folder, NO_SAMPLES, other, profile.digests, profile.row_marks())
     assert not splits.verdict
+
+
+def test_the_marks_that_profiles_record_never_change(load):
+    """They are the hashes that the row, and its rounded copy, have as runs of their own."""
+    row = np.float32([[0.1, 0.2]])
+    exact, rounded = (load({"x": ["n", 2]}, {"x": row.astype(t)}).digests[0] for t in "fe")
+    batch = load({"x": ["n", 2]}, {"0/x": np.vstack([row, row])})
+    assert batch.seen().rows == [exact, "~" + rounded]
