@@ -6,7 +6,7 @@ module in `quantry.engine.accuracy.families`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 MetricFamilyName = Literal["power", "decisions"]
@@ -43,6 +43,8 @@ class MetricRow:
     """By how much it may be worse than in a baseline report. With None it is not compared."""
     relative_tolerance: bool = False
     """Whether that tolerance is a share of the baseline's figure."""
+    guards_against: str = ""
+    """For a metric whose limit other limits imply, this says what a miss means."""
 
     def meets(self, value: float, limit: float) -> bool:
         """Whether the value is on the good side of the limit, or on it."""
@@ -51,6 +53,21 @@ class MetricRow:
 
 
 _FLOATS = "floating-point values"
+_DECISIONS = "a class axis, a threshold, boxes or values other than floats"
+
+
+def _sqnr_guard(name: str, label: str, description: str, guards_against: str) -> MetricRow:
+    return MetricRow(
+        name, label, description, "power", "floor", _FLOATS, "dB", 1, guards_against=guards_against
+    )
+
+
+def _share_guard(
+    name: str, label: str, description: str, needs: str, guards_against: str
+) -> MetricRow:
+    row = MetricRow(name, label, description, "decisions", "floor", needs, "%", 1, perfect=1)
+    return replace(row, least=0, most=1, counts_answers=True, guards_against=guards_against)
+
 
 _ROWS = (
     MetricRow(
@@ -105,7 +122,7 @@ _ROWS = (
         "same in both models.",
         "decisions",
         "floor",
-        "a class axis, boxes or integer values",
+        _DECISIONS,
         unit="%",
         decimals=1,
         perfect=1,
@@ -120,7 +137,7 @@ _ROWS = (
         "The accuracy drop is the float model's accuracy on the labels less the quantized model's.",
         "decisions",
         "ceiling",
-        "a class axis, and an array `labels` in the data with one class for each row of scores",
+        "decisions other than boxes, and an array `labels` in the data with a label for each",
         unit="pt",
         decimals=1,
         perfect=0,
@@ -136,11 +153,64 @@ _ROWS = (
         "probabilities from the float model's, in nats.",
         "decisions",
         "ceiling",
-        "a class axis",
+        "a class axis or a threshold",
         perfect=0,
         least=0,
         baseline_tolerance=0.25,
         relative_tolerance=True,
+    ),
+    _sqnr_guard(
+        "centred_sqnr_db",
+        "Centred SQNR",
+        "The centred SQNR counts as signal only what differs from sample to sample, and not an "
+        "offset that they share. A constant answer gets about 0 dB.",
+        "most of its signal is an offset that all samples share",
+    ),
+    _sqnr_guard(
+        "median_sample_sqnr_db",
+        "Median sample",
+        "This is the median of the SQNRs that the samples have one by one.",
+        "most samples are far worse than the total shows",
+    ),
+    _sqnr_guard(
+        "p5_sample_sqnr_db",
+        "Worst 5%",
+        "One sample in 20 has this SQNR or a lower one.",
+        "some samples are far worse than the total shows",
+    ),
+    _sqnr_guard(
+        "p1_sample_sqnr_db",
+        "Worst 1%",
+        "One sample in 100 has this SQNR or a lower one.",
+        "a few samples are ruined",
+    ),
+    MetricRow(
+        "unmasked_sqnr_db",
+        "SQNR without the mask",
+        "This is the SQNR of all positions, with those that a guessed mask leaves out.",
+        "power",
+        "floor",
+        "floating-point values, and a mask that was guessed",
+        unit="dB",
+        decimals=1,
+        in_budget=False,
+        guards_against="the guessed mask hides nearly all of its error",
+    ),
+    _share_guard(
+        "minority_agreement",
+        "Minority agreement",
+        "This is the agreement on the decisions where the float model does not give its commonest "
+        "answer. A constant answer gets 0.",
+        "decisions other than boxes",
+        "it loses most of the rarer answers",
+    ),
+    _share_guard(
+        "list_overlap",
+        "List overlap",
+        "This is the share of a list's entries that both models have, at about the same rank if "
+        "the list is ranked.",
+        "a list of indices, such as TopK or NonMaxSuppression makes",
+        "its lists hold other entries",
     ),
 )
 

@@ -31,15 +31,24 @@ class LimitCheck(Reported):
         default=None, description="This is the floor or ceiling. `finite` and `shape` have none."
     )
     held: bool = Field(description="This is false if the limit was missed.")
+    implied: bool = Field(
+        default=False,
+        description="This is true if the budget does not state the limit, but implies it.",
+    )
 
 
 def deciding_first(checks: Iterable[LimitCheck]) -> list[LimitCheck]:
     """Sorts checks so that the first is the one that decided the verdict.
 
     Broken outputs come first, then the missed limits from the worst miss down, and then the limits
-    that held, from the nearest up.
+    that held, from the nearest up. Among either, those that the budget states precede implied ones.
     """
-    return sorted(checks, key=lambda one: (one.held, one.metric not in BREAKAGES, _room_db(one)))
+    return sorted(checks, key=decisiveness)
+
+
+def decisiveness(check: LimitCheck) -> tuple[bool, bool, bool, float]:
+    """The key by which `deciding_first` sorts."""
+    return check.held, check.metric not in BREAKAGES, check.implied, _room_db(check)
 
 
 def derive_checks(outputs: Iterable[OutputMetrics]) -> list[LimitCheck]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from quantry.catalog.metrics import METRICS
 
 _INTERVALS = "These are the 95% confidence intervals, by metric."
+_OF_THE_GROUP = "This is the output's metric of the same name, for these channels alone."
 
 
 class Reported(BaseModel):
@@ -22,8 +23,26 @@ class ChannelGroup(Reported):
     channels: str = Field(description="These are ranges with both ends included, such as `4-83`.")
     sqnr_db: float = Field(description="This is the SQNR of these channels alone.")
     cosine: float = Field(description="This is the cosine similarity of these channels alone.")
+    centred_sqnr_db: float | None = Field(default=None, description=_OF_THE_GROUP)
+    median_sample_sqnr_db: float | None = Field(default=None, description=_OF_THE_GROUP)
+    p5_sample_sqnr_db: float | None = Field(default=None, description=_OF_THE_GROUP)
+    p1_sample_sqnr_db: float | None = Field(default=None, description=_OF_THE_GROUP)
     intervals: dict[str, tuple[float, float]] = Field(default={}, description=_INTERVALS)
     missed: list[str] = Field(default=[], description="These metrics missed their limits.")
+
+
+class WorstSample(Reported):
+    """One of the samples on which an output is furthest from the float model's."""
+
+    position: int = Field(
+        description="This is its position, from 0, in the data that gave the verdict."
+    )
+    sqnr_db: float | None = Field(
+        default=None, description="This is its SQNR, if the output holds amounts."
+    )
+    agreement: float | None = Field(
+        default=None, description="Otherwise, this is the share of its values that are equal."
+    )
 
 
 class _Named(Reported):
@@ -61,7 +80,7 @@ class OutputMetrics(_Figures):
     missed: list[str] = Field(
         default=[],
         description="The output, or a group of its channels, missed the limits of these metrics. "
-        "`finite` and `shape` stand for a broken output.",
+        "They may be implied ones. `finite` and `shape` stand for a broken output.",
     )
     groups: list[ChannelGroup] = Field(
         default=[], description="These groups of channels were also held to the limits apart."
@@ -71,6 +90,17 @@ class OutputMetrics(_Figures):
     )
     mask: str | None = Field(
         default=None, description="This input marked the positions that count."
+    )
+    threshold: float | None = Field(
+        default=None, description="Each value was read as a yes above this, and otherwise a no."
+    )
+    noise_floor_db: float | None = Field(
+        default=None,
+        description="This is the float model's SQNR against itself, after a change the size of a "
+        "rounding error. No quantized model can be expected to come nearer.",
+    )
+    worst_samples: list[WorstSample] = Field(
+        default=[], description="These samples have the most error, and the worst comes first."
     )
 
 

@@ -165,7 +165,7 @@ class Report(Reported):
     deciding: LimitCheck | None = Field(
         default=None,
         description="This is the limit that was missed by most or, if all held, the nearest one. "
-        "It is null if no limit was checked.",
+        "A stated limit goes before an implied one. It is null if no limit was checked.",
     )
     size: Size = Field(description="This compares the two models' files.")
     latency: Latency | None = Field(

@@ -1,9 +1,12 @@
 """Comparing two outputs that hold one score a class: decisions, accuracy and divergence."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
+from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from quantry.engine.tensors.arrays import Array
 
@@ -13,7 +16,6 @@ CLOSE_CALLS = 8
 This is a judgement: a count of 8 gives a rate to about a third, and more would look too far out.
 """
 
-_NOT_CLASSES = re.compile("embed|hidden|feat|pool")
 _CHUNK = 1 << 17  # values at a time, so that the temporaries stay in the cache
 _LEAST_PROBABILITY = 1e-12  # stands in for 0, which would make the divergence infinite
 _LOGIT_LIMIT = 1e4  # stands in for infinity, as it does in attention masks
@@ -31,26 +33,13 @@ class Decisions:
     lost: int = 0
     gained: int = 0
     stray_labels: int = 0
+    minority: int = 0
+    """How often the float model does not give its commonest answer."""
+    minority_changed: int = 0
+    unmatched: int = 0
+    """How many entries of a list the other model's list lacks."""
     close_calls: list[float] = field(default_factory=list)
     """The share of its lead that the noise took from a winning class: over 1, it lost."""
-
-
-def recognise_class_axis(name: str, values: Array, labels: Array | None) -> int | None:
-    """Guesses the class axis of probabilities, of outputs named logits, and of what labels fit."""
-    if values.ndim == 0:
-        return None
-    axis = 1 if values.ndim > 3 else values.ndim - 1
-    if values.shape[axis] < 2:
-        return None
-    if "logit" in name.lower() or are_probabilities(values, axis):
-        return axis
-    with np.errstate(over="ignore"):
-        if are_probabilities(np.exp(values), axis):
-            return axis
-    if _NOT_CLASSES.search(name.lower()):
-        return None
-    truth = class_numbers(labels, values.shape, axis)
-    return axis if truth is not None and truth.max() < values.shape[axis] else None
 
 
 def are_probabilities(values: Array, axis: int) -> bool:
@@ -61,18 +50,54 @@ def are_probabilities(values: Array, axis: int) -> bool:
     return bool(np.allclose(values.sum(axis, dtype=np.float64), 1, atol=tolerance))
 
 
-def class_numbers(labels: Array | None, shape: tuple[int, ...], axis: int) -> Array | None:
-    """Reads labels, one-hot ones too, as a class for each row of scores, or else gives None."""
-    if labels is None or labels.dtype.kind not in "biuf" or 0 in shape:
+def is_text(values: Array) -> bool:
+    """Whether the array holds strings."""
+    return values.dtype.kind in "OSU"
+
+
+def labels_for(labels: Array | None, shape: tuple[int, ...], axis: int | None) -> Array | None:
+    """Reads labels, one-hot ones too, as one for each decision, or else gives None.
+
+    The result has the output's shape, in which the class axis, if there is one, has size 1.
+    """
+    if labels is None or 0 in shape or (axis is not None and axis >= len(shape)):
         return None
-    if not np.array_equal(labels, labels.astype(np.int64)):
+    if not is_text(labels) and not (np.isfinite(labels) & (labels == np.trunc(labels * 1.0))).all():
         return None
-    size = int(np.prod(shape))
-    if labels.size == size // shape[axis]:
-        return labels.astype(np.int64).ravel()
-    if labels.size == size and are_probabilities(labels.reshape(shape), axis):
-        return np.ravel(labels.reshape(shape).argmax(axis))
-    return None
+    wanted = tuple(1 if one == axis else size for one, size in enumerate(shape))
+    labels = labels.astype(str if is_text(labels) else np.int64)
+    if labels.size == prod(wanted):
+        return labels.reshape(wanted)
+    if axis is None or is_text(labels) or labels.size != prod(shape):
+        return None
+    rows = labels.reshape(shape)
+    return np.asarray(rows.argmax(axis, keepdims=True)) if are_probabilities(rows, axis) else None
+
+
+def class_indices(labels: Array, classes: Sequence[Any] | None) -> Array:
+    """Gives each label's place among the classes. With no `classes`, a label is its own place.
+
+    A negative number that is no class gives -1, and is skipped. Any other unknown label takes the
+    place of a class whose name is None, which means unknown, or else one past the last.
+    """
+    if classes is None:
+        return np.full(labels.shape, -1) if is_text(labels) else labels
+    places = {name: place for place, name in enumerate(classes)}
+    other = places.get(None, len(classes))
+    found = [
+        places.get(label, other if isinstance(label, str) or label >= 0 else -1)
+        for label in labels.ravel().tolist()
+    ]
+    return np.array(found, np.int64).reshape(labels.shape)
+
+
+def as_two_classes(scores: Array, threshold: float, probabilities: bool) -> Array:
+    """Turns each score into logits for no and yes, on a new last axis."""
+    lead = scores.astype(np.float64)
+    if probabilities:
+        lead = logit(np.clip(lead, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+    lead = lead - (logit(threshold) if probabilities else threshold)
+    return np.stack([np.zeros_like(lead), lead], axis=-1)
 
 
 def compare_classes(
@@ -81,13 +106,16 @@ def compare_classes(
     axis: int,
     probabilities: bool,
     keep: Array | None,
-    labels: Array | None,
+    truth: Array | None,
+    commonest: int | None = None,
 ) -> Decisions:
-    """Compares each row of scores along `axis`, leaving out positions that `keep` does not mark."""
+    """Compares each row of scores along `axis`, leaving out positions that `keep` does not mark.
+
+    `truth` has the right class of each row, and `commonest` is the float model's usual one.
+    """
     decisions = Decisions()
     if golden.size == 0:
         return decisions
-    truth = class_numbers(labels, golden.shape, axis)
     classes = golden.shape[axis]
     if keep is not None and keep.shape[axis] > 1:  # positions are the classes, as in span answers
         never = 0.0 if probabilities else -np.inf
@@ -101,7 +129,8 @@ def compare_classes(
     for start in range(0, len(rows), step):
         chunk = rows[start : start + step]
         before, after = (_logits(side[chunk], probabilities) for side in (golden, got))
-        _add_rows(decisions, before, after, None if truth is None else truth[chunk])
+        labels = None if truth is None else truth.ravel()[chunk]
+        _add_rows(decisions, before, after, labels, commonest)
     return decisions
 
 
@@ -118,10 +147,13 @@ def _logits(scores: Array, probabilities: bool) -> Array:
     return np.asarray(np.maximum(scores, -_LOGIT_LIMIT, out=scores))
 
 
-def _add_rows(decisions: Decisions, before: Array, after: Array, truth: Array | None) -> None:
+def _add_rows(decisions: Decisions, before: Array, after: Array, truth: Array | None, commonest: int | None) -> None:
     winner, new_winner = before.argmax(1), after.argmax(1)
     decisions.count += len(before)
     decisions.changed += int((winner != new_winner).sum())
+    if commonest is not None:
+        decisions.minority += int((winner != commonest).sum())
+        decisions.minority_changed += int(((winner != commonest) & (winner != new_winner)).sum())
     decisions.divergence += _divergence(before, after)
     if truth is not None:
         known = (truth >= 0) & (truth < before.shape[1])

@@ -1,15 +1,13 @@
 """Saying when the samples do not settle whether a limit is met, and how many would."""
 
-from math import ceil
+from math import ceil, sqrt
 
 from quantry.catalog.limits import SAMPLES
-from quantry.catalog.metrics import MetricRow
+from quantry.catalog.metrics import METRICS, MetricRow
 from quantry.engine.accuracy.estimates import Estimate
 from quantry.engine.accuracy.intervals import Z, paired_difference
 from quantry.schemas.report import Notice
 
-# A judgement, not tuned: a bootstrap of fewer samples has too few distinct resamples to trust.
-_FEWEST_SAMPLES = 8
 _MOST_SUGGESTED = SAMPLES  # a dataset may hold no more
 
 
@@ -26,13 +24,13 @@ def confidence_warnings(
         if straddles:
             message = (
                 f"{part} has `{key}` {estimate.value:.5g}, but its 95% interval, {low:.5g} to "
-                f"{high:.5g}, reaches past the budget of {limit:g}."
+                f"{high:.5g}, reaches past the limit of {limit:g}."
             )
             notices.append(Notice(code="interval_past_budget", message=message))
-    if samples < _FEWEST_SAMPLES or (straddles and row.meets(estimate.value, limit)):
-        needed = _samples_needed(key, limit, estimate, samples) if straddles else _FEWEST_SAMPLES
+    if samples < estimate.fewest_samples or (straddles and row.meets(estimate.value, limit)):
+        needed = _samples_needed(key, limit, estimate, samples) if straddles else estimate.fewest_samples
         advice = (
-            f"Use about {max(needed, _FEWEST_SAMPLES):,}."
+            f"Use about {max(needed, estimate.fewest_samples):,}."
             if needed <= _MOST_SUGGESTED
             else "More will not help, as the estimate is almost on the limit."
         )
@@ -43,6 +41,24 @@ def confidence_warnings(
     return notices
 
 
+def is_confirmed(row: MetricRow, limit: float, estimate: Estimate, samples: int) -> bool:
+    """Whether there are enough samples, and the whole interval is within the limit."""
+    ends = estimate.interval or (estimate.value,)
+    return samples >= estimate.fewest_samples and all(row.meets(end, limit) for end in ends)
+
+
+def tightened(row: MetricRow, limit: float, estimate: Estimate, fresh: float) -> float:
+    """The value whose interval would end on the limit, with `fresh` times as many samples."""
+    if not estimate.interval:
+        return limit
+    low, high = estimate.interval
+    if estimate.independent and row.bound == "floor":
+        return min(limit + Z * sqrt(limit * (1 - limit) / (estimate.independent * fresh)), 1)
+    if row.bound == "floor":
+        return limit + (estimate.value - low) / sqrt(fresh)
+    return limit - (high - estimate.value) / sqrt(fresh)
+
+
 def _samples_needed(key: str, limit: float, estimate: Estimate, samples: int) -> int:
     """How many samples would bring the interval's end to the limit, if the estimate stayed."""
     assert estimate.interval
@@ -51,7 +67,7 @@ def _samples_needed(key: str, limit: float, estimate: Estimate, samples: int) ->
         return _MOST_SUGGESTED + 1
     end = estimate.interval[limit > estimate.value]
     growth = ((end - estimate.value) / room) ** 2
-    if estimate.independent and key == "agreement":
+    if estimate.independent and METRICS[key].bound == "floor":
         growth = Z**2 * limit * (1 - limit) / room**2 / estimate.independent
     elif estimate.independent and estimate.interval == paired_difference(
         0, 0, estimate.independent

@@ -20,7 +20,8 @@ from quantry.engine.tensors.sqnr import MAX_DB
 MAX_SLACK_DB = 100.0
 """The slack of a limit that no noise could miss. Any value beyond a search's steps would do."""
 
-_SAFE_ERRORS = 1.28 * sqrt(2)  # the 90% point of the difference between two estimates
+FEWEST_SAMPLES = 8  # a judgement: a bootstrap of fewer has too few distinct resamples to trust
+SAFE_ERRORS = 1.28 * sqrt(2)  # the 90% point of the difference between two estimates
 # One sample shows no spread. This is a judgement: a little more than a few samples usually need.
 _LONE_SAMPLE_MARGIN_DB = 3.0
 
@@ -35,6 +36,8 @@ class Estimate:
     """Gives a limit's slack and safe slack. A metric that is only reported has none."""
     independent: float | None = None
     """For a share of decisions, this is how many independent ones it rests on."""
+    fewest_samples: int = FEWEST_SAMPLES
+    """With fewer samples than this, its interval cannot be trusted."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def bootstrapped(
         worse = float(np.quantile(noise_db(others), 0.975) - noise_db(value))
         better = float(noise_db(value) - np.quantile(noise_db(others), 0.025))
         error = (max(worse, 0) + np.clip(better, 0, 10)) / (2 * intervals.Z)
-        margin = _SAFE_ERRORS * float(error) * min(intervals.widening(samples), 2)
+        margin = SAFE_ERRORS * float(error) * min(intervals.widening(samples), 2)
 
     def slack(limit: float) -> tuple[float, float]:
         room = float(noise_db(np.asarray(limit)) - noise_db(value))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +26,13 @@ def open_float_model(path: Path, threads: int = 1) -> CpuSession:
 
 def run_float_model(session: CpuSession, sample: Sample, names: Sequence[str]) -> dict[str, Array]:
     """Gives the named outputs as arrays. Raises `InputError` if the model fails on the sample."""
+    return {name: as_array(value) for name, value in run_raw(session, sample, names).items()}
+
+
+def run_raw(session: CpuSession, sample: Sample, names: Sequence[str]) -> dict[str, Any]:
+    """Like `run_float_model`, but leaves maps and sequences as the runtime gives them."""
     try:
-        return dict(zip(names, map(as_array, session.run(sample.feed, names)), strict=True))
+        return dict(zip(names, session.run(sample.feed, names), strict=True)) if names else {}
     except RuntimeRefusal as refusal:
         shapes = ", ".join(f"{name} {list(values.shape)}" for name, values in sample.feed.items())
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -10,30 +10,35 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from quantry.engine.accuracy.applicability import applicable_specs
 from quantry.engine.accuracy.estimates import MAX_SLACK_DB
-from quantry.engine.accuracy.families.decisions import compare_exactly
 from quantry.engine.accuracy.findings import JudgeFindings
+from quantry.engine.accuracy.fixes import Criteria
 from quantry.engine.accuracy.float_model import open_float_model, run_float_model
-from quantry.engine.accuracy.goldens import GoldenOutputs, needed_outputs
+from quantry.engine.accuracy.goldens import GoldenOutputs, RunOutputs, needed_outputs
+from quantry.engine.accuracy.noise_floor import (
+    explains_misses,
+    floors_by_inputs,
+    floors_by_rounding,
+    warn_of_instability,
+)
 from quantry.engine.accuracy.output_rules import output_specs
-from quantry.engine.accuracy.output_spec import OutputSpec
-from quantry.engine.accuracy.pairs import BrokenOutput, pair_up
-from quantry.engine.accuracy.power_sums import SIGNAL, noise_powers, power_sums
+from quantry.engine.accuracy.reference import Reference
 from quantry.engine.accuracy.scoring import OutputSums, Scorer
+from quantry.engine.accuracy.weighted_noise import WeightedNoise
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.tensors.arrays import Array
-from quantry.engine.tensors.values import as_array
 from quantry.errors import InputError
-from quantry.schemas.limit_checks import LimitCheck, deciding_first
+from quantry.schemas.limit_checks import LimitCheck, decisiveness
 from quantry.schemas.measurements import OutputMetrics
 from quantry.schemas.outputs import Budget, OutputRule
 from quantry.schemas.report import Notice
 
-_BROKEN_NOISE = 1e6  # over the signal: far above any real noise, yet finite so that sums work
+_MOST_CAVEATS = 3  # a summary stays short, and the warnings have the rest
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Assessment:
     judged: bool
     """Some limit was held against some output."""
     misses: list[str]
-    """A sentence for each limit that is missed."""
+    """A sentence for each limit that is missed, with the deciding one first."""
     warnings: list[Notice]
     sqnr_db: float | None
     """The SQNR of the worst judged output or group of channels."""
@@ -56,10 +61,15 @@ class Assessment:
     """The slack, less room for the sampling error of these samples and of fresh ones."""
     caveats: list[str] = field(default_factory=list)
     """Short sentences for a report's summary, on what the verdict does not show."""
+    unstable: bool = False
+    """The float model itself would miss a limit that the candidate misses, so nothing is proven.
+
+    Such a miss is among `checks` but not `misses`, and the first caveat explains it.
+    """
 
     @property
     def passed(self) -> bool:
-        return self.judged and not self.misses
+        return self.judged and not self.misses and not self.unstable
 
     @property
     def deciding(self) -> LimitCheck | None:
@@ -70,7 +80,9 @@ class Assessment:
 class Judge:
     """Compares candidates with the float model, and holds them to a budget.
 
-    Making one runs only the first sample, which finds most bad input within seconds.
+    Making one runs the first sample, which finds most bad input within seconds. With a limit on
+    accuracy it runs them all, to check the labels. With `strict`, a limit holds only if the whole
+    of its 95% interval is within it.
     """
 
     def __init__(
@@ -83,143 +95,118 @@ class Judge:
         context: Context,
         strict: bool = False,
     ) -> None:
-        self._strict = strict
-        self._samples = samples
+        self._path, self._samples, self._strict = path, samples, strict
         self._scratch = context.scratch
         self._lock = RLock()
         session = open_float_model(path)
         self._names = session.output_names
         first = samples[0]
         outputs = run_float_model(session, first, self._names)
-        self._specs = output_specs(model, first, outputs, budget, rules)
-        self._state: CpuSession | GoldenOutputs = session
+        self._criteria = Criteria(budget, rules)
+        specs_of = partial(output_specs, model, first, outputs)
+        self._first_specs = applicable_specs(specs_of, outputs, self._criteria)
+        self._state: CpuSession | Reference = session
+        self._floors: dict[str, float] | None = None
+        self._noise: WeightedNoise | None = None
+        if any("accuracy_drop" in spec.limits for spec in self._first_specs):
+            self._reference()
 
     def assess(self, session: DeviceSession, fresh: int = 0) -> Assessment:
         """Measures a candidate on every sample. Raises `RuntimeRefusal` if it does not run.
 
-        `fresh` is how many other samples it will have to pass on; by default as many as these.
+        A search gives `fresh`, the number of other samples that the candidate will have to pass on.
+        Without it, these samples give the verdict.
         """
-        names = needed_outputs(self._specs)
-        if missing := [name for name in names if name not in session.output_names]:
-            raise InputError(
-                "outputs_differ",
-                f"The candidate lacks the float model's outputs {missing}; it has "
-                f"{session.output_names}. Give them the same names, or `ignore` them in `outputs`.",
-            )
-        count = len(self._samples)
-        findings = JudgeFindings(
-            count, (fresh or count) / count, warnings=_recognitions(self._specs)
-        )
-        outputs = [scorer.score(findings) for scorer in self._compare(session, names)]
-        if not findings.slacks:
+        self._check_outputs(session)
+        reference = self._reference()
+        count = reference.goldens.sample_count
+        findings = JudgeFindings(count, (fresh or count) / count, self._strict, final=not fresh)
+        findings.warnings += reference.warnings
+        outputs = [scorer.score(findings) for scorer in self._compare(session, reference)]
+        unstable = self._add_floors(outputs, findings) if findings.final else set()
+        found = sorted(findings.found, key=lambda one: decisiveness(one.check))
+        misses = [one.miss for one in found if one.miss and one.check.output not in unstable]
+        # Where the budget's own limits found nothing to measure, the implied ones prove too little.
+        stated = any(spec.limits for spec in reference.specs)
+        judged = any(not (one.check.implied and stated) for one in found)
+        if not judged:
             findings.warn(
                 "nothing_judged",
-                "The budget applies to no output that has values, so nothing was verified. "
-                "Outputs of integers or strings need an `agreement` budget.",
+                "The budget applies to no output that has values, so nothing was verified.",
             )
         slacks = np.clip(findings.slacks or [(MAX_SLACK_DB,) * 2], -MAX_SLACK_DB, MAX_SLACK_DB)
+        held = all(one.check.held for one in found)
+        too_few = [one.too_few for one in found if held and one.too_few][:1]
         return Assessment(
             outputs=outputs,
-            checks=deciding_first(findings.checks),
-            judged=bool(findings.slacks),
-            misses=findings.misses,
+            checks=[one.check for one in found],
+            judged=judged,
+            misses=misses,
             warnings=findings.warnings,
             sqnr_db=min(findings.levels_db, default=None),
             slack_db=float(slacks[:, 0].min()),
             safe_slack_db=float(slacks[:, 1].min()),
+            caveats=[*too_few, *findings.caveats, *reference.caveats][:_MOST_CAVEATS],
+            unstable=bool(unstable),
         )
 
     def noise(self, index: int, outputs: Sequence[Any]) -> Array:
-        """Each judged part's noise power on one sample, over its mean signal power a sample.
+        """Gives each judged part's noise power on one run, over the power that it is held against.
 
-        The parts are each judged float output followed by its channel groups. Where no float
-        output is judged, they are the other outputs, with the share of their values that changed.
+        The parts are each float output followed by its groups of channels. Where there is no float
+        output, they are the other outputs, with the share of their values that changed.
         """
         with self._lock:
-            signals = self._signals
-        if not signals:
-            return np.zeros(0)
-        golden, surveys = self._goldens[index], self._goldens.surveys
-        parts = []
-        for spec, signal in signals:
-            got = as_array(outputs[self._names.index(spec.name)])
-            try:
-                pair = pair_up(spec, golden, {spec.name: got})
-                if spec.numeric:
-                    parts.append(noise_powers(pair, surveys[spec.name].channels) / signal)
-                else:
-                    decisions = compare_exactly(pair)
-                    parts.append(np.array([decisions.changed / max(decisions.count, 1)]))
-            except BrokenOutput:
-                parts.append(np.full(len(signal), _BROKEN_NOISE))
-        return np.asarray(np.minimum(np.concatenate(parts), _BROKEN_NOISE))
+            noise = self._noise = self._noise or WeightedNoise(self._reference())
+        named = dict(zip(self._names, outputs, strict=False))
+        return noise.of_run(index, RunOutputs.of({one.name: named[one.name] for one in noise.specs}))
 
-    @property
-    def _goldens(self) -> GoldenOutputs:
-        """Computed at first use, after which the float model's memory is given back."""
+    def _reference(self) -> Reference:
+        """Runs the float model at first use, and then gives its memory back."""
         with self._lock:
             if isinstance(self._state, CpuSession):
-                self._state = GoldenOutputs(self._state, self._samples, self._specs, self._scratch)
+                session, specs = self._state, self._first_specs
+                goldens = GoldenOutputs(session, self._samples, specs, self._scratch)
+                self._state = Reference(specs, goldens, self._criteria)
+                self._floors = floors_by_inputs(session, self._samples, self._state) or None
             return self._state
 
-    @cached_property
-    def _signals(self) -> list[tuple[OutputSpec, Array]]:
-        """The outputs that `noise` covers, and the mean signal power of each one's parts."""
-        judged = [spec for spec in self._specs if spec.limits] or self._specs
-        judged = [spec for spec in judged if spec.numeric] or judged
-        if not judged:
-            return []
-        goldens = self._goldens
+    def _check_outputs(self, session: DeviceSession) -> None:
+        names = needed_outputs(self._first_specs)
+        if missing := [name for name in names if name not in session.output_names]:
+            fix = self._criteria.fix(self._criteria.with_rule(missing, ignore=True))
+            way_out = f", or leave them out with {fix}" if len(missing) < len(names) else ""
+            raise InputError(
+                "outputs_differ",
+                f"The candidate lacks the float model's outputs {missing}; it has "
+                f"{session.output_names}. Give them the same names{way_out}.",
+            )
 
-        def signals(index: int) -> list[Array]:
-            golden = goldens[index]
-            return [
-                power_sums(
-                    pair_up(one, golden, golden.outputs), goldens.surveys[one.name].channels
-                ).parts[:, SIGNAL]
-                if one.numeric
-                else np.ones(1)
-                for one in judged
-            ]
+    def _compare(self, session: DeviceSession, reference: Reference) -> list[Scorer]:
+        names = needed_outputs(reference.specs)
+        scorers = [Scorer(spec, reference.surveys[spec.name]) for spec in reference.specs]
 
-        by_output = zip(*ordered_map(signals, range(len(self._samples))), strict=True)
-        means = [np.maximum(np.mean(powers, axis=0), 1e-30) for powers in by_output]
-        return list(zip(judged, means, strict=True))
-
-    def _compare(self, session: DeviceSession, names: list[str]) -> list[Scorer]:
-        if not names:
-            return []
-        goldens = self._goldens
-        scorers = [Scorer(spec, goldens.surveys[spec.name]) for spec in self._specs]
-
-        def compare(index: int) -> list[OutputSums]:
+        def compare(index: int) -> list[list[OutputSums]]:
             values = session.run(self._samples[index].feed, names)
-            outputs = dict(zip(names, map(as_array, values), strict=True))
-            golden = goldens[index]
+            outputs = RunOutputs.of(dict(zip(names, values, strict=True)))
+            golden = reference.goldens[index]
             return [scorer.sums(golden, outputs) for scorer in scorers]
 
-        for found in ordered_map(compare, range(len(self._samples))):
+        for found in ordered_map(compare, range(len(self._samples) if names else 0)):
             for scorer, sums in zip(scorers, found, strict=True):
                 scorer.add(sums)
         return scorers
 
-
-def _recognitions(specs: Sequence[OutputSpec]) -> list[Notice]:
-    """What was taken for granted, in one notice for all the outputs that share it."""
-    found: dict[tuple[str, str], list[str]] = {}
-    for one in specs:
-        scores = "probabilities" if one.probabilities else "logits"
-        said = {
-            "class_axis": f"Axis {one.class_axis} is read as the {scores} of classes",
-            "mask": f"Positions where {one.mask!r} is 0 are left out as padding",
-        }
-        for key in one.recognised:
-            found.setdefault((key, said[key]), []).append(repr(one.name))
-    return [
-        Notice(
-            code=f"{key}_recognised",
-            message=f"{text}, in {', '.join(names[:3])}"
-            + (f" and {len(names) - 3} more outputs." if len(names) > 3 else "."),
-        )
-        for (key, text), names in found.items()
-    ]
+    def _add_floors(self, outputs: Sequence[OutputMetrics], findings: JudgeFindings) -> set[str]:
+        """Adds the float model's noise floors, and names the outputs whose misses they explain."""
+        reference, explained = self._reference(), set()
+        # A model with no float inputs must be loaded again, which only a miss is worth.
+        if self._floors is None and any(one.missed for one in outputs):
+            self._floors = floors_by_rounding(self._path, self._samples, reference)
+        for spec, metrics in zip(reference.specs, outputs, strict=True):
+            metrics.noise_floor_db = floor_db = (self._floors or {}).get(spec.name)
+            if floor_db is not None:
+                warn_of_instability(spec, metrics, floor_db, findings)
+                if explains_misses(spec, metrics, floor_db) and not self._strict:
+                    explained.add(spec.name)
+        return explained

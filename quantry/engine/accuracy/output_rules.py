@@ -1,20 +1,27 @@
 """Working out each output's spec, from the recipe's rules and what the first sample shows."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
 
 from quantry.catalog.metrics import METRICS
 from quantry.engine.accuracy.boxes import Detector
-from quantry.engine.accuracy.classes import are_probabilities, class_numbers, recognise_class_axis
+from quantry.engine.accuracy.classes import are_probabilities, is_text, labels_for
 from quantry.engine.accuracy.families.registry import applies
+from quantry.engine.accuracy.fixes import Criteria, limits_of
+from quantry.engine.accuracy.guesses import (
+    are_scores,
+    guess_class_axis,
+    guess_mask,
+    is_named_logits,
+)
+from quantry.engine.accuracy.origins import is_squashed, origin_of
 from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.data.samples import Sample
 from quantry.engine.graph.name_patterns import matching
 from quantry.engine.tensors.arrays import Array, Feed
-from quantry.engine.tensors.masks import align, padding_mask
+from quantry.engine.tensors.masks import align
 from quantry.errors import InputError
 from quantry.schemas.outputs import Budget, OutputRule
 
@@ -25,40 +32,31 @@ def resolve_rules(names: Sequence[str], rules: Sequence[OutputRule]) -> dict[str
     for rule in rules:
         fields = {key: value for key, value in rule if value is not None and key != "name"}
         for name in matching(rule.name, names, "output"):
-            budget = Budget(**_limits(resolved[name].budget) | _limits(rule.budget))
+            budget = Budget(**limits_of(resolved[name].budget) | limits_of(rule.budget))
             resolved[name] = resolved[name].model_copy(update=fields | {"budget": budget})
     return resolved
 
 
 def output_specs(
-    model: ir.Model,
-    sample: Sample,
-    outputs: Mapping[str, Array],
-    budget: Budget,
-    rules: Sequence[OutputRule],
+    model: ir.Model, sample: Sample, outputs: Mapping[str, Array], criteria: Criteria
 ) -> list[OutputSpec]:
-    """Gives the spec of each output that is not ignored.
+    """Gives the spec of each output that is not ignored, going by one sample and its outputs.
 
-    Raises `InputError` for a rule that does not fit its output, or a limit that applies to none.
+    Raises `InputError` for a rule that does not fit its output.
     """
-    resolved = resolve_rules(list(outputs), rules)
+    resolved = resolve_rules(list(outputs), criteria.rules)
     values = {value.name: value for value in model.graph.outputs}
     specs = [
-        _spec_of(model, values[name], rule, sample, outputs, budget)
+        _spec_of(model, values[name], rule, sample, outputs, criteria.budget)
         for name, rule in resolved.items()
         if not rule.ignore
     ]
-    specs = _judge_selections_by_boxes(specs)
-    _check_applies(budget, specs, list(outputs))
-    for rule in rules:
-        names = matching(rule.name, list(outputs), "output")
-        if rule.budget and not all(resolved[name].ignore for name in names):
-            _check_applies(rule.budget, [one for one in specs if one.name in names], names)
-    return specs
+    return _judge_selections_by_boxes(list(_guess_thresholds(specs, resolved, sample, outputs)))
 
 
-def _limits(budget: Budget | None) -> dict[str, float]:
-    return budget.model_dump(exclude_none=True) if budget else {}
+def with_limits(spec: OutputSpec) -> OutputSpec:
+    """The spec with those limits of its budget that apply to it."""
+    return replace(spec, limits={k: limit for k, limit in spec.budget.items() if applies(k, spec)})
 
 
 def _spec_of(
@@ -70,39 +68,83 @@ def _spec_of(
     budget: Budget,
 ) -> OutputSpec:
     first = outputs[rule.name]
-    numeric = first.dtype.kind == "f"
-    declared = list(value.shape or [])
+    # An empty sequence does not show the type of its values.
+    floats = first.dtype.kind == "f" and bool(
+        first.size or value.dtype is None or value.dtype.is_floating_point()
+    )
+    declared = list(value.shape or []) if isinstance(value.type, ir.TensorType) else []
     declared = declared if len(declared) == first.ndim else []
     detector = _detector(rule, outputs)
-    class_axis = _stated_class_axis(rule, first)
-    if rule.class_axis is None and numeric and not detector:
-        class_axis = recognise_class_axis(rule.name, first, sample.labels)
+    class_axis, threshold = _stated_class_axis(rule, first), _stated_threshold(rule, first)
+    by_labels = False
+    a_score_a_row = first.shape == (len(sample.rows),)
+    if rule.class_axis is None and floats and not detector and threshold is None:
+        class_axis = None if a_score_a_row else guess_class_axis(rule.name, first, sample.labels)
+        by_labels = class_axis is not None and guess_class_axis(rule.name, first, None) is None
     mask = _stated_mask(rule, sample.feed, first)
     if rule.mask is None:
-        mask = _plain_mask(model, value, sample.feed, first)
+        mask = guess_mask(model, value, sample.feed, first)
 
-    channel_axes = _channel_axes(model, declared, first) if numeric else ()
+    channel_axes = _channel_axes(model, declared, first)
     if class_axis is not None:
         channel_axes = (class_axis,)
+    elif isinstance(value.type, ir.SequenceType) and first.ndim == 1:
+        channel_axes = (0,)  # its tensors, which lie end to end, may differ widely in size
     elif mask and (keep := align(sample.feed, mask, first.shape)) is not None:
         channel_axes = tuple(axis for axis in channel_axes if keep.shape[axis] == 1)
 
-    truth = None if class_axis is None else class_numbers(sample.labels, first.shape, class_axis)
     found = {"class_axis": class_axis, "mask": mask}
+    origin = origin_of(value)
     spec = OutputSpec(
         name=rule.name,
-        numeric=numeric,
+        numeric=floats,
+        discrete=not floats,
         fixed_axes=tuple(axis for axis, size in enumerate(declared) if isinstance(size, int)),
         channel_axes=channel_axes,
         class_axis=class_axis,
         probabilities=class_axis is not None and are_probabilities(first, class_axis),
-        labelled=truth is not None,
+        threshold=threshold,
         mask=mask,
         detector=detector,
+        origin="label" if origin == "amount" and first.dtype.kind not in "iu" else origin,
+        squashed=floats and is_squashed(value),
+        axis_by_labels=by_labels,
         recognised=tuple(k for k, v in found.items() if v is not None and getattr(rule, k) is None),
+        budget=limits_of(budget) | limits_of(rule.budget),
     )
-    limits = _limits(budget) | _limits(rule.budget)
-    return replace(spec, limits={key: limit for key, limit in limits.items() if applies(key, spec)})
+    return _with_labels(spec, sample, first)
+
+
+def _with_labels(spec: OutputSpec, sample: Sample, first: Array) -> OutputSpec:
+    truth = labels_for(sample.labels, first.shape, spec.class_axis)
+    labelled = truth is not None and spec.decides and not spec.detector
+    if truth is not None and spec.discrete:
+        labelled = labelled and is_text(truth) == is_text(first)
+    return with_limits(replace(spec, labelled=labelled))
+
+
+def _guess_thresholds(
+    specs: Sequence[OutputSpec],
+    rules: Mapping[str, OutputRule],
+    sample: Sample,
+    outputs: Mapping[str, Array],
+) -> Iterator[OutputSpec]:
+    """One sigmoid score or logit decides. So may other values, if a limit applies to no output."""
+    applied = {key for spec in specs for key in spec.limits}
+    companions = {name for one in specs if one.detector for name in one.detector.companions}
+    for spec in specs:
+        first, rule = outputs[spec.name], rules[spec.name]
+        single = first.size == max(len(sample.rows), 1)
+        scores = (spec.squashed and are_scores(first)) or is_named_logits(spec.name)
+        own = limits_of(rule.budget)
+        unmet = (key for key in spec.budget if key in own or key not in applied)
+        wanted = any(METRICS[key].family == "decisions" for key in unmet)
+        free = rule.threshold is None and not spec.decides and spec.name not in companions
+        if free and ((single and scores) or (wanted and (single or scores))):
+            # Its value is settled once all samples have shown whether these are probabilities.
+            guessed = replace(spec, threshold=0.0, recognised=(*spec.recognised, "threshold"))
+            spec = _with_labels(guessed, sample, first)
+        yield spec
 
 
 def _bad_rule(message: str) -> InputError:
@@ -119,7 +161,7 @@ def _only_match(pattern: str, names: Sequence[str], what: str) -> str:
 def _detector(rule: OutputRule, outputs: Mapping[str, Array]) -> Detector | None:
     if rule.boxes is None:
         return None
-    if rule.class_axis is not None:
+    if rule.class_axis is not None and rule.class_axis is not False:
         raise _bad_rule(f"Output {rule.name!r} has both `boxes` and `class_axis`. Keep one.")
     patterns = {"scores": rule.boxes.scores, "classes": rule.boxes.classes}
     named = {k: _only_match(v, list(outputs), "output") for k, v in patterns.items() if v}
@@ -140,9 +182,21 @@ def _stated_class_axis(rule: OutputRule, first: Array) -> int | None:
     if not -first.ndim <= axis < first.ndim or first.shape[axis] == 1:
         raise _bad_rule(
             f"Output {rule.name!r} has shape {list(first.shape)}, so `class_axis` {axis} is not an "
-            "axis with two classes or more. Axes count from 0, the batch included."
+            "axis with two classes or more. Axes count from 0, the batch included. For a single "
+            "score, leave `class_axis` out, and `threshold` decides."
         )
     return axis % first.ndim
+
+
+def _stated_threshold(rule: OutputRule, first: Array) -> float | None:
+    if rule.threshold is None or rule.threshold is False:
+        return None
+    if first.dtype.kind != "f":
+        raise _bad_rule(f"Output {rule.name!r} holds {first.dtype}, so leave `threshold` out.")
+    if rule.boxes or (rule.class_axis is not None and rule.class_axis is not False):
+        other = "boxes" if rule.boxes else "class_axis"
+        raise _bad_rule(f"Output {rule.name!r} has both `threshold` and `{other}`. Keep one.")
+    return rule.threshold
 
 
 def _stated_mask(rule: OutputRule, feed: Feed, first: Array) -> str | None:
@@ -155,25 +209,6 @@ def _stated_mask(rule: OutputRule, feed: Feed, first: Array) -> str | None:
             f"shape {list(first.shape)}: the output needs an axis for each of the mask's."
         )
     return name
-
-
-def _plain_mask(model: ir.Model, value: ir.Value, feed: Feed, first: Array) -> str | None:
-    """The padding mask, unless the output's length equals the mask's only by chance."""
-    name = padding_mask(feed)
-    keep = align(feed, name, first.shape) if name else None
-    if name is None or keep is None:
-        return None
-    positions = next((axis for axis in range(1, keep.ndim) if keep.shape[axis] > 1), 1)
-    mask_shape = next(given.shape for given in model.graph.inputs if given.name == name)
-    length = mask_shape[-1] if mask_shape else None
-    size = value.shape[positions] if value.shape and len(value.shape) == first.ndim else None
-    if isinstance(size, int) and not isinstance(length, int):
-        return None
-    named_alike = isinstance(size, ir.SymbolicDim) and size.value is not None and size == length
-    if named_alike or (first.ndim == 3 and positions == 1):
-        return name
-    a_score_a_position = first.ndim == 2 and "logits" in (value.name or "").split("_")[1:]
-    return name if a_score_a_position else None
 
 
 def _channel_axes(
@@ -205,21 +240,9 @@ def _judge_selections_by_boxes(specs: list[OutputSpec]) -> list[OutputSpec]:
     boxes = {detector.name for detector in lists}
     companions = {name for detector in lists for name in detector.companions}
     return [
-        replace(one, limits={"agreement": one.limits["agreement"]}) if one.name in boxes else one
+        with_limits(replace(one, budget={"agreement": one.limits["agreement"]}))
+        if one.name in boxes
+        else one
         for one in specs
         if one.name not in companions
     ]
-
-
-def _check_applies(budget: Budget, specs: Sequence[OutputSpec], names: Sequence[str]) -> None:
-    """A limit on floats is not refused, as the default budget has one whatever the outputs are."""
-    for key in _limits(budget):
-        row = METRICS[key]
-        if row.family != "power" and not any(key in spec.limits for spec in specs):
-            listed = ", ".join(map(repr, names[:5])) + (", …" if len(names) > 5 else "")
-            fix = json.dumps({"outputs": [{"name": names[0], "class_axis": -1}]})
-            raise InputError(
-                "budget_not_applicable",
-                f"The `{key}` budget applies to none of the outputs ({listed}). "
-                f"It needs {row.needs}. To name a class axis, add `{fix}` to the recipe.",
-            )

@@ -1,6 +1,6 @@
 """The power of one output and of its error on one sample, as sums that add up across samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -10,8 +10,9 @@ from quantry.engine.accuracy.pairs import BrokenOutput, OutputPair
 from quantry.engine.tensors.arrays import FILLER, Array
 from quantry.engine.tensors.values import padded, without_specials
 
-SIGNAL, NOISE, CROSS, COUNT = COLUMNS = range(4)
-"""The sums of golden², of error² and of golden * error, and the number of values."""
+SIGNAL, NOISE, CROSS, COUNT, SHIFT = COLUMNS = range(5)
+"""The sums of golden², of error² and of golden * error, the number of values, and the part of the
+noise that moves a whole row of logits by one amount, which changes no probability."""
 
 _CHUNK = 1 << 16  # values at a time, so that the float64 copies stay in the cache
 
@@ -25,9 +26,13 @@ class PowerSums:
     channels: Array | None = None
     """A row of `COLUMNS` for each channel."""
     max_error: float = 0.0
+    masked_out: tuple[float, float] | None = None
+    """The signal and the noise at the positions that a guessed mask leaves out."""
 
 
-def power_sums(pair: OutputPair, channels: OutputChannels | None) -> PowerSums:
+def power_sums(
+    pair: OutputPair, channels: OutputChannels | None, logit_axis: int | None = None
+) -> PowerSums:
     """Compares value with value. Raises `BrokenOutput` if only one side is NaN or infinite."""
     expected, got, keep = pair.expected, pair.got, pair.keep
     groups = channels.groups if channels else ()
@@ -39,14 +44,15 @@ def power_sums(pair: OutputPair, channels: OutputChannels | None) -> PowerSums:
         expected, got = np.where(keep, expected, 0), np.where(keep, got, 0)
         count = int(np.broadcast_to(keep, expected.shape).sum())
 
-    axis = channels.axis if channels and expected.shape[channels.axis] == channels.count else None
-    table, max_error = _by_channel(expected, got, axis)
+    axis = channels.axis if channels and channels.lie_in(expected.shape) else None
+    logits = axis is not None and axis == logit_axis
+    table, max_error = _by_channel(expected, got, axis, logits)
     if not table[:, :CROSS].sum() < FILLER**2:
         expected, got, reproduced = without_specials(expected, got)
         if not reproduced:
             raise BrokenOutput("finite")
         count *= bool(expected.any() or got.any())
-        table, max_error = _by_channel(expected, got, axis)
+        table, max_error = _by_channel(expected, got, axis, logits)
     table[:, COUNT] = count / len(table)
     sums = PowerSums(np.zeros((1 + len(groups), len(COLUMNS))), max_error=max_error)
     sums.parts[0] = table.sum(0)
@@ -70,7 +76,16 @@ def noise_powers(pair: OutputPair, channels: OutputChannels | None) -> Array:
     return power_sums(pair, channels).parts[:, NOISE]
 
 
-def _by_channel(expected: Array, got: Array, axis: int | None) -> tuple[Array, float]:
+def masked_out_powers(pair: OutputPair, keep: Array) -> tuple[float, float]:
+    """The signal and the noise where `keep` is false. A NaN on one side is endless noise."""
+    try:
+        signal, noise = power_sums(replace(pair, keep=~keep), None).parts[0, [SIGNAL, NOISE]]
+    except BrokenOutput:
+        return 0.0, FILLER**2
+    return signal, noise
+
+
+def _by_channel(expected: Array, got: Array, axis: int | None, logits: bool) -> tuple[Array, float]:
     """A row of sums for each channel, with the counts left at 0, and the largest error."""
     shape = (1, 1, expected.size)
     if axis is not None:
@@ -87,5 +102,7 @@ def _by_channel(expected: Array, got: Array, axis: int | None) -> tuple[Array, f
             sums[SIGNAL] += np.einsum("ocp,ocp->c", signal, signal)
             sums[NOISE] += np.einsum("ocp,ocp->c", error, error)
             sums[CROSS] += np.einsum("ocp,ocp->c", signal, error)
+            if logits:
+                sums[SHIFT] += np.square(error.mean(1)).sum()
             largest = max(largest, float(error.max()), -float(error.min()))
     return sums.T, largest

@@ -17,6 +17,10 @@ from quantry.engine.accuracy.estimates import (
     power_db,
 )
 
+# Without scores, nothing shows how near a decision came to changing. This judgement is small enough
+# that a candidate which changed none has room to spare.
+_UNSEEN_CHANGES = 0.05
+
 
 class DecisionSums:
     """The decisions of all samples, as the estimators below read them."""
@@ -54,7 +58,25 @@ class DecisionSums:
 
 def agreement(decisions: DecisionSums) -> Estimate:
     """The share of decisions that are the same in both models."""
-    sums, rate, fresh = decisions.of("count", "changed"), decisions.change_rate, decisions.fresh
+    return _share_kept(decisions.of("count", "changed"), decisions.change_rate, decisions.fresh)
+
+
+def minority_agreement(decisions: DecisionSums) -> Estimate | None:
+    """The agreement where the float model does not give its commonest answer."""
+    sums = decisions.of("minority", "minority_changed")
+    if not sums.total[0]:
+        return None
+    # Until one has changed, they are taken to change as often as all decisions do.
+    return _share_kept(sums, None if sums.total[1] else decisions.change_rate, decisions.fresh)
+
+
+def list_overlap(decisions: DecisionSums) -> Estimate:
+    """The share of a list's entries that the other model's list has too."""
+    return _share_kept(decisions.of("count", "unmatched"), None, decisions.fresh)
+
+
+def _share_kept(sums: SampleSums, rate: float | None, fresh: float) -> Estimate:
+    """`sums` counts decisions and changes, and `rate` is how often a change is expected."""
     count, changed = map(float, sums.total)
     counts, changes = sums.resampled.T
     share, resampled = changed / count, changes[counts > 0] / counts[counts > 0]
@@ -88,8 +110,11 @@ def accuracy_drop(decisions: DecisionSums) -> Estimate | None:
     """The share of labelled decisions that went wrong, less the share that came right."""
     sums, rate = decisions.of("labelled", "lost", "gained"), decisions.change_rate
     count, lost, gained = map(float, sums.total)
-    if not count or rate is None:
+    if not count:
         return None
+    if rate is None:
+        made, changed = map(float, decisions.of("count", "changed").total)
+        rate = max(changed, _UNSEEN_CHANGES) / made
     counts, losses, gains = sums.resampled.T
     drop, resampled = (lost - gained) / count, (losses - gains)[counts > 0] / counts[counts > 0]
     variance = (lost + gained) / count - drop**2

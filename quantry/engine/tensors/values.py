@@ -26,6 +26,18 @@ def as_array(value: Any) -> Array:
     return np.asarray(value)
 
 
+def map_keys(value: Any) -> tuple[Any, ...]:
+    """The keys of an output's maps, in the order of `as_array`. Other outputs have none."""
+    first = value[0] if isinstance(value, list) and value else value
+    return tuple(sorted(first)) if isinstance(first, dict) else ()
+
+
+def element_shapes(value: Any) -> tuple[tuple[int, ...], ...]:
+    """The shapes of a sequence's tensors, which `as_array` loses. Other outputs have none."""
+    items = value if isinstance(value, list) else []
+    return tuple(item.shape for item in items if isinstance(item, np.ndarray))
+
+
 def ordinary(values: Array) -> Array:
     """Marks the values that are neither NaN nor as good as infinite."""
     return np.asarray(np.abs(values) < np.float64(FILLER))

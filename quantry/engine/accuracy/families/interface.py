@@ -5,12 +5,14 @@ from typing import Protocol, TypeVar
 
 from quantry.engine.accuracy.estimates import Estimate
 from quantry.engine.accuracy.findings import JudgeFindings
-from quantry.engine.accuracy.goldens import OutputSurvey
+from quantry.engine.accuracy.surveys import OutputSurvey
 from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.accuracy.pairs import OutputPair
 from quantry.schemas.measurements import OutputMetrics
 
 Sums = TypeVar("Sums")
+WORST_SAMPLES = 5
+"""A report lists so many of an output's samples."""
 
 
 class MetricFamily(Protocol[Sums]):
@@ -28,8 +30,8 @@ class MetricFamily(Protocol[Sums]):
         Raises `BrokenOutput` if no budget could allow the candidate's values.
         """
 
-    def add(self, sums: Sums) -> None:
-        """Keeps the sums of the next sample."""
+    def add(self, sums: Sums, position: int) -> None:
+        """Keeps the sums of the next sample, which has this position in the user's data."""
 
     def estimates(self, fresh: float) -> Mapping[str, Estimate]:
         """Estimates each metric that applies and that the samples gave something to measure by.
@@ -37,5 +39,8 @@ class MetricFamily(Protocol[Sums]):
         `fresh` is how many times as many samples a safe slack must hold on.
         """
 
-    def finish(self, metrics: OutputMetrics, findings: JudgeFindings) -> None:
-        """Adds the family's own details and warnings, once the estimates have been checked."""
+    def add_details(self, metrics: OutputMetrics, findings: JudgeFindings) -> None:
+        """Adds the family's further figures and checks, once its estimates have been checked."""
+
+    def warn_of_a_pass(self, metrics: OutputMetrics, findings: JudgeFindings) -> None:
+        """Says what the limits overlook in an output that meets them all."""

@@ -1,0 +1,49 @@
+"""The changes to a recipe that messages offer, as JSON that works when it is pasted."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from quantry.engine.graph.name_patterns import literally
+from quantry.schemas.outputs import Budget, OutputRule
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """The fields of a recipe that say how its outputs are judged."""
+
+    budget: Budget
+    rules: Sequence[OutputRule]
+
+    def with_rule(self, names: Sequence[str], **fields: Any) -> "Criteria":
+        """These criteria with one more rule for each of the outputs."""
+        added = [OutputRule(name=literally(name), **fields) for name in names]
+        return replace(self, rules=[*self.rules, *added])
+
+    def with_limit(self, key: str, instead: Mapping[str, float]) -> "Criteria":
+        """These criteria with other limits in every budget that limits `key`."""
+
+        def changed(budget: Budget) -> Budget:
+            limits = limits_of(budget)
+            return budget if limits.pop(key, None) is None else Budget(**{**instead, **limits})
+
+        rules = [
+            rule.model_copy(update={"budget": changed(rule.budget)}) if rule.budget else rule
+            for rule in self.rules
+        ]
+        return Criteria(changed(self.budget), rules)
+
+    def fix(self, fixed: "Criteria") -> str:
+        """Writes the fields that differ whole, so that they may replace the recipe's or be merged."""
+        fields: dict[str, Any] = {}
+        if fixed.budget != self.budget:
+            fields["budget"] = dict.fromkeys(limits_of(self.budget)) | limits_of(fixed.budget)
+        if list(fixed.rules) != list(self.rules):
+            fields["outputs"] = [rule.model_dump(exclude_none=True) for rule in fixed.rules]
+        return "`" + json.dumps(fields).replace("`", r"\u0060") + "`"
+
+
+def limits_of(budget: Budget | None) -> dict[str, float]:
+    """The limits that a budget sets, by metric."""
+    return budget.model_dump(exclude_none=True) if budget else {}
