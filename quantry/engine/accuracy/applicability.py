@@ -1,4 +1,4 @@
-"""Refusing a limit that applies to no output, with a change to the recipe that is known to work."""
+"""Refusing a limit that applies to no output, with a change to the recipe that works."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress

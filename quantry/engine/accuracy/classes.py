@@ -147,7 +147,9 @@ def _logits(scores: Array, probabilities: bool) -> Array:
     return np.asarray(np.maximum(scores, -_LOGIT_LIMIT, out=scores))
 
 
-def _add_rows(decisions: Decisions, before: Array, after: Array, truth: Array | None, commonest: int | None) -> None:
+def _add_rows(
+    decisions: Decisions, before: Array, after: Array, truth: Array | None, commonest: int | None
+) -> None:
     winner, new_winner = before.argmax(1), after.argmax(1)
     decisions.count += len(before)
     decisions.changed += int((winner != new_winner).sum())

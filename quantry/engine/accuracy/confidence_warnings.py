@@ -28,7 +28,9 @@ def confidence_warnings(
             )
             notices.append(Notice(code="interval_past_budget", message=message))
     if samples < estimate.fewest_samples or (straddles and row.meets(estimate.value, limit)):
-        needed = _samples_needed(key, limit, estimate, samples) if straddles else estimate.fewest_samples
+        needed = (
+            _samples_needed(key, limit, estimate, samples) if straddles else estimate.fewest_samples
+        )
         advice = (
             f"Use about {max(needed, estimate.fewest_samples):,}."
             if needed <= _MOST_SUGGESTED

@@ -35,7 +35,7 @@ class Criteria:
         return Criteria(changed(self.budget), rules)
 
     def fix(self, fixed: "Criteria") -> str:
-        """Writes the fields that differ whole, so that they may replace the recipe's or be merged."""
+        """Writes whole fields, so that they may replace the recipe's or be merged with them."""
         fields: dict[str, Any] = {}
         if fixed.budget != self.budget:
             fields["budget"] = dict.fromkeys(limits_of(self.budget)) | limits_of(fixed.budget)

@@ -1,6 +1,5 @@
 """The float model's outputs, computed once and kept on disk."""
 
-from quantry.engine.accuracy.channels import NARROW
 import pickle
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from quantry.engine.accuracy.channels import NARROW
 from quantry.engine.accuracy.float_model import run_raw
 from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.compute.parallel import ordered_map
@@ -110,7 +110,7 @@ def _power(feed: Feed, rows: int) -> Array:
     for values in feed.values():
         if values.dtype.kind == "f" and values.size and (rows == 1 or rows in values.shape):
             by_row = values if rows == 1 else np.moveaxis(values, values.shape.index(rows), 0)
-            squares += np.square(bounded(by_row).reshape(rows, -1), dtype=np.float64).sum(1)
+            squares += np.square(bounded(by_row.astype(np.float64)).reshape(rows, -1)).sum(1)
             count += values.size // rows
     # Fewer values are often all small by chance, which says nothing about how loud a sample is.
     return squares / count if count >= NARROW else np.zeros(rows)

@@ -159,7 +159,9 @@ class Judge:
         with self._lock:
             noise = self._noise = self._noise or WeightedNoise(self._reference())
         named = dict(zip(self._names, outputs, strict=False))
-        return noise.of_run(index, RunOutputs.of({one.name: named[one.name] for one in noise.specs}))
+        return noise.of_run(
+            index, RunOutputs.of({one.name: named[one.name] for one in noise.specs})
+        )
 
     def _reference(self) -> Reference:
         """Runs the float model at first use, and then gives its memory back."""

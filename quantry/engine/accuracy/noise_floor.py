@@ -27,7 +27,7 @@ from quantry.schemas.measurements import OutputMetrics
 _RUNS = 3
 _NEAR_DB = 6.0
 _UNSTABLE_DB = 40.0
-# Quantization disturbs far more than rounding does, but an unstable model's error soon stops growing.
+# Quantization disturbs far more than rounding, but an unstable model's error soon stops growing.
 _LIKE_THE_FLOOR_DB = 15.0
 
 

@@ -31,16 +31,22 @@ class SharedOffset:
             self._totals, self._counts = np.zeros(shape), np.zeros(shape, np.int32)
         self._totals, self._counts = padded(self._totals, shape), padded(self._counts, shape)
         counted: Array = np.ones((), bool) if pair.keep is None else pair.keep
-        if pair.keep is not None or not -FILLER < float(values.min()) <= float(values.max()) < FILLER:
+        if (
+            pair.keep is not None
+            or not -FILLER < float(values.min()) <= float(values.max()) < FILLER
+        ):
             counted = counted & ordinary(values)
             values = np.where(counted, values, 0)
         self._totals[(..., *map(slice, values.shape))] += values
         self._counts[(..., *map(slice, values.shape))] += counted
-        self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
+        self.low, self.high = (
+            min(self.low, float(values.min())),
+            max(self.high, float(values.max())),
+        )
         self._samples += 1
 
     def finish(self, channels: OutputChannels | None) -> None:
-        """Ends the adding. One sample shows only an offset of each channel, or of all its values."""
+        """Ends the adding. One sample shows only an offset of each channel, or of all values."""
         totals, counts = self._totals, self._counts
         if self._samples == 1:
             apart = channels.axis if channels and channels.count < totals.size else None

@@ -81,7 +81,11 @@ def pair_up(
             None if labels is None else cut(labels, row),
             golden.rows[row],
             float(golden.input_power[row]),
-            {name: (cut(ours[name], row), cut(theirs[name], row)) for name in read if name in theirs},
+            {
+                name: (cut(ours[name], row), cut(theirs[name], row))
+                for name in read
+                if name in theirs
+            },
         )
         for row in (counted[:1] if axis is None else counted)
     ]

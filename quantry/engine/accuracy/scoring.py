@@ -6,17 +6,17 @@ from typing import Any
 
 from quantry.catalog.metrics import METRICS
 from quantry.engine.accuracy.estimates import MAX_SLACK_DB, Estimate
+from quantry.engine.accuracy.families.interface import WORST_SAMPLES
 from quantry.engine.accuracy.families.registry import FAMILIES, applies
 from quantry.engine.accuracy.findings import Finding, JudgeFindings, intervals_of, subject_of
 from quantry.engine.accuracy.goldens import Golden, RunOutputs
-from quantry.engine.accuracy.surveys import OutputSurvey
 from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.accuracy.pairs import Breakage, BrokenOutput, OutputPair, pair_up
+from quantry.engine.accuracy.surveys import OutputSurvey
 from quantry.engine.data.samples import REPEATED
 from quantry.engine.tensors.sqnr import MAX_DB
 from quantry.schemas.limit_checks import LimitCheck
 from quantry.schemas.measurements import OutputMetrics, WorstSample
-from quantry.engine.accuracy.families.interface import WORST_SAMPLES
 
 _BREAKAGES: Mapping[Breakage, str] = {
     "finite": "has NaN or infinite values that differ from the float model's",
@@ -104,7 +104,9 @@ class Scorer:
                 f"{subject_of(self._spec)} {_BREAKAGES[breakage]}, on {len(positions)} of "
                 f"{findings.samples} samples."
             )
-            findings.found.append(Finding(LimitCheck(output=name, metric=breakage, held=False), message))
+            findings.found.append(
+                Finding(LimitCheck(output=name, metric=breakage, held=False), message)
+            )
             findings.warn("broken_output", message)
         for key, limit in self._spec.limits.items():
             value = worst_db if key == "sqnr_db" else None
@@ -114,7 +116,8 @@ class Scorer:
         findings.levels_db += [worst_db] if worst_db else []
         positions = sorted(position for found in self._breakages.values() for position in found)
         metrics.worst_samples = [
-            WorstSample(position=position, sqnr_db=worst_db) for position in positions[:WORST_SAMPLES]
+            WorstSample(position=position, sqnr_db=worst_db)
+            for position in positions[:WORST_SAMPLES]
         ]
         metrics.budget = dict(self._spec.limits)
         metrics.missed = [*metrics.budget, *sorted(self._breakages)]

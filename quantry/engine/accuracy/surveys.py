@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from quantry.engine.accuracy.channels import NARROW, ChannelSurvey, OutputChannels
+from quantry.engine.accuracy.channels import ChannelSurvey, OutputChannels
 from quantry.engine.accuracy.goldens import Golden, GoldenOutputs
 from quantry.engine.accuracy.guesses import are_scores
 from quantry.engine.accuracy.offsets import SharedOffset
@@ -63,7 +63,9 @@ def survey_powers(specs: Sequence[OutputSpec], goldens: GoldenOutputs) -> dict[s
         for golden in goldens if chosen else ():
             yield from ((one, pair_up(one.spec, golden)) for one in chosen)
 
-    def tables(chosen: Sequence[_Surveyor], offset: Callable[[_Surveyor], SharedOffset]) -> list[Array]:
+    def tables(
+        chosen: Sequence[_Surveyor], offset: Callable[[_Surveyor], SharedOffset]
+    ) -> list[Array]:
         def measure(run: int) -> list[list[Array]]:
             golden = goldens[run]
             return [one.measure(golden, offset(one)) for one in chosen]
@@ -142,13 +144,19 @@ class _Surveyor:
         return distance <= median if skewed and not self._saturates else None
 
     def survey(self) -> PowerSurvey:
-        signal, centred, counts, shifts = (self.table[..., i] for i in (SIGNAL, NOISE, COUNT, SHIFT))
+        signal, centred, counts, shifts = (
+            self.table[..., i] for i in (SIGNAL, NOISE, COUNT, SHIFT)
+        )
         varies = counts.sum(0) * self.offset.free_share >= _LEAST_FREE_VALUES - 1e-9
         varies &= centred.sum(0) > self._rounding * signal.sum(0)
         whole = self._saturates and are_scores(np.array([self.offset.low]))
         scores = np.array([whole, *(self.channels.hold_scores if self.channels else ())])
-        variation = np.maximum(_SAMPLE_OFFSET * self.near_table[..., NOISE], _LEAST_VARIATION * signal)
-        own = np.where(varies & ~scores & (not self._saturates), np.minimum(signal, variation), signal)
+        variation = np.maximum(
+            _SAMPLE_OFFSET * self.near_table[..., NOISE], _LEAST_VARIATION * signal
+        )
+        own = np.where(
+            varies & ~scores & (not self._saturates), np.minimum(signal, variation), signal
+        )
         inputs = np.array(self._inputs)
         references = [
             reference_powers(own[:, part], counts[:, part], inputs, scores[part])

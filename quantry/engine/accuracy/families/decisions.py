@@ -76,7 +76,13 @@ class DecisionMetrics:
             made = self._by_threshold(expected, got, pair.keep, truth, spec.threshold)
         elif spec.class_axis is not None and spec.class_axis < expected.ndim:
             made = compare_classes(
-                expected, got, spec.class_axis, spec.probabilities, pair.keep, truth, self._commonest
+                expected,
+                got,
+                spec.class_axis,
+                spec.probabilities,
+                pair.keep,
+                truth,
+                self._commonest,
             )
         else:
             return Decisions()
@@ -92,7 +98,9 @@ class DecisionMetrics:
 
         def at(level: float) -> Decisions:
             before, after = (as_two_classes(side, level, scores) for side in (expected, got))
-            return compare_classes(before, after, expected.ndim, False, keep, truth, self._commonest)
+            return compare_classes(
+                before, after, expected.ndim, False, keep, truth, self._commonest
+            )
 
         made, even = at(threshold), 0.5 if scores else 0.0
         if threshold != even:  # the probabilities are the model's own, wherever the threshold is

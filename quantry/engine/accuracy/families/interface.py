@@ -5,9 +5,9 @@ from typing import Protocol, TypeVar
 
 from quantry.engine.accuracy.estimates import Estimate
 from quantry.engine.accuracy.findings import JudgeFindings
-from quantry.engine.accuracy.surveys import OutputSurvey
 from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.accuracy.pairs import OutputPair
+from quantry.engine.accuracy.surveys import OutputSurvey
 from quantry.schemas.measurements import OutputMetrics
 
 Sums = TypeVar("Sums")

@@ -115,7 +115,11 @@ class PowerMetrics:
         ]
         unmasked, limit = metrics.unmasked_sqnr_db, wanted_db(self._spec)
         judged = self._spec.limits or self._spec.implied
-        if judged and unmasked is not None and unmasked < min(limit, metrics.sqnr_db - _ONLY_ERROR_DB):
+        if (
+            judged
+            and unmasked is not None
+            and unmasked < min(limit, metrics.sqnr_db - _ONLY_ERROR_DB)
+        ):
             estimate = Estimate(unmasked, slack=lambda limit: (unmasked - limit,) * 2)
             findings.check(self._spec, "unmasked_sqnr_db", estimate, round(limit, 2))
         if not self._table[:, 0, SIGNAL].any():
