@@ -1,5 +1,6 @@
 """Comparing outputs of integers, booleans or strings, whose values are equal or not."""
 
+from quantry.engine.tensors.values import corner
 from collections import Counter
 from typing import Any
 
@@ -17,8 +18,7 @@ _MOVE_SHARE, _MOST_MOVE = 0.2, 64
 
 def compare_exactly(spec: OutputSpec, pair: OutputPair, commonest: Any = None) -> Decisions:
     """Counts each value as a decision. `commonest` is the float model's usual answer."""
-    shared = (..., *map(slice, map(min, pair.expected.shape, pair.got.shape)))
-    expected, got = pair.expected[shared], pair.got[shared]
+    expected, got = corner(pair.expected, pair.got.shape), corner(pair.got, pair.expected.shape)
     equal = np.asarray(expected == got)
     counted, count = np.ones(equal.shape, bool), max(pair.expected.size, pair.got.size)
     if pair.keep is not None and not pair.resized:

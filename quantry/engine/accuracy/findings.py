@@ -117,9 +117,11 @@ class JudgeFindings:
             dropped = [one for one in own if one.check.implied and not one.check.held]
             self.found = [one for one in self.found if one not in dropped]
             own = [one for one in own if one not in dropped]
-        for notice in (notice for one in own for notice in one.notices):
-            self.warn(notice.code, notice.message)
-        return [one.check for one in own if not one.check.held]
+        missed = [one.check for one in own if not one.check.held]
+        for one in own:
+            for notice in () if missed and one.check.implied and one.check.held else one.notices:
+                self.warn(notice.code, notice.message)
+        return missed
 
 
 def subject_of(spec: OutputSpec, group: ChannelGroup | None = None) -> str:

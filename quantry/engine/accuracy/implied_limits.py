@@ -7,7 +7,7 @@ from math import floor, log10, pi, sqrt
 
 from scipy.special import ndtri
 
-from quantry.catalog.metrics import METRICS
+from quantry.catalog.metrics import MEDIAN_MARGIN_DB, METRICS, P5_MARGIN_DB
 from quantry.catalog.schemes import SCHEMES
 from quantry.engine.accuracy.channels import NARROW
 from quantry.engine.accuracy.output_spec import OutputSpec
@@ -17,15 +17,16 @@ from quantry.engine.accuracy.tallies import Tally
 COLLAPSE_DB = min(float(scheme.default_sqnr_db) for scheme in SCHEMES.values())
 """The SQNR that a numeric output must keep if the budget says nothing about it."""
 
-# How far a sample may lie under the budget. With one normal value a sample, chance alone puts the
-# 5th percentile 7 dB under the total and the 1st 10 dB. The manual has real models' figures.
-MEDIAN_MARGIN_DB, P5_MARGIN_DB, _P1_MARGIN_DB, _LEAST_P1_MARGIN_DB = 3.0, 10.0, 20.0, 12.0
+# How far the worst 1% may lie under the budget, and how far at least where that leaves it ruined.
+# With one normal value a sample, chance alone puts it 10 dB under the total.
+_P1_MARGIN_DB, _LEAST_P1_MARGIN_DB = 20.0, 12.0
 RUINED_DB = 3.0
 """With less than this, about half of what is left is noise."""
 
 # These are judgements. A sound model may well change two close calls, but hardly three in four.
 FEWEST_MINORITY, _MINORITY_KEPT = 4, 0.5
 _MOST_CHANGES = 0.75  # keeps values drawn at random from passing under a low budget
+_MANY_CLASSES = 100
 _LIST_CLASSES = 1000  # a list's entries compete with many others, whatever its values are
 _HIGHEST_DB = 120.0  # stands in for a cosine of 1, which rounding could not tell from it
 
@@ -47,12 +48,15 @@ def limits_decisions(spec: OutputSpec) -> bool:
     return any(row.family == "decisions" and not row.guards_against for row in rows)
 
 
-def offset_allowance_db(powers: PowerSurvey) -> float:
-    """How far the centred SQNR may lie under the budget.
+def _offset_allowance_db(spec: OutputSpec, powers: PowerSurvey) -> float:
+    """How far the centred SQNR may lie under the budget. These are judgements.
 
-    One value is read against its other values, so its offset says nothing. The means of many
-    channels are part of what a user reads. These are judgements, checked on real models.
+    One value is only read against other samples, so its offset says nothing, but the means of many
+    channels are part of what a user reads. Among very many classes nearly every score is far from
+    deciding anything: a ResNet-18 that keeps 99% of its answers has 35 dB, and 21 dB when centred.
     """
+    if spec.class_axis is not None and powers.channels and powers.channels.count >= _MANY_CLASSES:
+        return 10.0
     values = powers.counts[:, 0].max()
     return 1.0 if values <= 1 else 3.0 if values <= NARROW else 6.0
 
@@ -68,7 +72,8 @@ def implied_limits(spec: OutputSpec, survey: OutputSurvey, covered: bool) -> dic
     if survey.powers and (stated or not covered) and wanted > 0:
         found = {} if stated else {"sqnr_db": wanted}
         # A constant answer has a centred SQNR of 0, which no positive budget may allow.
-        found["centred_sqnr_db"] = max(wanted - offset_allowance_db(survey.powers), wanted / 2)
+        allowance = _offset_allowance_db(spec, survey.powers)
+        found["centred_sqnr_db"] = max(wanted - allowance, wanted / 2)
         found["median_sample_sqnr_db"] = wanted - MEDIAN_MARGIN_DB
         found["p5_sample_sqnr_db"] = wanted - P5_MARGIN_DB
         unruined = min(RUINED_DB, wanted - _LEAST_P1_MARGIN_DB)

@@ -114,7 +114,7 @@ def _fit(spec: OutputSpec, decisions: Array, truth: Array) -> LabelFit:
     ours, theirs = (np.bincount(half, minlength=len(seen)) / count for half in np.split(both, 2))
     chance = float(ours @ theirs)
     # This is the variance of the accuracy on shuffled labels, as in the test of Cohen's kappa.
-    error = sqrt(max(chance + chance**2 - (ours * theirs) @ (ours + theirs), 0) / count)
+    error = sqrt(max(chance + chance**2 - float((ours * theirs) @ (ours + theirs)), 0) / count)
     shifted = float(np.mean(decisions + 1 == truth))
     from_one = spec.classes is None and bool(truth.min() >= 1)
     from_one = from_one and shifted - accuracy > _SURE * sqrt((shifted + accuracy) / count)

@@ -8,7 +8,7 @@ from quantry.engine.accuracy.channels import OutputChannels
 from quantry.engine.accuracy.pairs import BrokenOutput, OutputPair
 from quantry.engine.accuracy.power_sums import NOISE, SHIFT, power_sums
 from quantry.engine.tensors.arrays import FILLER, Array
-from quantry.engine.tensors.values import ordinary, padded
+from quantry.engine.tensors.values import corner, ordinary, padded
 
 
 class SharedOffset:
@@ -37,8 +37,8 @@ class SharedOffset:
         ):
             counted = counted & ordinary(values)
             values = np.where(counted, values, 0)
-        self._totals[(..., *map(slice, values.shape))] += values
-        self._counts[(..., *map(slice, values.shape))] += counted
+        corner(self._totals, values.shape)[...] += values
+        corner(self._counts, values.shape)[...] += counted
         self.low, self.high = (
             min(self.low, float(values.min())),
             max(self.high, float(values.max())),
@@ -53,7 +53,7 @@ class SharedOffset:
             axes = tuple(axis for axis in range(totals.ndim) if axis != apart)
             totals, counts = totals.sum(axes, keepdims=True), counts.sum(axes, keepdims=True)
         self.total = float(totals.sum())
-        self.free_share = float(np.maximum(counts - 1, 0).sum() / max(counts.sum(), 1))
+        self.free_share = float(np.maximum(counts - 1, 0).sum()) / max(int(counts.sum()), 1)
         """The degrees of freedom for each value: each mean uses one up."""
         self._means = np.broadcast_to(totals / np.maximum(counts, 1), self._totals.shape)
 
@@ -64,7 +64,7 @@ class SharedOffset:
         values = pair.expected
         means = np.zeros(values.shape)
         if values.ndim == self._means.ndim:
-            means = padded(self._means[(..., *map(slice, values.shape))], values.shape)
+            means = padded(corner(self._means, values.shape), values.shape)
         try:
             parts = power_sums(replace(pair, got=means), channels, logit_axis).parts
         except BrokenOutput:  # the float model has NaN or infinity here

@@ -77,4 +77,5 @@ def float_decisions(spec: OutputSpec, pair: OutputPair) -> tuple[Array, Array]:
     if axis >= values.ndim or not values.size:
         return np.zeros(0, np.int64), np.zeros(0, bool)
     scores = values if pair.keep is None else np.where(counted, values, -np.inf)
-    return np.asarray(scores.argmax(axis, keepdims=True)), counted.any(axis, keepdims=True)
+    winners = np.asarray(scores.argmax(axis, keepdims=True))
+    return winners, np.asarray(counted.any(axis, keepdims=True))

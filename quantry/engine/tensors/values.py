@@ -51,6 +51,11 @@ def without_specials(golden: Array, got: Array) -> tuple[Array, Array, bool]:
     return np.where(plain, golden, 0), np.where(plain, got, 0), bool((plain | same).all())
 
 
+def corner(values: Array, shape: tuple[int, ...]) -> Array:
+    """A view of the array that ends where `shape` does on each axis, or sooner."""
+    return values[tuple(map(slice, shape))] if shape else values
+
+
 def padded(values: Array, shape: tuple[int, ...]) -> Array:
     """Grows the array to `shape`, with zeros after the end of each axis."""
     if values.shape == shape:

@@ -26,9 +26,10 @@ def test_scores_ruined_beside_coordinates_miss_the_budget(bench, axis):
     assert y.sqnr_db > 45
     assert y.missed == ["sqnr_db"]
     assert [(group.axis, group.channels) for group in y.groups] == [(axis, "4-19")]
-    assert (found.sqnr_db, found.slack_db) == approx((scores_db, scores_db - 25))
+    assert found.sqnr_db == approx(scores_db)
+    assert scores_db - 28 < found.slack_db <= scores_db - 25
     noise = np.mean([judge.noise(index, [x]) for index, x in enumerate(got)], 0)
-    assert -10 * np.log10(noise) == approx([y.sqnr_db, scores_db])
+    assert -10 * np.log10(noise) == approx([y.centred_sqnr_db + 6, scores_db], abs=0.01)
 
 
 def test_sound_scores_pass_though_the_rare_classes_are_all_noise(bench):

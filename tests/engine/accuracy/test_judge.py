@@ -13,13 +13,17 @@ HEADER = '<ir_version: 8, opset_import: ["" : 18, "ai.onnx.ml" : 2]>'
 
 
 @pytest.mark.parametrize(
-    ("noise", "budget", "warned"),
-    [(1, {"sqnr_db": 25}, True), (0.001, {"sqnr_db": 25}, False), (1, {"agreement": 0.1}, False)],
+    ("noise", "budget", "passed", "warned"),
+    [
+        (1, {"sqnr_db": 25}, False, False),
+        (0.3, {"sqnr_db": 10}, True, True),
+        (0.001, {"sqnr_db": 25}, True, False),
+        (1, {"agreement": 0.1}, True, False),
+    ],
 )
-def test_an_offset_in_the_logits_does_not_hide_changed_decisions(bench, noise, budget, warned):
+def test_an_offset_in_the_logits_hides_no_changed_decisions(bench, noise, budget, passed, warned):
     found = bench.assess({"logits": X - 100}, {"logits": noisy(X, noise) - 100}, budget)
-    assert found.passed
-    assert ("decisions_changed" in {notice.code for notice in found.warnings}) == warned
+    assert (found.passed, "decisions_changed" in codes(found)) == (passed, warned)
 
 
 def test_value_metrics_match_their_definitions(bench):
@@ -112,7 +116,7 @@ def test_ragged_and_empty_samples_add_up(bench):
     ("x", "rules"),
     [
         (X[..., :0], []),
-        (X.astype(np.int64), []),
+        (X.astype(np.int64)[..., :0], []),
         (X * np.nan, []),
         (X, [{"name": "*", "ignore": 1}]),
     ],

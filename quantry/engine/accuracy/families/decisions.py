@@ -20,7 +20,7 @@ from quantry.engine.accuracy.pairs import BrokenOutput, OutputPair
 from quantry.engine.accuracy.shares import DecisionSums
 from quantry.engine.accuracy.surveys import OutputSurvey
 from quantry.engine.tensors.arrays import Array
-from quantry.engine.tensors.values import padded
+from quantry.engine.tensors.values import corner, padded
 from quantry.schemas.measurements import OutputMetrics, WorstSample
 
 # A judgement, not tuned: one changed decision in ten is more than a user would expect of a pass.
@@ -70,7 +70,7 @@ class DecisionMetrics:
         if spec.discrete:
             return compare_exactly(spec, pair, self._commonest)
         if pair.resized:
-            got = padded(got[tuple(map(slice, expected.shape))], expected.shape)
+            got = padded(corner(got, expected.shape), expected.shape)
         truth = None if pair.labels is None else class_indices(pair.labels, spec.classes)
         if spec.threshold is not None:
             made = self._by_threshold(expected, got, pair.keep, truth, spec.threshold)

@@ -202,8 +202,8 @@ class PowerMetrics:
         findings.hold(self._spec, estimates, group)
         findings.warn(
             "channels_judged_apart",
-            f"{subject_of(self._spec, group)} holds values that are far smaller, or vary far less, "
-            f"than in its other channels, so these are measured apart. They are at {group.sqnr_db:.1f} dB.",
+            f"{subject_of(self._spec, group)} is far smaller or steadier than in its other "
+            f"channels, so these are measured apart. They are at {group.sqnr_db:.1f} dB.",
         )
         return group
 
