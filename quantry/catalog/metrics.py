@@ -225,3 +225,7 @@ BREAKAGES: Mapping[str, str] = {
     "shape": "Its shape is not the float output's.",
 }
 """What makes an output miss any budget, by the word that stands for it in `missed`."""
+
+MEDIAN_MARGIN_DB = 3.0
+P5_MARGIN_DB = 10.0
+"""How far the median sample, and the one at the 5th percentile, may lie under a budget's SQNR."""

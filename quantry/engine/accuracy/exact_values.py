@@ -1,6 +1,5 @@
 """Comparing outputs of integers, booleans or strings, whose values are equal or not."""
 
-from quantry.engine.tensors.values import corner
 from collections import Counter
 from typing import Any
 
@@ -10,6 +9,7 @@ from quantry.engine.accuracy.classes import Decisions, class_indices
 from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.accuracy.pairs import OutputPair
 from quantry.engine.tensors.arrays import Array
+from quantry.engine.tensors.values import corner
 
 # Near ties swap places in a ranking. These are judgements: an entry may move by a fifth of the
 # list's length, which a shuffled list mostly exceeds, and the cap only bounds the time.

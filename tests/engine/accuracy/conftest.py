@@ -26,22 +26,33 @@ class Bench:
         onnx.save(onnx.parser.parse_model(model) if isinstance(model, str) else model, path)
         return path
 
-    def judge(self, path, feeds, budget, rules=(), labels=None):
-        samples = Samples(
-            lambda i: Sample(feeds[i], None if labels is None else np.asarray(labels[i])),
-            range(len(feeds)),
-            [""] * len(feeds),
-        )
+    def judge(self, path, feeds, budget, rules=(), labels=None, strict=False):
+        samples = feeds
+        if not isinstance(feeds, Samples):
+            samples = Samples(
+                lambda i: Sample(feeds[i], None if labels is None else np.asarray(labels[i])),
+                range(len(feeds)),
+                [""] * len(feeds),
+            )
         rules = [OutputRule.model_validate(rule) for rule in rules]
         proto = onnx.load(path)
         for output in proto.graph.output:  # onnx-ir has no type for maps
             if output.type.sequence_type.elem_type.HasField("map_type"):
                 output.ClearField("type")
-        return Judge(
-            ir.from_proto(proto), path, samples, Budget(**budget), rules, Context(self.folder)
-        )
+        model, context = ir.from_proto(proto), Context(self.folder)
+        return Judge(model, path, samples, Budget(**budget), rules, context, strict)
 
-    def pair(self, golden, got, budget=None, rules=(), labels=None, inputs=None, shapes=None):
+    def pair(
+        self,
+        golden,
+        got,
+        budget=None,
+        rules=(),
+        labels=None,
+        inputs=None,
+        shapes=None,
+        strict=False,
+    ):
         """`golden`, `got` and `inputs` map names to one array a sample."""
         columns = {f"golden_{name}": rows for name, rows in golden.items()}
         columns |= {f"got_{name}": rows for name, rows in got.items()} | (inputs or {})
@@ -49,7 +60,7 @@ class Bench:
         feeds = [dict(zip(columns, map(np.asarray, row), strict=True)) for row in rows]
         paths = [self._copier(side, golden, feeds[0], shapes or {}) for side in ("golden", "got")]
         budget = {"sqnr_db": 25} if budget is None else budget
-        return self.judge(paths[0], feeds, budget, rules, labels), CpuSession(paths[1])
+        return self.judge(paths[0], feeds, budget, rules, labels, strict), CpuSession(paths[1])
 
     def assess(self, *args, **options):
         judge, candidate = self.pair(*args, **options)
