@@ -68,6 +68,11 @@ class FormRow:
         """Whether the loaded layer runs exactly as the float layer does."""
         return self.folded or self.weights == FLOAT32
 
+    def is_finer_than(self, other: "FormRow") -> bool:
+        """Whether it has more bits for its weights or its activations, and fewer for neither."""
+        ours, theirs = ((row.weights.bits, row.activations.bits) for row in (self, other))
+        return ours != theirs and all(a >= b for a, b in zip(ours, theirs, strict=True))
+
 
 FLOAT32, _FLOAT16 = Numbers("float", 32), Numbers("float", 16)
 _INT8_CHANNELS = Numbers("int", 8, "channel")
@@ -164,6 +169,14 @@ _ROWS = (
         "floats",
         "float16 weights in the file, which become float32 when the model is loaded",
         _FLOAT16,
+        FLOAT32,
+        folded=True,
+    ),
+    FormRow(
+        "w16-folded",
+        "folded",
+        "int16 weights in the file, which become float32 when the model is loaded",
+        Numbers("int", 16, "channel"),
         FLOAT32,
         folded=True,
     ),

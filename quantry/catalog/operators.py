@@ -70,6 +70,8 @@ OPERATORS: Mapping[str, Operator] = {
     "GRU": _RECURRENT,
     "RNN": _RECURRENT,
     "Gather": replace(_MOVE, weights=(0,), forms=(*forms_of("rows"), *_STORED)),
+    # Any other large constant is put behind an Identity, which makes it a layer.
+    "Identity": replace(_MOVE, weights=(0,), forms=forms_of("folded", "floats")),
     "Add": Operator(data=(0, 1), absorbs=_CLAMPS, keeps_channel_scale=True),
     "Mul": Operator(data=(0, 1), absorbs=_CLAMPS),
     "Where": Operator(data=(1, 2)),

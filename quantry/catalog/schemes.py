@@ -17,9 +17,13 @@ class SchemeMeaning:
     """A target must have one of these to run the scheme."""
     fallbacks: tuple[Form, ...] = ()
     """For a layer that can take none of `forms`: the first that it can."""
+    safer_forms: tuple[tuple[Form, ...], ...] = ()
+    """For a layer that would ruin the model: the first of these groups of which it can take any."""
     needs_data: bool = False
     default_sqnr_db: float = 15
     """The budget where the recipe sets none. A named scheme's only catches a collapse."""
+    names_a_format: bool = True
+    """Its result is handed out even if it is no smaller, since the user asked for those forms."""
     fuses: bool = True
     """False where it promises standard operators, or gains nothing from the runtime's own."""
 
@@ -29,15 +33,19 @@ _WEIGHTS_ALONE: tuple[Form, ...] = ("int8-rows", "w8-folded")
 SCHEMES: Mapping[str, SchemeMeaning] = {
     "auto": SchemeMeaning(
         "The mix of forms that is best for the goal, within the budget",
-        forms_where(lambda row: row.family != "binary"),
+        # float16 is as small as int16, is accurate enough for any search, and needs no solving.
+        forms_where(lambda row: row.family != "binary" and row.name != "w16-folded"),
         needs_data=True,
         default_sqnr_db=25,
+        names_a_format=False,
     ),
     "int8": SchemeMeaning(
         "8-bit integer arithmetic, in the form that suits each layer",
         INTEGER_FORMS,
         _WEIGHTS_ALONE,
+        safer_forms=(("w8-folded", "w16-folded"), ("int16",), ("float",)),
         needs_data=True,
+        names_a_format=False,
     ),
     "int8-static": SchemeMeaning(
         "Standard QDQ with calibrated ranges",

@@ -113,7 +113,7 @@ TARGETS: Mapping[str, Target] = {
             forms=frozenset(
                 {
                     *("float", "static", "per-token", "per-token-outliers", "w8", "w4", "fp16"),
-                    *("int8-rows", "w8-folded", "fp16-folded"),
+                    *("int8-rows", "w8-folded", "w16-folded", "fp16-folded"),
                 }
             ),
             float_operators=frozenset({"OneHot"}),

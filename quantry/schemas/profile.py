@@ -57,6 +57,8 @@ class SavedTensor(_Saved):
     min: Value
     max: Value
     unbounded: bool = Field(False, description="It also held NaN, infinity or a mask's filler.")
+    quiet_weight: float = Field(1.0, ge=1, le=1e6)
+    """How much more rounding counts, for the sake of quiet samples. Version 1 has none."""
     histogram: SavedHistogram | None = None
     channels: SavedChannels | None = None
 

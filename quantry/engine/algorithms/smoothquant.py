@@ -56,10 +56,13 @@ class SmoothingProblem:
     """The squared length of each row of W, which is what an error in that input channel costs."""
     weights: RoundingNoise
     has_bias: bool
+    may_shift: bool = True
 
     def design(self, per_token: bool, most_outliers: int) -> Design:
         """Choose the factors, the shift and the outlier channels."""
         plain = self._design(per_token, None, most_outliers)
+        if not self.may_shift:
+            return plain
         seen = self.statistics
         middle = seen.mean if per_token else (seen.lows + seen.highs).mean(0) / 2
         shifted = self._design(per_token, middle, most_outliers)

@@ -36,7 +36,9 @@ def channel_params(
     smallest: Array | None = None,
 ) -> WeightParams:
     """Symmetric parameters for each output channel. `smallest` is a floor under the scales."""
-    limit = min(2 ** (bits - 1) - 1, PAIR_LIMIT // 2 if headroom == "half" else PAIR_LIMIT)
+    limit = 2 ** (bits - 1) - 1
+    if headroom == "half":
+        limit = min(limit, PAIR_LIMIT // 2)
     scales: Array = _peaks(matrix) / limit
     if headroom == "pairs" and len(matrix) > 1:
         scales = np.maximum(scales, _peaks(matrix[:-1:2] + matrix[1::2]) / PAIR_LIMIT)

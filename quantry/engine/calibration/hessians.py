@@ -15,6 +15,7 @@ import onnx_ir as ir
 
 from quantry.engine.calibration.observe import watch
 from quantry.engine.calibration.patches import draw_rows, mask_of
+from quantry.engine.calibration.silent_channels import assumed_variance, excited, widened
 from quantry.engine.calibration.statistics import ChannelStatistics, TensorObserver
 from quantry.engine.calibration.taps import Taps
 from quantry.engine.compute.algebra import Algebra
@@ -78,8 +79,10 @@ class InputStatistics:
     @classmethod
     def of_profile(cls, channels: ChannelStatistics, taps: int) -> "InputStatistics":
         """The little that a profile tells, for a job that has no samples."""
-        mean, deviations = np.tile(channels.means, taps), np.tile(channels.deviations, taps)
-        return cls(mean, deviations**2, channels.lows[None], channels.highs[None])
+        assumed = assumed_variance(channels.means, channels.deviations**2)
+        ((lows, highs),) = widened(np.array([[channels.lows, channels.highs]]), assumed)
+        variance = np.tile(channels.deviations**2 + assumed, taps)
+        return cls(np.tile(channels.means, taps), variance, lows[None], highs[None])
 
 
 def block_count(layer: Layer) -> int:
@@ -168,14 +171,24 @@ class _Gatherer:
         if not np.isfinite(diagonals).all():
             return None
         by_tap = diagonals.reshape(self._blocks, self.layer.taps, -1).transpose(1, 0, 2)
+        mean, variance = self._origin + offset, np.maximum(by_tap.reshape(-1), 0)
         extremes = np.array(self._extremes).reshape(-1, 2, self.layer.channels)
+        held_out = np.concatenate(self._held) if self._held else None
+        assumed = assumed_variance(mean, variance)
+        if assumed.any():
+            along = np.arange(hessian.shape[1])
+            hessian[:, along, along] += in_blocks(assumed[None], self.layer.taps, self._blocks)[
+                :, 0
+            ]
+            extremes = widened(extremes, assumed[: self.layer.channels])
+            held_out = None if held_out is None else excited(held_out, assumed)
         return InputStatistics(
-            mean=self._origin + offset,
-            variance=np.maximum(by_tap.reshape(-1), 0),
+            mean=mean,
+            variance=variance + assumed,
             lows=extremes[:, 0],
             highs=extremes[:, 1],
             count=self._count,
-            held_out=np.concatenate(self._held) if self._held else None,
+            held_out=held_out,
             stored=StoredArray.write(hessian, path),
             algebra=self._algebra,
         )

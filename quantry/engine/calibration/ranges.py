@@ -27,6 +27,7 @@ class _Spread:
     high: float
     steps: int
     symmetric: bool
+    quiet_weight: float
 
     def step(self, low: Array | float, high: Array | float) -> Array:
         width = 2 * np.maximum(np.negative(low), high) if self.symmetric else np.subtract(high, low)
@@ -46,19 +47,23 @@ def choose_range(
     bins = slice(filled[0], filled[-1] + 1)
     centres = np.clip(tensor.histogram.centres()[bins], low, high)
     counts = tensor.histogram.counts[bins].astype(np.float64)
-    low, high = _METHODS[method](_Spread(centres, counts, low, high, 2**bits - 1, symmetric))
+    spread = _Spread(centres, counts, low, high, 2**bits - 1, symmetric, tensor.quiet_weight)
+    low, high = _METHODS[method](spread)
     room = _FEW_VALUES_HEADROOM if method == "mse" and counts.sum() < _FEW_VALUES else 1
     return low * room, high * room
 
 
 def _least_squared_error(spread: _Spread) -> tuple[float, float]:
-    """Clipping costs the squared distance to the range, and rounding a twelfth of a step's."""
+    """Clipping costs the squared distance to the range, and rounding a twelfth of a step's.
+
+    Only loud samples clip, while rounding is what drowns the quiet ones.
+    """
     shares = np.geomspace(1, 1 / 16, 64)
     lows, highs = spread.low * shares, spread.high * shares
     below = np.square(np.maximum(lows[:, None] - spread.centres, 0)) @ spread.counts
     above = np.square(np.maximum(spread.centres - highs[:, None], 0)) @ spread.counts
     rounding = np.square(spread.step(lows[:, None], highs)) / 12 * spread.counts.sum()
-    error = below[:, None] + above + rounding
+    error = below[:, None] + above + rounding * spread.quiet_weight
     low, high = np.unravel_index(error.argmin(), error.shape)
     return float(lows[low]), float(highs[high])
 

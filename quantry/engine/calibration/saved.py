@@ -49,7 +49,12 @@ def load_profile(path: Path, fingerprint: str) -> tuple[Profile, Seen]:
 
 
 def _saved(tensor: TensorProfile) -> SavedTensor:
-    saved = SavedTensor(min=tensor.low, max=tensor.high, unbounded=tensor.unbounded)
+    saved = SavedTensor(
+        min=tensor.low,
+        max=tensor.high,
+        unbounded=tensor.unbounded,
+        quiet_weight=tensor.quiet_weight,
+    )
     if histogram := tensor.histogram:
         filled = np.flatnonzero(histogram.counts)
         first, end = (filled[0], filled[-1] + 1) if filled.size else (_ZERO_BIN, _ZERO_BIN)
@@ -77,4 +82,6 @@ def _loaded(saved: SavedTensor) -> TensorProfile:
         channels = ChannelStatistics(
             **{key: np.array(row, np.float32) for key, row in saved.channels}
         )
-    return TensorProfile(saved.min, saved.max, histogram, channels, saved.unbounded)
+    return TensorProfile(
+        saved.min, saved.max, histogram, channels, saved.unbounded, saved.quiet_weight
+    )

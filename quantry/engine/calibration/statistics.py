@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 from quantry.engine.calibration.histogram import StreamingHistogram
+from quantry.engine.calibration.quiet_samples import quiet_weight
 from quantry.engine.tensors.arrays import FILLER, Array, bounded
 
 
@@ -33,6 +34,8 @@ class TensorProfile:
     channels: ChannelStatistics | None = None
     unbounded: bool = False
     """It also held NaN, infinity or a mask's filler, which the rest leaves out."""
+    quiet_weight: float = 1.0
+    """How much more its rounding noise counts, because some samples are far quieter than others."""
 
 
 class TensorObserver:
@@ -45,6 +48,7 @@ class TensorObserver:
         self._totals: Array | None = None
         self._count = 0
         self._unbounded = False
+        self._powers: list[float] = []
 
     @property
     def has_channels_first(self) -> bool:
@@ -63,6 +67,7 @@ class TensorObserver:
             self._unbounded |= unbounded
             self._histogram.add(array.reshape(-1), peak)
             self._count += array.size // totals.shape[1]
+            self._powers.append(float(totals[3].sum()) / array.size)
             if self._totals is None:
                 self._totals = totals
             else:
@@ -78,7 +83,12 @@ class TensorObserver:
         columns = np.array([lows, highs, means, np.minimum(deviations, highs - lows)], np.float32)
         channels = None if self._axis is None else ChannelStatistics(*columns)
         return TensorProfile(
-            float(lows.min()), float(highs.max()), self._histogram, channels, self._unbounded
+            float(lows.min()),
+            float(highs.max()),
+            self._histogram,
+            channels,
+            self._unbounded,
+            quiet_weight(self._powers),
         )
 
     def _summarise(self, array: Array) -> tuple[Array, float]:

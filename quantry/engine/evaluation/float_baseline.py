@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from quantry.engine.accuracy.float_model import open_float_model, run_float_model
+from quantry.engine.compute.parallel import cores
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Sample
 from quantry.engine.data.synthetic import synthetic_feed
@@ -26,8 +27,15 @@ class FloatBaseline:
 
     @cached_property
     def threads(self) -> int:
-        """The threads that latency is measured on."""
-        return self.recipe.benchmark.threads
+        """The threads that latency is measured on. More than the cores would time the scheduler."""
+        asked = self.recipe.benchmark.threads
+        if asked > cores():
+            self.context.warn(
+                "threads_capped",
+                f"Latency was measured on {cores()} threads and not {asked}, because the job has "
+                "no more cores.",
+            )
+        return min(asked, cores())
 
     @cached_property
     def session(self) -> CpuSession:

@@ -16,9 +16,6 @@ from quantry.engine.model_io.load import LoadedModel
 from quantry.schemas.outputs import Budget
 from quantry.schemas.recipe import Recipe, default_budget
 
-# So many samples are run twice, to see whether a model's random operators are silent. A judgement.
-_REPEATED = 8
-
 
 @dataclass(frozen=True)
 class JobInputs:
@@ -43,15 +40,20 @@ class JobInputs:
 
     @cached_property
     def comparable(self) -> bool:
-        """Whether runs repeat. Samples may silence random operators, as a noise scale of 0 does."""
-        if not is_random(self.upload.model):
-            return True
-        samples = self.splits.verdict.first(_REPEATED)
-        return bool(samples) and all(repeats_itself(self.baseline.session, one) for one in samples)
+        """Whether runs on the verdict's samples repeat, so that two models can be compared."""
+        return self._repeats(self.splits.verdict)
 
     def judge(self, samples: Samples) -> Judge | None:
         """A judge of candidates on these samples, or None if nothing can be compared on them."""
-        if not samples or not self.comparable:
+        repeats = self.comparable if samples is self.splits.verdict else self._repeats(samples)
+        if not samples or not repeats:
             return None
-        model, rules = self.upload.model, self.recipe.outputs
-        return Judge(model, self.upload.path, samples, self.budget, rules, self.context)
+        upload, recipe = self.upload, self.recipe
+        rules, strict = recipe.outputs, recipe.strict
+        return Judge(upload.model, upload.path, samples, self.budget, rules, self.context, strict)
+
+    def _repeats(self, samples: Samples) -> bool:
+        """Samples may silence random operators, as a noise scale of 0 does, but each one must."""
+        if not is_random(self.upload.model):
+            return True
+        return bool(samples) and all(repeats_itself(self.baseline.session, one) for one in samples)

@@ -40,6 +40,8 @@ class Verified:
     simulated: bool
     judged: bool
     """It was compared with the float model on the verdict's samples."""
+    caveats: list[str]
+    """Sentences on what the first device's verdict does not show."""
 
 
 def verify(
@@ -54,9 +56,12 @@ def verify(
     Raises `RuntimeRefusal` if the first device does not run the model.
     """
 
+    caveats: dict[str, list[str]] = {}
+
     def on(runner: DeviceRunner, timed: bool) -> Verification:
         session = runner.open(saved.path)
         assessment = judge.assess(session) if judge else None
+        caveats[runner.device.name] = assessment.caveats if assessment else []
         for notice in assessment.warnings if assessment else ():
             context.warn(notice.code, notice.message)
         latencies = runner.benchmark([saved.path], _TIMING_SECONDS, session) if timed else []
@@ -92,4 +97,5 @@ def verify(
 
     simulated = runners[0].simulated
     first = on(runners[0], timed=not simulated)
-    return Verified(saved, first, list(map(on_further, runners[1:])), simulated, judge is not None)
+    others = list(map(on_further, runners[1:]))
+    return Verified(saved, first, others, simulated, bool(judge), caveats[runners[0].device.name])

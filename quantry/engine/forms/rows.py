@@ -3,12 +3,12 @@
 from quantry.engine.forms.builder import FLOAT, Builder, along_columns
 from quantry.engine.forms.interface import Surroundings
 from quantry.engine.forms.solution import QuantizedWeight, Solution
-from quantry.engine.forms.weight_only import Int8WeightsHandler
+from quantry.engine.forms.weight_only import WeightOnlyHandler
 from quantry.engine.graph.inspect import attribute, source
 from quantry.engine.graph.layers import Layer, Weight
 
 
-class RowsHandler(Int8WeightsHandler):
+class RowsHandler(WeightOnlyHandler):
     """Handles `int8-rows`."""
 
     def emit(

@@ -19,7 +19,7 @@ class QuantizedWeight:
     scales: Array
     """There is a row of scales for each block of the matrix's rows."""
     zero_points: Array | None = None
-    """Only blocks have zero points. Their values are unsigned, and all others are int8."""
+    """Only blocks have zero points. Their values are unsigned, and all others are signed."""
     bits: int = 8
     block: int | None = None
     row_scales: Array | None = None

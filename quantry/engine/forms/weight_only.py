@@ -1,4 +1,4 @@
-"""What the families share that store int8 weights with a scale for each output channel."""
+"""What the families share that store integer weights with a scale for each output channel."""
 
 from quantry.engine.algorithms.smoothquant import Design
 from quantry.engine.calibration.workload import Workload
@@ -10,8 +10,8 @@ from quantry.engine.forms.weight_solver import channel_bytes, channel_rounder, s
 from quantry.engine.tensors.arrays import Array
 
 
-class Int8WeightsHandler(FormHandler):
-    """Solves int8 weights for a layer that computes in float. Subclasses write them."""
+class WeightOnlyHandler(FormHandler):
+    """Solves integer weights for a layer that computes in float. Subclasses write them."""
 
     def applies(self, problem: LayerProblem) -> bool:
         return True

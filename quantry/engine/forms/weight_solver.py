@@ -41,7 +41,7 @@ def solve_weights(
     # A MatMul with no bias gets none, unless the shift needs one: it would cost a pass.
     corrects = shift is not None or layer.op != "MatMul" or problem.has_bias
     inputs = None
-    if problem.statistics:
+    if problem.statistics and not problem.layer.is_non_negative:
         table_costs: Array | float = problem.table_cost
         if layer.table and divisors is not None:
             table_costs = table_costs * divisors**2
@@ -57,7 +57,7 @@ def solve_weights(
     steps += [name for name, step in named.items() if step is not None]
 
     table = outlier_weights = None
-    form = row.name if quantized.block else "int8-rows"
+    form = row.name if quantized.block or row.weights.bits > 8 else "int8-rows"
     if layer.table and form in problem.target.forms:
         table = TiedTable(form, replace(quantized, row_scales=divisors))
     if outliers is not None and factors is not None:
@@ -98,15 +98,21 @@ def channel_rounder(
             smallest=least_scales,
         )
         values, by_gptq = fit(matrix, params, inputs)
-        return QuantizedWeight(values.astype(np.int8), params.scales), by_gptq
+        return QuantizedWeight(values.astype(_stored_type(row)), params.scales), by_gptq
 
     return rounder
 
 
 def channel_bytes(row: FormRow, problem: LayerProblem) -> float:
-    """The bytes of int8 weights, with a float32 scale and outlier weights for each channel."""
-    shapes = (weight.shape for weight in problem.layer.weights)
-    return WRAPPING_BYTES + sum(columns * (rows + 4 + 4 * row.outliers) for rows, columns in shapes)
+    """The bytes of the integers, with a float32 scale and outlier weights for each channel."""
+    shapes, each = (weight.shape for weight in problem.layer.weights), _stored_type(row).itemsize
+    return WRAPPING_BYTES + sum(
+        columns * (each * rows + 4 + 4 * row.outliers) for rows, columns in shapes
+    )
+
+
+def _stored_type(row: FormRow) -> np.dtype[np.generic]:
+    return np.dtype(np.int8 if row.weights.bits <= 8 else np.int16)
 
 
 def _solve_alone(weight: Weight, factors: Array | None, rounder: Rounder) -> QuantizedWeight:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import onnx_ir as ir
@@ -17,6 +18,8 @@ from quantry.engine.tensors.arrays import FILLER, Array
 _FEWEST_STORED_VALUES = 256
 # Beyond these lie masks, and weights whose scales or squares float32 cannot hold.
 _SMALLEST_PEAK, _LARGEST_PEAK = 1e-15, 1e15
+# With fewer, the float32 scales would take more than a quarter of the integers' bytes.
+_FEWEST_VALUES_A_SCALE = 16
 _NO_WEIGHTS = "It has no constant weights."
 
 
@@ -106,6 +109,16 @@ class Layer:
     def is_table(self) -> bool:
         """Whether it is an embedding table, whose rows a Gather looks up."""
         return self.op == "Gather" and self.weights[0].order == (1, 0)
+
+    @cached_property
+    def is_non_negative(self) -> bool:
+        """Whether no weight or bias is negative, as in a mel filter bank or an average.
+
+        A Log or a Sqrt may rely on that. Rounding to nearest keeps signs and zeros, but GPTQ, a
+        corrected bias and a shifted input do not.
+        """
+        arrays = (a for w in self.weights for a in (w.array, w.bias) if a is not None)
+        return all(array.min() >= 0 for array in arrays)
 
     @property
     def taps(self) -> int:
@@ -214,7 +227,7 @@ def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | str | Non
             f"The weight's largest magnitude is {peak:.3g}, outside the {_SMALLEST_PEAK:g} to "
             f"{_LARGEST_PEAK:g} that can be quantized."
         )
-    order, row_axes = _layout(node, index, array.ndim)
+    order, row_axes = _layout(node, index, array.shape)
     result = next(output for output in node.outputs if output.name)
     weight = Weight(str(node.name), index, array, order, row_axes, str(result.name))
     columns = (weight.shape[1],)
@@ -234,8 +247,9 @@ def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | str | Non
     return weight
 
 
-def _layout(node: ir.Node, index: int, rank: int) -> tuple[tuple[int, ...], int]:
+def _layout(node: ir.Node, index: int, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
     """The order of the axes that makes a weight a matrix, and how many of them are its rows."""
+    rank = len(shape)
     axes = range(rank)
     if rank == 1:
         return (0,), 1
@@ -248,6 +262,11 @@ def _layout(node: ir.Node, index: int, rank: int) -> tuple[tuple[int, ...], int]
         channel = 1
     elif node.op_type == "Gather":
         channel = attribute(node, "axis", 0) % rank
+    elif node.op_type == "Identity":  # no operator says which axis has the channels
+        fitting = [a for a in axes if 1 < shape[a] <= math.prod(shape) / _FEWEST_VALUES_A_SCALE]
+        if not fitting:
+            return tuple(axes), rank
+        channel = fitting[-1]
     elif attribute(node, "transB") or (node.op_type == "MatMul" and index == 0):
         channel = rank - 2
     return (*(axis for axis in axes if axis != channel), channel), rank - 1

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from quantry.engine.evaluation.device_runner import device_runners
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.evaluation.verify import SavedModel, verify
+from quantry.engine.graph.layers import find_layers
 from quantry.engine.model_io.load import LoadedModel
 from quantry.engine.packed.matching import find_packed
+from quantry.engine.passes.prepare import prepare
 from quantry.engine.report.build import Origin, build_report
+from quantry.engine.report.unexercised import unexercised
 from quantry.errors import InputError, RuntimeRefusal
 from quantry.schemas.report import Report
 
@@ -35,4 +38,13 @@ def compare(job: JobInputs, devices: Sequence[str], candidate: LoadedModel) -> R
         raise InputError(
             "candidate_refused", f"The device cannot run the other model: {refusal.message}"
         ) from refusal
-    return build_report(job, verified, Origin(job.recipe.model_copy(update={"budget": job.budget})))
+    recipe = job.recipe.model_copy(update={"budget": job.budget})
+    return build_report(job, verified, Origin(recipe, caveats=_unexercised(job)))
+
+
+def _unexercised(job: JobInputs) -> list[str]:
+    """The float model shows which branches run, whatever operators the other tool has used."""
+    model = job.upload.model
+    if any(model.graph.subgraphs()):
+        model = prepare(model, [job.splits.verdict[0].feed], job.context)
+    return unexercised(job, model, [name for one in find_layers(model) for name in one.nodes])

@@ -10,25 +10,28 @@ from quantry.catalog.schemes import SCHEMES
 from quantry.engine.algorithms.binarisation.binarise import binarise
 from quantry.engine.algorithms.binarisation.candidates import with_plain_binary_weights
 from quantry.engine.calibration.observe import Profile
-from quantry.engine.emit.emit import Emitted, emit
 from quantry.engine.evaluation.device_runner import DeviceRunner, device_runners
 from quantry.engine.evaluation.job_inputs import JobInputs
-from quantry.engine.evaluation.verify import SavedModel, verify
-from quantry.engine.model_io.save import save_model
+from quantry.engine.evaluation.verify import verify
+from quantry.engine.jobs.writing import Written, write_result
 from quantry.engine.passes.fuse import fuse_for_onnxruntime
+from quantry.engine.passes.loose_constants import expose_loose_constants
 from quantry.engine.passes.prepare import prepare
 from quantry.engine.plan.choices import asked_binary_bits, default_choice, resolve_choices
 from quantry.engine.plan.constraints import Constraints
-from quantry.engine.plan.plan import Plan
+from quantry.engine.plan.plan import Selection
 from quantry.engine.plan.planner import Planner
 from quantry.engine.plan.planning import make_planner
 from quantry.engine.report.build import Origin, build_report
 from quantry.engine.report.candidates import describe_search, resolved_recipe
 from quantry.engine.report.dump import dump_tensors, dumped_tensors
+from quantry.engine.report.gain import shortfall
 from quantry.engine.report.layer_errors import measure_layer_errors
 from quantry.engine.report.layers import describe_layers
 from quantry.engine.report.runtime_kernels import find_kernels
+from quantry.engine.report.unexercised import silent_in_calibration, unexercised
 from quantry.engine.search.balanced import balanced_selection
+from quantry.engine.search.fallbacks import with_fallbacks
 from quantry.engine.search.search import AutoSearch, SearchOutcome
 from quantry.engine.search.sensitivity import SensitivityProbe
 from quantry.engine.search.trials import TrialBench
@@ -48,29 +51,28 @@ def quantize(
     packed = bool(planner.constraints.binarisation.layers)
     runners = device_runners(devices, job.target, job.baseline, packed)
 
-    probe = SensitivityProbe(planner, splits.calibration, job.judge, context)
+    probe = SensitivityProbe(planner, splits.calibration, job.judge, runners[0], context)
     outcome = _search(job, probe, runners[0])
-    selection = outcome.selection if outcome else balanced_selection(probe)
-    plan = planner.plan(selection, context.stage("solve", 0.9 if outcome else 0.75, 0.9))
-
-    emitted = emit(planner.prepared, plan)
-    saved = SavedModel(
-        emitted.model, output, save_model(emitted.model, output, job.upload.external)
-    )
+    selection = outcome.selection if outcome else _choose_by_scheme(job, probe)
+    plan = planner.plan(selection, context.stage("solve", 0.9, 0.9))
+    written = write_result(job, planner, plan, output)
 
     context.stage("verify", 0.9, 0.97)
     shown = splits.verdict or splits.calibration
-    verified = verify(saved, runners, judge, shown[0].feed if shown else feed, context)
+    verified = verify(written.saved, runners, judge, shown[0].feed if shown else feed, context)
 
     context.stage("explain", 0.97, 1)
-    layers = _describe_layers(job, planner, plan, emitted, output, runners[0])
+    layers = _describe_layers(job, planner, written, runners[0])
     if dump and dumped:
-        dump_tensors(dumped, planner.rescaled, emitted, shown, dump, context)
+        dump_tensors(dumped, planner.rescaled, written.emitted, shown, dump, context)
+    quantized = [row.name for row in layers if row.form != "float"]
     origin = Origin(
         resolved_recipe(job, planner.constraints, selection.mix),
         layers,
         describe_search(outcome, job, planner.constraints) if outcome else None,
-        _objection(job, outcome, plan),
+        shortfall(job, verified, written.quantized, written.rejected_bytes),
+        _objection(outcome),
+        [*unexercised(job, planner.rescaled.model, quantized), *silent_in_calibration(job)],
     )
     return build_report(job, verified, origin)
 
@@ -86,8 +88,8 @@ def _prepare(job: JobInputs, devices: Sequence[str]) -> ir.Model:
         and all(DEVICES[name].runs_fused_operators for name in devices)
         and SCHEMES[job.recipe.scheme].fuses
     ):
-        return fuse_for_onnxruntime(model, probes, context)
-    return model
+        model = fuse_for_onnxruntime(model, probes, context)
+    return expose_loose_constants(model)
 
 
 def _observe(job: JobInputs, model: ir.Model, profile: Profile | None) -> Planner:
@@ -106,31 +108,45 @@ def _search(job: JobInputs, probe: SensitivityProbe, runner: DeviceRunner) -> Se
     if recipe.scheme != "auto" or not planner.options:
         return None
     if judge := job.judge(job.splits.search):
-        bench = TrialBench(planner, runner, judge, len(job.splits.verdict), job.context.scratch)
+        bench = TrialBench(
+            planner, runner, judge, job.splits.verdict.row_count, job.context.scratch
+        )
         deadline = None if recipe.time_limit is None else job.started + recipe.time_limit
         return AutoSearch(probe, bench, recipe.goal, job.budget, deadline).run()
+    why = (
+        "Random operators make two runs on the search's samples differ"
+        if job.splits.search
+        else None
+    )
     job.context.warn(
-        "no_search", "There was nothing to compare candidates on, so each layer has its usual form."
+        "no_search",
+        f"{why or 'There was nothing to compare candidates on'}, so each layer has its usual form.",
     )
     return None
 
 
+def _choose_by_scheme(job: JobInputs, probe: SensitivityProbe) -> Selection:
+    selection = balanced_selection(probe)
+    # The planner remembers what it solves here, where progress can be shown.
+    probe.planner.plan(selection, job.context.stage("solve", 0.75, 0.86))
+    return with_fallbacks(probe, selection, job.budget)
+
+
 def _describe_layers(
-    job: JobInputs, planner: Planner, plan: Plan, emitted: Emitted, path: Path, runner: DeviceRunner
+    job: JobInputs, planner: Planner, written: Written, runner: DeviceRunner
 ) -> list[Layer]:
-    shown, context = job.splits.verdict or job.splits.calibration, job.context
+    shown, context, plan = job.splits.verdict or job.splits.calibration, job.context, written.plan
     errors, kernels = {}, {}
     if shown and plan.layers and job.comparable:
-        errors = measure_layer_errors(planner.rescaled.model, plan, emitted.model, shown, context)
+        quantized = written.emitted.model
+        errors = measure_layer_errors(planner.rescaled.model, plan, quantized, shown, context)
     if runner.row.onnxruntime_cpu and not runner.simulated:
-        kernels = find_kernels(path, emitted.weights, context.scratch)
+        kernels = find_kernels(written.saved.path, written.weights, context.scratch)
     return describe_layers(planner.rescaled, plan, kernels, errors)
 
 
-def _objection(job: JobInputs, outcome: SearchOutcome | None, plan: Plan) -> str:
-    """`auto` promises a gain, so a model that has none fails however accurate it is."""
-    if job.recipe.scheme == "auto" and not plan.layers:
-        return "But it has no weights that can be quantized."
+def _objection(outcome: SearchOutcome | None) -> str:
+    """`auto` also promises not to be slower where speed is the goal, however small the file."""
     if outcome is None or outcome.chosen.is_gain:
         return ""
     return "But no quantized form of it is smaller or faster than the float model."

@@ -11,12 +11,17 @@ from quantry.engine.graph.storage import save_with_external_data, smallest_exter
 _LARGEST_INLINE = (1 << 31) - (1 << 26)
 
 
+def data_file(path: Path) -> Path:
+    """The file beside a saved model that holds its external data, if it has any."""
+    return path.with_name(f"{path.name}.data")
+
+
 def save_model(model: ir.Model, path: Path, external: bool) -> int:
     """Write a model and return its size in bytes.
 
     The weights go beside it, as PATH.data, if `external` asks for that or they exceed 2 GiB.
     """
-    data = path.with_name(f"{path.name}.data")
+    data = data_file(path)
     constants = [value for graph in model.graphs() for value in graph.initializers.values()]
     sizes = [value.const_value.nbytes for value in constants if value.const_value is not None]
     too_large = sum(sizes) > _LARGEST_INLINE

@@ -10,6 +10,7 @@ from quantry.catalog.forms import FORMS, STATIC_FORMS
 from quantry.catalog.operators import Operator
 from quantry.engine.algorithms.activation_params import SMALLEST_SCALE
 from quantry.engine.calibration.observe import Profile
+from quantry.engine.calibration.silent_inputs import fed_by_zeros
 from quantry.engine.graph.inspect import attribute, constant, is_op, only_reader, operand
 from quantry.engine.graph.layers import Layer, is_float, operator_of, why_no_layer
 from quantry.engine.graph.runtime_bugs import follows_a_matmul
@@ -88,6 +89,7 @@ class Placer:
         self._nodes = {str(node.name): node for node in model.graph.all_nodes()}
         self._everywhere = self._target.placement == "everywhere"
         self._sizes = shape_arithmetic(model)
+        self._unexcited = {} if self._everywhere else fed_by_zeros(model, profile or {})
         self._weighted = {w.node for layer in layers for w in layer.members}
         if not self._everywhere:
             self._weighted |= {w.bias_node for one in layers for w in one.weights if w.bias_node}
@@ -218,6 +220,11 @@ class Placer:
                 return f"Calibration never saw a value of {value.name!r}."
             if tensor.unbounded and not (self._everywhere or pads_with_lowest(value.producer())):
                 return f"{value.name!r} holds NaN, infinity or a mask, which no range covers."
+            if value in self._unexcited and tensor.histogram is not None:
+                return (
+                    f"The input {self._unexcited[value]!r} was all zeros in calibration, so the "
+                    f"range of {value.name!r} is not known."
+                )
             width = max(tensor.high, 0) - min(tensor.low, 0)
             if 0 < width < 255 * SMALLEST_SCALE and not self._everywhere:
                 return f"The values of {value.name!r} are too small for a float32 scale."

@@ -121,8 +121,9 @@ class Planner:
         noise = self._solvers[layer].design(form).noise
         if form in STATIC_FORMS and layer.input:
             group = self._own_groups[layer.name]
+            bits = FORMS[form].activations.bits
             scales = [
-                self._tensor_params(ends[0], FORMS[form].activations.bits).scale if ends else 0.0
+                self._tensor_params.weighted_step(ends[0], bits) if ends else 0.0
                 for ends in (group.inputs, group.outputs)
             ]
             noise += self.problem(layer).activation_noise(*scales)
@@ -142,6 +143,7 @@ class Planner:
     ) -> dict[str, str]:
         """The reasons of the layers that compute in float, or that were refused fewer bits."""
         reasons = {**selection.reasons, **self.settled_reasons}
+        reasons |= {layer: selection.reasons[layer] for layer in selection.fallen_back}
         found = {
             name: reasons[layer]
             for layer, form in selection.mix.items()
@@ -167,7 +169,7 @@ class Planner:
 
     @cached_property
     def _tensor_params(self) -> TensorParams:
-        return TensorParams(self.profile, self.constraints)
+        return TensorParams(self.rescaled.model, self.profile, self.constraints)
 
     @cached_property
     def _solvers(self) -> dict[Layer, LayerSolver]:

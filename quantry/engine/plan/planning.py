@@ -91,6 +91,8 @@ def _needed_tensors(
     widest = widest_placement(Placer(model, options, constraints, None), options)
     equalised = {name for one in groups for name in one.tensors}
     needed = widest.read | widest.written | equalised.intersection(quantizable_tensors(model))
+    if needed:  # the inputs show whether a state was left at zero, and how loud each sample is
+        needed |= {str(value.name) for value in model.graph.inputs}
     return [str(value.name) for value in visible_values(model.graph) if value.name in needed]
 
 

@@ -1,5 +1,8 @@
 """The quantization parameters that each tensor would have by itself."""
 
+import math
+from dataclasses import replace
+
 import onnx_ir as ir
 
 from quantry.catalog.operators import MOVING
@@ -21,7 +24,9 @@ _SILENCED = -48.0
 class TensorParams:
     """Gives a tensor's parameters at so many bits, from the profile, the recipe and the target."""
 
-    def __init__(self, profile: Profile, constraints: Constraints) -> None:
+    def __init__(self, model: ir.Model, profile: Profile, constraints: Constraints) -> None:
+        inputs = filter(None, (profile.get(str(value.name)) for value in model.graph.inputs))
+        self._inputs_quiet_weight = max((one.quiet_weight for one in inputs), default=1.0)
         self._profile, self._target = profile, constraints.target
         self._choices, self._default = constraints.choices, constraints.default
         self._known: dict[tuple[ir.Value, int], QuantParams] = {}
@@ -30,6 +35,11 @@ class TensorParams:
         if (value, bits) not in self._known:
             self._known[value, bits] = self._required(value, bits) or self._calibrated(value, bits)
         return self._known[value, bits]
+
+    def weighted_step(self, value: ir.Value, bits: int) -> float:
+        """The tensor's step size, made larger by what its rounding costs the quiet samples."""
+        tensor = self._profile.get(str(value.name))
+        return self(value, bits).scale * math.sqrt(tensor.quiet_weight if tensor else 1)
 
     def is_fixed(self, value: ir.Value, bits: int) -> bool:
         """Whether the target or the user has set the tensor's range."""
@@ -48,6 +58,10 @@ class TensorParams:
             masks = bool((array < _MASKED).any())
         else:
             tensor = self._profile[str(value.name)]
+            # A tensor that is quiet while the inputs are not is one that seldom fires, and its
+            # rare peaks are what the model is for.
+            weight = min(tensor.quiet_weight, self._inputs_quiet_weight)
+            tensor = replace(tensor, quiet_weight=weight)
             # Clipping would make ties of the very values that TopK looks for.
             ranked = any(is_op(node, "TopK") for node in value.consumers())
             method = "minmax" if ranked else choice.calibration

@@ -1,13 +1,15 @@
 """Building the report of a `quantize` or `compare` job, once, from all that was found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.evaluation.verify import Verified
 from quantry.engine.partitions.regions import integer_regions
+from quantry.engine.report.gain import Shortfall
 from quantry.engine.report.runtime_kernels import not_integer
 from quantry.engine.report.summary import summarise
-from quantry.engine.report.warnings import warn_of_layers, warn_of_result, warn_of_search
+from quantry.engine.report.warnings import warn_of_kernels, warn_of_result, warn_of_search
 from quantry.engine.target_checks.rules import violations
 from quantry.schemas.measurements import Size
 from quantry.schemas.recipe import Recipe
@@ -21,8 +23,11 @@ class Origin:
     recipe: Recipe
     layers: list[Layer] | None = None
     search: Search | None = None
+    shortfall: Shortfall | None = None
     objection: str = ""
     """A sentence that fails the model however accurate it is."""
+    caveats: Sequence[str] = ()
+    """Sentences on what the samples never exercised."""
 
 
 def build_report(job: JobInputs, verified: Verified, origin: Origin) -> Report:
@@ -38,19 +43,23 @@ def build_report(job: JobInputs, verified: Verified, origin: Origin) -> Report:
     kernels = first.kernels.model_copy(update={"not_integer": not_integer(layers)})
     warn_of_result(job, verified, target)
     if origin.layers is not None:
-        warn_of_layers(layers, kernels, context)
+        warn_of_kernels(kernels, context)
     if origin.search:
         for_speed = job.recipe.goal == "latency" and first.latency is not None
         warn_of_search(origin.search, layers, for_speed, context)
 
     faults = [f"On {one.device.name}: {one.faults[0]}" for one in verified.others if one.faults]
-    verdict = "failed" if faults or origin.objection else first.verdict
-    blame = origin.search.blame if origin.search and verdict == "failed" else []
+    short = origin.shortfall
+    if short:
+        context.warn(short.code, f"{short.sentence} The report's `layers` have each node's form.")
+    no_gain = bool(short and short.fails)
+    verdict = "failed" if faults or no_gain or origin.objection else first.verdict
+    blame = origin.search.blame if origin.search and first.verdict == "failed" else []
+    remarks = [*faults, "" if no_gain else origin.objection, *verified.caveats, *origin.caveats]
+    summary = summarise(verified, size, target, job.comparable, remarks, blame)
     return Report(
         verdict=verdict,
-        summary=summarise(
-            verified, size, target, job.comparable, [*faults, origin.objection], blame
-        ),
+        summary=f"{short.sentence} {summary}" if short else summary,
         outputs=first.outputs,
         checks=first.checks,
         deciding=next(iter(first.checks), None),

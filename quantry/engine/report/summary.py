@@ -55,6 +55,6 @@ def _standing(verified: Verified, target: TargetCheck, comparable: bool) -> str:
         return f"outside the budget{where}. {faults[0]}{more}"
     if not verified.judged:
         return "unverified: there were no unseen samples to compare it on."
-    if not any(output.budget for output in first.outputs):
+    if first.verdict == "unverified":
         return "unverified: the budget applies to none of its outputs."
     return f"within budget{where}."

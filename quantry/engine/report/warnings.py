@@ -45,10 +45,8 @@ def warn_of_result(job: JobInputs, verified: Verified, target: TargetCheck) -> N
         )
 
 
-def warn_of_layers(layers: Sequence[Layer], kernels: Kernels, context: Context) -> None:
-    """Warn of layers that gained nothing from being quantized, or were not."""
-    if all(row.form == "float" for row in layers):
-        context.warn("nothing_quantized", "No layer was quantized. The report's `layers` say why.")
+def warn_of_kernels(kernels: Kernels, context: Context) -> None:
+    """Warn of layers that gained no speed from being quantized."""
     if late := kernels.not_integer:
         context.warn(
             "float_kernels",

@@ -1,17 +1,11 @@
 """The forms that a named scheme gives its layers, with no budget to spend and no search."""
 
-import math
-
 from quantry.catalog.forms import INTEGER_FORMS, Form
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.plan import Selection
 from quantry.engine.plan.planner import Planner
 from quantry.engine.search.sensitivity import SensitivityProbe
 from quantry.engine.search.tradeoffs import Tradeoffs
-
-# Accuracy is bought wherever 1% more time gains this many dB. It is a judgement, and the figures
-# of the README rest on it: tests/fidelity guards them.
-_DB_FOR_A_PERCENT = 0.3
 
 _UNSEARCHED = "No search ran, and this is the first form that the target has for it."
 _FLOAT_READS_IT = "Rounding its output would cost more accuracy than its integer kernel saves time."
@@ -26,11 +20,7 @@ def balanced_selection(probe: SensitivityProbe) -> Selection:
         advance = probe.context.stage("weigh layers", 0.5, 0.75)
         sensitivities = probe.measure(options, INTEGER_FORMS.__contains__, advance)
         tradeoffs = Tradeoffs(planner, sensitivities, probe.estimated_times, "latency")
-        best = min(
-            tradeoffs.frontier(options),
-            key=lambda one: one.noise_db + 100 * _DB_FOR_A_PERCENT * math.log(one.time),
-        )
-        mix = dict(best.mix)
+        mix = dict(min(tradeoffs.frontier(options), key=lambda one: one.balance).mix)
     reasons = {
         layer: _FLOAT_READS_IT if forms[0] in INTEGER_FORMS else _UNSEARCHED
         for layer, forms in options.items()

@@ -188,12 +188,12 @@ class AutoSearch:
         smaller = trial.bytes < self._bench.runner.baseline.upload.bytes
         if trial.latency is None:
             return smaller
-        low, speedup, _ = trial.speedups
+        speedup = trial.speedups[1]
         forms = set(trial.prediction.mix.values())
         # The search does not choose one-bit layers, so it cannot make them any faster.
         at_float_speed = forms.issubset((*FLOAT_ONCE_LOADED, *BINARY_FORMS))
         slower = self._by_latency and speedup < _SLOWEST and not at_float_speed
-        return forms != {"float"} and not slower and (smaller or low > 1)
+        return forms != {"float"} and smaller and not slower
 
     def _out_of_time(self) -> bool:
         self._timed_out |= self._deadline is not None and time.monotonic() > self._deadline

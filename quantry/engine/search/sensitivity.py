@@ -4,7 +4,8 @@ One session holds every layer both ways, and an input picks the one that is quan
 costs a few runs of the model rather than a model of its own, and the error is the real one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +16,10 @@ from quantry.engine.accuracy.judge import Judge
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
+from quantry.engine.devices.interface import DeviceSession, on_disk
+from quantry.engine.emit.emit import emit
 from quantry.engine.emit.probe_models import switchable
+from quantry.engine.evaluation.device_runner import DeviceRunner
 from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.options import Options
 from quantry.engine.plan.plan import Mix, Selection
@@ -23,12 +27,15 @@ from quantry.engine.plan.planner import Planner
 from quantry.engine.search.costs import LayerTimes, estimate_times
 from quantry.engine.search.tradeoffs import restricted
 from quantry.engine.tensors.arrays import Array
+from quantry.engine.tensors.sqnr import sqnr_db
 
 # These bound the time that probing takes, and are judgements. The effort is in float32
 # multiply-adds over all the runs together: some seconds on one core.
 _EFFORT = 3e11
 _MOST_SAMPLES = 16
 _FEWEST_RUNS = 96
+_WHOLE_MODEL_EFFORT = 4e10
+_WHOLE_MODEL_SAMPLES = (6, 64)
 # With nothing measured, each layer is taken to cost 40 dB by itself, about what int8 does.
 _USUAL_NOISE = 1e-4
 
@@ -40,6 +47,7 @@ class SensitivityProbe:
     planner: Planner
     samples: Samples
     judge_on: Callable[[Samples], Judge | None]
+    runner: DeviceRunner
     context: Context
 
     @cached_property
@@ -68,24 +76,59 @@ class SensitivityProbe:
             for layer, forms in lossy.items()
             if forms[0] not in ("float", *BINARY_FORMS)  # these have no other option to weigh
         }
+        noises = dict.fromkeys(mix, _USUAL_NOISE) if hurried else self.noises(mix, advance)
+        return {one: noises[one] / max(planner.noise(one, mix[one]), 1e-30) for one in mix}
+
+    def noises(self, mix: Mix, advance: Callable[[float], None]) -> dict[Layer, float]:
+        """The outputs' noise over their signal, with each layer of the mix quantized alone."""
         samples = self.samples.first(self._affordable_samples(len(mix)))
-        judge = None if hurried or not mix else self.judge_on(samples)
-        noises = self._noises(mix, judge, samples, advance) if judge else [_USUAL_NOISE] * len(mix)
-        return {
-            layer: noise / max(planner.noise(layer, form), 1e-30)
-            for (layer, form), noise in zip(mix.items(), noises, strict=True)
-        }
+        judge = self.judge_on(samples) if mix else None
+        found = self._noises(mix, judge, samples, advance) if judge else [_USUAL_NOISE] * len(mix)
+        return dict(zip(mix, found, strict=True))
+
+    def model_sqnr_db(self, mix: Mix) -> float | None:
+        """The SQNR of the worst output with the whole mix quantized, if it can be measured."""
+        samples, judge = self._whole_model_judge
+        if judge is None:
+            return None
+        with self._opened(mix) as session:
+            runs = ordered_map(
+                lambda index: judge.noise(index, session.run(samples[index].feed)),
+                range(len(samples)),
+            )
+            return sqnr_db(1.0, float(np.mean(list(runs), axis=0).max(initial=0)))
+
+    def meets_budget(self, mix: Mix) -> bool:
+        """Whether the whole mix is within the job's budget on calibration samples."""
+        samples, judge = self._whole_model_judge
+        with self._opened(mix) as session:
+            return judge is not None and judge.assess(session, fresh=samples.row_count).passed
+
+    @contextmanager
+    def _opened(self, mix: Mix) -> Iterator[DeviceSession]:
+        model = emit(self.planner.prepared, self.planner.plan(Selection(mix))).model
+        with on_disk(model, self.context.scratch) as path:
+            yield self.runner.open(path)
+
+    @cached_property
+    def _whole_model_judge(self) -> tuple[Samples, Judge | None]:
+        count = np.clip(_WHOLE_MODEL_EFFORT / self._run_effort, *_WHOLE_MODEL_SAMPLES)
+        samples = self.samples.first(int(count))
+        return samples, self.judge_on(samples)
+
+    @cached_property
+    def _run_effort(self) -> float:
+        times = self.estimated_times.values()
+        return max(sum(one.forms["float"] + one.enter + one.around for one in times), 1)
 
     def _affordable_samples(self, layers: int) -> int:
-        layers, times = max(layers, 1), self.estimated_times.values()
-        a_run = sum(one.forms["float"] + one.enter + one.around for one in times)
-        affordable = max(_EFFORT / (layers * max(a_run, 1)), -(-_FEWEST_RUNS // layers))
+        layers = max(layers, 1)
+        affordable = max(_EFFORT / (layers * self._run_effort), -(-_FEWEST_RUNS // layers))
         return int(np.clip(affordable, 1, _MOST_SAMPLES))
 
     def _noises(
         self, mix: Mix, judge: Judge, samples: Samples, advance: Callable[[float], None]
     ) -> list[float]:
-        """The outputs' noise over their signal with each layer quantized alone."""
         plan = self.planner.plan(Selection(mix), lambda share: advance(share / 3))
         model, switch = switchable(self.planner.rescaled.model, plan)
         session = self.context.open(model)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from quantry.schemas.recipe import Goal
 
 # The weights of time and of bytes. The lesser is a judgement, and is only there to break ties.
 _WEIGHTS: dict[Goal, tuple[float, float]] = {"latency": (1.0, 0.1), "size": (0.01, 1.0)}
+# Accuracy is bought wherever 1% more time gains this many dB. It is a judgement, and the figures
+# of the README rest on it: tests/fidelity guards them.
+_DB_FOR_A_PERCENT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,11 @@ class Prediction:
     bytes: float
     """The time and the bytes are shares of the float model's."""
 
+    @property
+    def balance(self) -> float:
+        """Its noise and its time as one figure, for where no budget weighs them. Less is better."""
+        return self.noise_db + 100 * _DB_FOR_A_PERCENT * math.log(self.time)
+
 
 @dataclass(frozen=True)
 class Tradeoffs:
@@ -42,10 +50,15 @@ class Tradeoffs:
     sensitivities: Mapping[Layer, float]
     times: Mapping[Layer, LayerTimes]
     goal: Goal
+    measured: Mapping[tuple[Layer, Form], float] = field(default_factory=dict)
+    """Noises that were measured in that very form, and need no prediction."""
 
     def noise(self, layer: Layer, form: Form) -> float:
         """The noise that the layer adds to the model's outputs, as a share of their signal."""
-        return self.sensitivities.get(layer, 0.0) * self.planner.noise(layer, form)
+        if (layer, form) in self.measured:
+            return self.measured[layer, form]
+        sensitivity = self.sensitivities.get(layer, 0.0)
+        return sensitivity and sensitivity * self.planner.noise(layer, form)
 
     def _bytes(self, layer: Layer, form: Form) -> float:
         return HANDLERS[form].stored_bytes(self.planner.problem(layer))

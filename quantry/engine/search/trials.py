@@ -8,6 +8,7 @@ from tempfile import mkdtemp
 from quantry.engine.accuracy.judge import Assessment, Judge
 from quantry.engine.emit.emit import emit
 from quantry.engine.evaluation.device_runner import DeviceRunner
+from quantry.engine.model_io.finish import finish
 from quantry.engine.model_io.save import save_model
 from quantry.engine.plan.plan import Selection
 from quantry.engine.plan.planner import Planner
@@ -32,7 +33,7 @@ class Trial:
     assessment: Assessment
     latency: Latency | None = None
     is_gain: bool = True
-    """It is smaller or faster than the float model, and not slower where that is the goal."""
+    """It is smaller than the float model, and not slower where speed is the goal."""
 
     @property
     def room_db(self) -> float:
@@ -78,7 +79,9 @@ class TrialBench:
         """Build the mix, save it, and measure its accuracy and, if it can be, its latency."""
         path = Path(mkdtemp(dir=self.scratch), "candidate.onnx")
         model = emit(self.planner.prepared, self.planner.plan(Selection(prediction.mix))).model
-        size = save_model(model, path, self.runner.baseline.upload.external)
+        upload = self.runner.baseline.upload
+        finish(model, upload, self.scratch)
+        size = save_model(model, path, upload.external)
         session = self.runner.open(path)
         assessment = self.judge.assess(session, fresh=self.verdict_samples)
         timed = [] if self.runner.simulated else self.runner.benchmark([path], _SECONDS, session)

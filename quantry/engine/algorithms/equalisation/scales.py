@@ -69,7 +69,8 @@ def _rescaling(group: ScaleGroup, profile: Profile) -> Rescaling | None:
 
     shifts: list[Array | None] = [None]
     biased = all(w.bias is not None for layer in group.readers for w in layer.weights)
-    if biased and not group.is_free and not any(layer.window for layer in group.readers):
+    fixed = any(layer.window or layer.is_non_negative for layer in group.readers)
+    if biased and not group.is_free and not fixed:
         shifts += [(one.lows + one.highs) / 2 for one in channels.values()]
     best, least = None, total_noise(terms(0), weights)
     least *= _WORTH_FOLDING if group.is_free else _WORTH_MULTIPLYING

@@ -45,7 +45,11 @@ class DynamicHandler(FormHandler):
         cost = problem.row_costs * problem.columns / 12 / usable_levels(largest) ** 2
         weights = RoundingNoise(np.abs(problem.sampled_columns), cost)
         smoothing = SmoothingProblem(
-            problem.statistics, problem.row_energy, weights, problem.has_bias
+            problem.statistics,
+            problem.row_energy,
+            weights,
+            problem.has_bias,
+            may_shift=not problem.layer.is_non_negative,
         )
         return smoothing.design(self.row.per_token, self.row.outliers)
 
