@@ -1,4 +1,4 @@
-"""What a set of samples never exercised: branches that did not run, and inputs that never varied."""
+"""What samples never exercised: branches that did not run, and inputs that never varied."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

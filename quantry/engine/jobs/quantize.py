@@ -113,11 +113,7 @@ def _search(job: JobInputs, probe: SensitivityProbe, runner: DeviceRunner) -> Se
         )
         deadline = None if recipe.time_limit is None else job.started + recipe.time_limit
         return AutoSearch(probe, bench, recipe.goal, job.budget, deadline).run()
-    why = (
-        "Random operators make two runs on the search's samples differ"
-        if job.splits.search
-        else None
-    )
+    why = "Random operators make the search's runs differ" if job.splits.search else None
     job.context.warn(
         "no_search",
         f"{why or 'There was nothing to compare candidates on'}, so each layer has its usual form.",

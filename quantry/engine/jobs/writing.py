@@ -51,9 +51,7 @@ def write_result(job: JobInputs, planner: Planner, plan: Plan, output: Path) -> 
     else:
         kept = Path(shutil.copyfile(upload.path, output)).stat().st_size
     reasons = dict.fromkeys(changed, _NO_SMALLER)
-    floats = planner.plan(
-        Selection(dict.fromkeys(plan.layers, "float"), reasons, frozenset(reasons))
-    )
+    floats = planner.plan(Selection(dict.fromkeys(plan.layers, "float"), reasons))
     saved = SavedModel(upload.model, output, kept)
     return Written(saved, floats, emit(planner.prepared, floats), quantized, rejected_bytes=size)
 

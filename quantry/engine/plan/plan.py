@@ -20,8 +20,6 @@ class Selection:
 
     mix: Mix
     reasons: Mapping[Layer, str] = field(default_factory=dict)
-    fallen_back: frozenset[Layer] = frozenset()
-    """The layers that were given a safer form than any of their options."""
 
 
 @dataclass(frozen=True)

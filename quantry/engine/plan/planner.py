@@ -142,8 +142,9 @@ class Planner:
         self, selection: Selection, solutions: Mapping[Layer, Solution]
     ) -> dict[str, str]:
         """The reasons of the layers that compute in float, or that were refused fewer bits."""
-        reasons = {**selection.reasons, **self.settled_reasons}
-        reasons |= {layer: selection.reasons[layer] for layer in selection.fallen_back}
+        settled = self.settled_reasons.items()
+        reasons = dict(selection.reasons)
+        reasons |= {one: why for one, why in settled if selection.mix.get(one) in self.options[one]}
         found = {
             name: reasons[layer]
             for layer, form in selection.mix.items()

@@ -22,7 +22,7 @@ def unexercised(job: JobInputs, model: ir.Model, layers: Collection[str]) -> lis
         )
         warn(
             "layers_not_exercised",
-            f"{sentences[-1]} They include {_listed(unreached)}. Add samples that take that branch.",
+            f"{sentences[-1]} They include {_listed(unreached)}. Add samples that reach them.",
         )
     constant = constant_inputs(samples)
     if silent := [one for one in constant if one.is_silent]:

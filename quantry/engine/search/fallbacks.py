@@ -62,7 +62,7 @@ def with_fallbacks(probe: SensitivityProbe, selection: Selection, budget: Budget
         for layer in alone
         if mended[layer] != mix[layer]
     }
-    return Selection(mended, {**selection.reasons, **reasons}, frozenset(reasons))
+    return Selection(mended, {**selection.reasons, **reasons})
 
 
 def _mend(
