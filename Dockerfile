@@ -9,9 +9,7 @@ RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels .
 FROM python:3.11-slim AS base
 RUN useradd --create-home --uid 10001 quantry && install -d -o quantry -g quantry /data /cache
 RUN python -m venv /opt/quantry
-# numba compiles the engine's loops on first use, and needs somewhere to keep them.
 ENV PATH=/opt/quantry/bin:$PATH \
-    NUMBA_CACHE_DIR=/home/quantry/.cache/numba \
     QUANTRY_CACHE_DIR=/cache \
     QUANTRY_STORAGE_URL=/data
 WORKDIR /home/quantry

@@ -1,11 +1,12 @@
 # QUANTRY_API_KEY=... docker compose up --build
 # With an NVIDIA GPU: QUANTRY_API_KEY=... docker compose --profile gpu up --build
 # With S3 storage: QUANTRY_API_KEY=... QUANTRY_STORAGE_URL=s3://quantry docker compose --profile s3 up --build
+# With a bucket of your own: also set AWS_ENDPOINT, AWS_REGION and the two AWS keys, and no profile
 name: quantry
 
+# No `init: true`: a role is its own init, because Docker's lets the engine read the secrets.
 x-role: &role
   build: .
-  init: true
   restart: unless-stopped
   volumes:
     - blobs:/data
@@ -22,16 +23,17 @@ x-worker: &worker
 
 # Like Redis, SeaweedFS can be reached only from the other containers.
 x-s3-keys: &s3-keys
-  AWS_ACCESS_KEY_ID: quantry
-  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:-private-network}
+  AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:-quantry}
+  AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:-${S3_SECRET:-private-network}}
 
 x-stores: &stores
   <<: *s3-keys
-  AWS_ENDPOINT: http://seaweedfs:8333
-  AWS_ALLOW_HTTP: "true"
+  AWS_ENDPOINT: ${AWS_ENDPOINT:-http://seaweedfs:8333}
+  AWS_ALLOW_HTTP: ${AWS_ALLOW_HTTP:-true}
   QUANTRY_REDIS_URL: redis://redis:6379/0
   QUANTRY_STORAGE_URL: ${QUANTRY_STORAGE_URL:-/data}
   # A variable with no value here is passed on from the shell, if it is set there.
+  AWS_REGION:
   QUANTRY_LEASE_SECONDS:
   QUANTRY_LOG_FORMAT:
   QUANTRY_LOG_LEVEL:
@@ -49,7 +51,7 @@ services:
     command: [quantry, api, --host, 0.0.0.0]
     environment:
       <<: *stores
-      QUANTRY_API_KEY: ${QUANTRY_API_KEY:?set it to a long random secret}
+      QUANTRY_API_KEY: # on 0.0.0.0, the API refuses to start without this or a stored key
       QUANTRY_CORS_ORIGINS:
       QUANTRY_MAX_QUEUED_JOBS:
       QUANTRY_MAX_REQUESTS_PER_MINUTE:

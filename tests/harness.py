@@ -17,6 +17,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 QUANTRY = [sys.executable, "-m", "quantry"]
+# Root may read and write anything, unless it gives its privileges up.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-all"] if os.getuid() == 0 else []
 
 # Below the ports that the kernel hands out, and apart from those of another run of the tests.
 _PORTS = iter(range(10_000 + os.getpid() % 200 * 100, 32_000))

@@ -3,9 +3,10 @@
 import json
 import random
 import re
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from typer import Option
 from quantry.cli.options import ReportFile
 from quantry.cli.summary import conclude
 from quantry.cli.terminal import progress_bar, say
-from quantry.errors import QuantryError
+from quantry.errors import InputError, QuantryError
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Judgements, not tuned: enough sentences to calibrate and to judge on, in a short run.
@@ -47,7 +48,6 @@ def demo(
     ] = None,
 ) -> None:
     """Send a pretrained sentence encoder through the service, and print the report."""
-    from quantry.cli.launcher import launch
     from quantry.client import Client
 
     with ExitStack() as stack:
@@ -56,13 +56,28 @@ def demo(
         model = _fetch("onnx/model.onnx")
         samples = folder / "sentences.npz"
         _write_samples(_fetch("tokenizer.json"), samples)
-        url = url or stack.enter_context(launch(folder / "service", port=0)).url
+        url = url or stack.enter_context(quiet_service(folder))
         say(f"Quantizing it with {_SAMPLES} made-up sentences, on the service at {url}.")
         with Client(url) as client, progress_bar() as progress:
             result = client.quantize(
                 model, output or folder / "out.onnx", data=samples, report=report, progress=progress
             )
     conclude(result, output, report)
+
+
+@contextmanager
+def quiet_service(folder: Path) -> Iterator[str]:
+    """Yield the URL of a service of the demo's own, whose log is shown only if it fails."""
+    from quantry.cli.launcher import launch
+
+    path = folder / "service.log"
+    try:
+        with path.open("ab") as log, launch(folder / "service", port=0, log=log) as service:
+            yield service.url
+    except QuantryError as error:
+        if not isinstance(error, InputError):
+            sys.stderr.write(path.read_text(errors="replace"))
+        raise
 
 
 def sentences(count: int) -> list[str]:

@@ -71,6 +71,17 @@ def revoke(
     say(f"Revoked {revoked.id}, of project {revoked.project}.")
 
 
+@app.command()
+def webhook_secret(
+    project: Annotated[str, Option(help="The one whose webhooks it signs.")] = "default",
+    rotate: Annotated[bool, Option("--rotate", help="Replace it with a new one first.")] = False,
+    data: _Data = DATA_FOLDER,
+) -> None:
+    """Print the secret with which receivers verify one project's webhooks."""
+    with _keys(data) as keys:
+        print(keys.webhook_secret(project, rotate=rotate))
+
+
 @contextmanager
 def _keys(data: Path) -> Iterator["Keys"]:
     """Open the service's store of API keys, starting its Redis if it is not running."""

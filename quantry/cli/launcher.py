@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
+from typing import IO, NoReturn
 from urllib.parse import quote
 
 import httpx
@@ -53,6 +53,8 @@ class Child:
     variables: dict[str, str]
     scratch: Path
     lock: int
+    log: IO[bytes] | None = None
+    """Where its standard error goes, if not to the launcher's own."""
     process: "subprocess.Popen[bytes]" = field(init=False)
     started: float = field(init=False)
 
@@ -66,6 +68,7 @@ class Child:
             env=os.environ | self.variables | {"TMPDIR": str(self.scratch)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,  # they log to standard error
+            stderr=self.log,
             pass_fds=[self.lock],
             start_new_session=True,
             preexec_fn=die_with_parent,
@@ -107,7 +110,7 @@ class Service:
 
 
 @contextmanager
-def launch(data: Path, port: int) -> Iterator[Service]:
+def launch(data: Path, port: int, log: IO[bytes] | None = None) -> Iterator[Service]:
     """Start a service, yield it once it is ready for requests, and stop it on the way out."""
     hide_environment()
     data = data.resolve()
@@ -132,7 +135,7 @@ def launch(data: Path, port: int) -> Iterator[Service]:
         )
 
         def start(name: str, command: list[str]) -> None:
-            child = Child(name, command, variables, data / "tmp" / name, lock)
+            child = Child(name, command, variables, data / "tmp" / name, lock, log)
             child.start()
             stack.callback(child.stop, settings.drain_seconds + _STOP_SECONDS)
             children.append(child)

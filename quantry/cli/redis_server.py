@@ -10,7 +10,7 @@ from pathlib import Path
 
 from quantry.cli.terminal import say
 from quantry.errors import QuantryError
-from quantry.hosting.settings import user_cache
+from quantry.hosting.user_cache import user_cache
 
 # The first release with ZINTER, which lists of uploads use.
 _OLDEST = (6, 2)

@@ -63,9 +63,12 @@ def worker(
 
 def _become(role: str, **variables: str) -> NoReturn:
     from quantry.cli.launcher import ROLES
+    from quantry.hosting.lifetime import fork_under_init
     from quantry.hosting.settings import load_settings
 
     os.environ.update(variables)
     load_settings()
+    if os.getpid() == 1:
+        fork_under_init()
     command = ROLES[role]
     os.execv(command[0], command)

@@ -69,16 +69,21 @@ class Connection:
         """Make a request, through any short outage, and read its answer as `model`."""
         return self.retrying(lambda: self.call_once(model, method, path, **options))
 
-    def retrying(self, attempt: Callable[[], Answer]) -> Answer:
+    def retrying(
+        self, attempt: Callable[[], Answer], done: Callable[[], int] = lambda: 0
+    ) -> Answer:
         """Call `attempt` until the service serves it or the patience is spent.
 
-        It must be safe to repeat, even if an earlier call took effect unseen.
+        It must be safe to repeat, even if an earlier call took effect unseen. The patience starts
+        anew whenever `done`, which counts a transfer's bytes, reaches a new height.
         """
-        since, pause = None, _FIRST_PAUSE
+        since, pause, most_done = None, _FIRST_PAUSE, 0
         while True:
             try:
                 return attempt()
             except UnavailableError as error:
+                if done() > most_done:
+                    since, pause, most_done = None, _FIRST_PAUSE, done()
                 since = since or time.monotonic()
                 patience = (
                     self.patience if self._listened else min(self.patience, _STRANGER_SECONDS)

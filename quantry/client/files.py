@@ -1,9 +1,11 @@
-"""Sending and fetching files, whole and only once."""
+"""Sending and fetching files, whole and only once. A transfer that breaks off is resumed."""
 
 import hashlib
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,17 +13,19 @@ from pydantic import BaseModel
 
 from quantry.api.destinations import staged
 from quantry.api.sources import DataLike, ModelLike, as_file
-from quantry.client.connection import Connection, route
-from quantry.errors import InputError, NotFoundError, QuantryError
+from quantry.client.connection import Connection, Model, route
+from quantry.errors import ConflictError, InputError, NotFoundError, QuantryError
 from quantry.reports.words import file_size
 from quantry.schemas.job import Artifact
 from quantry.schemas.task import OnProgress
-from quantry.schemas.upload import Page, Upload, UploadKind
+from quantry.schemas.upload import Page, Transfer, Upload, UploadKind
 
 # Judgements, not tuned: progress moves often, and a file that is damaged three times is damaged in
 # the storage.
 _CHUNK_BYTES = 1 << 20
-_DOWNLOAD_ATTEMPTS = 3
+_ATTEMPTS = 3
+# A judgement, not tuned: an API that dies loses little, and common proxies take such a body.
+_PART_BYTES = 32 << 20
 
 
 def send(
@@ -47,17 +51,7 @@ def send(
                 return known
             if size > _CHUNK_BYTES:
                 _check_size(connection, name, size)
-            stage = f"upload {name} ({file_size(size)})"
-            stored = connection.retrying(
-                lambda: connection.call_once(
-                    Upload,
-                    "POST",
-                    f"{kind}s",
-                    params={"name": name},
-                    headers={"Content-Length": str(size)},
-                    content=_chunks(file, size, stage, progress),
-                )
-            )
+            stored = _Sender(connection, kind, name, file, size, sha256, progress).send()
     if stored.sha256 != sha256:
         raise _changed(name)
     return stored
@@ -85,14 +79,62 @@ def _copy_known(connection: Connection, kind: UploadKind, sha256: str, name: str
     return None
 
 
-def _chunks(file: BinaryIO, size: int, stage: str, progress: OnProgress) -> Iterator[bytes]:
-    file.seek(0)
-    progress(stage, 0)
-    while left := size - file.tell():
-        if not (chunk := file.read(min(left, _CHUNK_BYTES))):
-            raise _changed(file.name)
-        yield chunk
-        progress(stage, file.tell() / size)
+@dataclass
+class _Sender:
+    """Sends one file, from wherever an earlier attempt or an earlier program had got to."""
+
+    connection: Connection
+    kind: UploadKind
+    name: str
+    file: BinaryIO
+    size: int
+    sha256: str
+    progress: OnProgress
+    offset: int = 0
+    """How many of the file's first bytes the service has."""
+    begun: bool = False
+
+    def send(self) -> Upload:
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(ConflictError):  # the parts expired, or another sender used them up
+                return self.connection.retrying(self._attempt, lambda: self.offset)
+        return self.connection.retrying(self._attempt, lambda: self.offset)
+
+    def _attempt(self) -> Upload:
+        transfer = route("transfers", self.sha256)
+        if self.size > _CHUNK_BYTES:  # a smaller file is quicker to send than to ask about
+            if self.begun and (
+                known := _copy_known(self.connection, self.kind, self.sha256, self.name)
+            ):
+                return known  # only the answer was lost
+            self.begun = True
+            with suppress(NotFoundError):  # an older service takes only whole files
+                self._note(self.connection.call(Transfer, "GET", transfer))
+                while self.size - self.offset > _PART_BYTES:
+                    self._note(self._post(Transfer, transfer, self.offset + _PART_BYTES))
+        return self._post(Upload, f"{self.kind}s", self.size, name=self.name, sha256=self.sha256)
+
+    def _note(self, transfer: Transfer) -> None:
+        self.offset = min(transfer.received, self.size)
+
+    def _post(self, answer: type[Model], path: str, end: int, **query: str) -> Model:
+        return self.connection.call_once(
+            answer,
+            "POST",
+            path,
+            params={**query, "offset": self.offset},
+            headers={"Content-Length": str(end - self.offset)},
+            content=self._chunks(end),
+        )
+
+    def _chunks(self, end: int) -> Iterator[bytes]:
+        stage = f"upload {self.name} ({file_size(self.size)})"
+        self.progress(stage, self.file.seek(self.offset) / max(self.size, 1))
+        while left := end - self.file.tell():
+            if not (chunk := self.file.read(min(left, _CHUNK_BYTES))):
+                raise _changed(self.name)
+            yield chunk
+            self.progress(stage, self.file.tell() / self.size)
 
 
 def _changed(name: str) -> QuantryError:
@@ -102,19 +144,29 @@ def _changed(name: str) -> QuantryError:
 def fetch(connection: Connection, job_id: str, artifact: Artifact, output: Path) -> None:
     """Download an artifact to `output`, which appears only once its SHA-256 is right."""
 
-    def attempt() -> str:
-        digest = hashlib.sha256()
-        source = route("jobs", job_id, "artifacts", artifact.name)
-        with connection.open("GET", source) as response, draft.open("wb") as file:
-            for chunk in response.iter_bytes():
-                digest.update(chunk)
-                file.write(chunk)
-        return digest.hexdigest()
+    source = route("jobs", job_id, "artifacts", artifact.name)
+
+    def attempt() -> None:
+        if 0 < artifact.size <= file.tell():
+            return
+        # A range counts the bytes as they are sent, so a proxy must not compress them.
+        headers = {"Accept-Encoding": "identity"}
+        if file.tell():
+            headers["Range"] = f"bytes={file.tell()}-"
+        with connection.open("GET", source, headers=headers) as response:
+            if response.status_code != HTTPStatus.PARTIAL_CONTENT:  # as from an older service
+                file.truncate(file.seek(0))
+            file.writelines(response.iter_bytes())
 
     with staged(output) as draft:
-        if all(connection.retrying(attempt) != artifact.sha256 for _ in range(_DOWNLOAD_ATTEMPTS)):
-            raise QuantryError(
-                "checksum_mismatch",
-                f"{artifact.name} of {job_id} arrived damaged {_DOWNLOAD_ATTEMPTS} times. Check "
-                "the service's storage and any proxy, then run the job again without reuse.",
-            )
+        for _ in range(_ATTEMPTS):
+            with draft.open("w+b") as file:
+                connection.retrying(attempt, file.tell)
+                file.seek(0)
+                if hashlib.file_digest(file, "sha256").hexdigest() == artifact.sha256:
+                    return
+        raise QuantryError(
+            "checksum_mismatch",
+            f"{artifact.name} of {job_id} arrived damaged {_ATTEMPTS} times. Check "
+            "the service's storage and any proxy, then run the job again without reuse.",
+        )

@@ -33,6 +33,28 @@ def hide_environment() -> None:
         _prctl(_PR_SET_DUMPABLE, 0)
 
 
+def fork_under_init() -> None:
+    """Return in a child, while this process stays behind as a container's init until that ends.
+
+    It passes signals on and reaps orphans, as Docker's own init does. But that one leaves its copy
+    of the container's variables, with their secrets, readable by the engine's user.
+    """
+    hide_environment()
+    handled = {signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, handled)
+    if not (child := os.fork()):
+        os.setsid()  # or Ctrl-C would reach it twice, from the terminal and from here
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+        return
+    while True:
+        if (number := signal.sigwait(handled)) != signal.SIGCHLD:
+            os.kill(child, number)
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == child:
+                status = os.waitstatus_to_exitcode(ended[1])
+                os._exit(status if status >= 0 else 128 - status)  # as a shell reports a signal
+
+
 @contextmanager
 def prompt_interrupts() -> Iterator[None]:
     """Exit soon after a signal even inside a native call, where Python's handlers must wait."""

@@ -1,6 +1,5 @@
 """How the API and the workers are set up: each field is a `QUANTRY_*` variable."""
 
-import os
 import re
 from contextlib import suppress
 from ipaddress import ip_address
@@ -19,6 +18,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from quantry.errors import InputError
+from quantry.hosting.user_cache import user_cache
 from quantry.hosting.webhook_urls import parse_url
 from quantry.schemas.problem import explain
 
@@ -32,11 +32,6 @@ def _lower(value: object) -> object:
 
 
 _List = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
-
-
-def user_cache() -> Path:
-    """Return the folder in which Quantry caches things for this user."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "quantry")
 
 
 class Settings(BaseSettings):

@@ -25,6 +25,16 @@ class Upload(Reported):
     created_at: datetime
 
 
+class Transfer(Reported):
+    """An upload that is under way, or that broke off."""
+
+    sha256: str = Field(description="The SHA-256 of the whole file, in hexadecimal.")
+    received: int = Field(
+        description="The service has this many of the file's first bytes. Send the rest with "
+        "this number as `offset`."
+    )
+
+
 class Page(BaseModel, Generic[Item]):
     """Part of a list, newest first."""
 

@@ -7,8 +7,11 @@ from quantry.store.blobs import Blobs
 from quantry.store.jobs import Jobs
 from quantry.store.keys import Keys
 from quantry.store.outbox import Outbox
+from quantry.store.partial_uploads import PartialUploads
+from quantry.store.probe import Probe
 from quantry.store.queue import Queue
 from quantry.store.records import CONNECTION_OPTIONS
+from quantry.store.results import Results
 from quantry.store.trash import Trash
 from quantry.store.uploads import Uploads
 from quantry.store.workers import Workers
@@ -23,9 +26,12 @@ class Store:
         self.trash = Trash(self.redis, self.blobs)
         self.uploads = Uploads(self.redis, self.blobs, self.trash)
         self.workers = Workers(self.redis, settings.lease_seconds)
+        results = Results(self.redis, self.blobs, self.uploads)
         self.jobs = Jobs(
-            self.redis, self.uploads, self.workers, self.trash, settings.max_queued_jobs
+            self.redis, self.uploads, self.workers, self.trash, results, settings.max_queued_jobs
         )
-        self.queue = Queue(self.redis, settings)
+        self.queue = Queue(self.redis, results, settings)
+        self.partial_uploads = PartialUploads(self.blobs, self.trash)
+        self.probe = Probe(self.redis, self.blobs)
         self.outbox = Outbox(self.redis)
         self.keys = Keys(self.redis)

@@ -100,6 +100,12 @@ class Blobs:
             return self._brief.head(key)["size"] == size
         return False
 
+    def sizes_under(self, prefix: str) -> dict[str, int]:
+        """Return the size of each file in a folder, by its name."""
+        with _storage_errors():
+            found = self._brief.list(prefix).collect()
+        return {blob["path"].removeprefix(f"{prefix}/"): blob["size"] for blob in found}
+
     def put_if_missing(self, key: str, path: Path) -> None:
         if not self.has(key, path.stat().st_size):
             self.put(key, path)
@@ -108,10 +114,12 @@ class Blobs:
         with _storage_errors(), self._expected(key):
             yield from self._bulk.get(key).stream(_CHUNK_BYTES)
 
-    async def stream(self, key: str) -> AsyncIterator[bytes]:
-        """Return a file's chunks, or raise at once if the storage does not begin to answer."""
+    async def stream(self, key: str, part: range | None = None) -> AsyncIterator[bytes]:
+        """Return the chunks of a file or of a part, or raise at once if the storage is silent."""
+        options: Any = {"range": (part.start, part.stop)} if part else {}
         with _storage_errors(), self._expected(key):
-            answer = await asyncio.wait_for(self._bulk.get_async(key), _ANSWER_SECONDS)
+            asked = self._bulk.get_async(key, options=options)
+            answer = await asyncio.wait_for(asked, _ANSWER_SECONDS)
         return _guarded(answer.stream(_CHUNK_BYTES))
 
     @contextmanager
@@ -122,7 +130,7 @@ class Blobs:
             # A disk that is not mounted, or a bucket that is gone, answers in the same way.
             if self.folder and not self.folder.joinpath(*key.split("/")[:2]).is_dir():
                 raise
-            self.check()
+            self.sizes_under(_PROBE)  # a listing fails without its bucket
             raise MissingFile from error
 
     def delete(self, key: str) -> None:
@@ -136,10 +144,10 @@ class Blobs:
         if self.folder:  # whose listing hides the staging files of a killed process
             shutil.rmtree(self.folder / prefix, ignore_errors=True)
 
-    def check(self) -> None:
-        """Raise unless the storage takes a write."""
+    def check(self, number: int) -> None:
+        """Raise unless the storage takes a write, to the test file of that number."""
         with _storage_errors():
-            self._brief.put(_PROBE, b"1")  # an empty file would fit on a full disk
+            self._brief.put(f"{_PROBE}-{number}", b"1")  # an empty file would fit on a full disk
 
     def sweep(self) -> None:
         """Remove the staging files, `KEY#1`, that a killed process leaves in a local folder."""

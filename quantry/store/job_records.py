@@ -34,6 +34,14 @@ def job_key(project: str, id: str, *parts: str) -> str:
     return key(project, "job", checked(id), *parts)
 
 
+def artifact_key(project: str, job: Job, name: str = "") -> str:
+    """Return the storage key of a job's artifact, or with no name of their folder.
+
+    Each attempt writes under a key of its own, so that a late one overwrites nothing.
+    """
+    return f"{project}/{job.folder}/{name}".rstrip("/")
+
+
 def named_uploads(request: JobRequest) -> dict[str, str]:
     """Return the ids of the uploads that a request names, by field."""
     return {field: id for field in UPLOAD_FIELDS if (id := getattr(request, field, None))}

@@ -21,6 +21,7 @@ from quantry.store.job_records import (
     record_of,
 )
 from quantry.store.records import Changes, Conflict, NotFound, before
+from quantry.store.results import Results
 from quantry.store.reuse import result_digest
 from quantry.store.routing import can_run, devices_for
 from quantry.store.trash import Trash
@@ -41,24 +42,23 @@ class QueueFull(QuantryError):
         super().__init__("queue_full", message)
 
 
-def artifact_key(project: str, job: Job, name: str = "") -> str:
-    """Return the storage key of a job's artifact, or with no name of their folder.
-
-    Each attempt writes under a key of its own, so that a late one overwrites nothing.
-    """
-    return f"{project}/{job.folder}/{name}".rstrip("/")
-
-
 class Jobs:
     """Submits, reads, cancels and deletes a project's jobs."""
 
     def __init__(
-        self, redis: Redis, uploads: Uploads, workers: Workers, trash: Trash, most_queued: int
+        self,
+        redis: Redis,
+        uploads: Uploads,
+        workers: Workers,
+        trash: Trash,
+        results: Results,
+        most_queued: int,
     ) -> None:
         self._redis = redis
         self._uploads = uploads
         self._workers = workers
         self._trash = trash
+        self._results = results
         self._most_queued = most_queued
         self._change = Changes(redis)
 
@@ -68,10 +68,11 @@ class Jobs:
         devices = devices_for(request, [worker.devices for worker in workers])
         record = record_of(request, self._uploads_of(project, request), devices)
         able = [one for one in workers if request.reuse and can_run(devices, [one.devices])]
+        digests = sorted({result_digest(record["work"], devices, one) for one in able})
         description = {
             "id": f"job_{secrets.token_hex(12)}",
             "fields": record,
-            "digests": sorted({result_digest(record["work"], devices, one) for one in able}),
+            "reusable": self._results.reusable(project, digests),
             "idempotency_key": _hashed(idempotency_key),
             "most_queued": self._most_queued,
         }

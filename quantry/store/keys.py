@@ -1,5 +1,6 @@
 """API keys. Only their hashes are kept: a key is 256 random bits, so a quick hash is enough."""
 
+import base64
 import hashlib
 import re
 import secrets
@@ -20,6 +21,7 @@ TRUSTED_SECONDS = 0.1
 It is a judgement, not tuned: a busy API saves most reads, and nobody notices the wait.
 """
 
+_WEBHOOK_SECRETS = "quantry:webhook-secrets"
 # A project's name is part of keys in Redis, and a folder in storage that may ignore case.
 _PROJECT = re.compile("[a-z0-9][a-z0-9_-]{0,62}")
 
@@ -29,8 +31,17 @@ def hash_of(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()
 
 
+def _check_name(project: str) -> None:
+    if not _PROJECT.fullmatch(project):
+        raise InputError(
+            "invalid_project",
+            f"{project!r} cannot name a project. Use up to 63 lower-case letters, digits, "
+            "- and _, with a letter or a digit first.",
+        )
+
+
 class Keys:
-    """Makes, lists and revokes API keys."""
+    """Makes, lists and revokes API keys, and keeps each project's webhook secret."""
 
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
@@ -39,12 +50,7 @@ class Keys:
         self, project: str, *, read_only: bool = False, name: str | None = None
     ) -> tuple[Key, str]:
         """Make a key, and return its record and the key itself, which cannot be had again."""
-        if not _PROJECT.fullmatch(project):
-            raise InputError(
-                "invalid_project",
-                f"{project!r} cannot name a project. Use up to 63 lower-case letters, digits, "
-                "- and _, with a letter or a digit first.",
-            )
+        _check_name(project)
         secret = f"qk_{secrets.token_hex(32)}"
         key = Key(
             id=f"key_{secrets.token_hex(6)}",
@@ -69,6 +75,16 @@ class Keys:
         raise InputError(
             "unknown_key", "There is no such key. `quantry keys list` gives their ids."
         )
+
+    def webhook_secret(self, project: str, *, rotate: bool = False) -> str:
+        """Return the secret that signs a project's webhooks, which is made at first use.
+
+        It is random, and not derived from the service's, which some receivers hold.
+        """
+        _check_name(project)
+        fresh = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+        (self._redis.hset if rotate else self._redis.hsetnx)(_WEBHOOK_SECRETS, project, fresh)
+        return cast(str, self._redis.hget(_WEBHOOK_SECRETS, project))
 
     def _save(self, hashed: str, key: Key) -> None:
         self._redis.hset(KEYS, hashed, key.model_dump_json())

@@ -1,5 +1,6 @@
 """The reads that are too frequent, or last too long, to hold a thread each."""
 
+import asyncio
 import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -84,3 +85,6 @@ class Live:
                     yield after, JobEvent.model_validate({**fields, "id": id, "stage": stage})
             if over:
                 return
+            # Before Python 3.12, `wait_for` in the Redis client can swallow a cancellation.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError

@@ -19,6 +19,7 @@ from quantry.schemas.queue import QueueState
 from quantry.schemas.worker import Worker
 from quantry.store.job_records import job_from
 from quantry.store.records import Changes, as_hash, projects
+from quantry.store.results import Results
 from quantry.store.reuse import result_digest
 from quantry.store.routing import can_run
 
@@ -70,7 +71,7 @@ def celery_app(redis_url: str) -> Celery:
         worker_enable_prefetch_count_reduction=False,
         worker_disable_prefetch=True,
         worker_enable_remote_control=False,
-        worker_proc_alive_timeout=60,
+        worker_proc_alive_timeout=600,  # a pool process loads the engine, within its own limits
     )
     return app
 
@@ -92,9 +93,10 @@ class Lease:
         """End the job with a report. `result` holds the fields that the job gains."""
         return self._call("succeed", self._digest, json.dumps(result), report)
 
-    def reuse(self) -> bool:
+    def reuse(self, results: Results) -> bool:
         """End the job with the result of an identical one that ended while it waited, if any."""
-        return self.job.reuse and self._call("reuse", self._digest)
+        earlier = results.reusable(self.project, [self._digest]) if self.job.reuse else []
+        return bool(earlier) and self._call("reuse", *earlier)
 
     def fail(self, error: JobError) -> bool:
         return self._call("fail", error.model_dump_json())
@@ -110,9 +112,10 @@ class Lease:
 class Queue:
     """Wakes workers, leases jobs to them, and takes back the jobs that they lose."""
 
-    def __init__(self, redis: Redis, settings: Settings) -> None:
+    def __init__(self, redis: Redis, results: Results, settings: Settings) -> None:
         self.celery = celery_app(settings.redis_url)
         self._redis = redis
+        self._results = results
         self._change = Changes(redis)
         self._lease_seconds = settings.lease_seconds
 
@@ -145,7 +148,7 @@ class Queue:
 
     def claim(self, worker: Worker) -> Lease | None:
         """Lease the oldest job that a worker can do, of the project whose turn it is."""
-        while (lease := self._claim(worker)) and lease.reuse():
+        while (lease := self._claim(worker)) and lease.reuse(self._results):
             pass
         return lease
 

@@ -26,6 +26,10 @@ class Trash:
         """Have a blob that is about to be written removed, unless a record comes for it."""
         self._change("discard", project, f"blobs/{sha256}", _UPLOAD_MS)
 
+    def schedule(self, project: str, folder: str, *, at_once: bool = False) -> None:
+        """Have a folder removed when an upload's time is over, in place of any earlier time."""
+        self._change("discard", project, folder, 0 if at_once else _UPLOAD_MS)
+
     def lock(self, project: str, sha256: str) -> Lock:
         """Return the lock to hold while giving a blob a record, or removing it for having none."""
         name = key(project, "blob", sha256, "lock")

@@ -10,7 +10,7 @@ from redis import Redis
 
 from quantry.schemas.upload import Page, Upload, UploadKind
 from quantry.store.blobs import Blobs, MissingFile, sha256_of
-from quantry.store.records import Changes, Conflict, NotFound, before, key, now
+from quantry.store.records import Changes, Conflict, NotFound, before, key, now, projects
 from quantry.store.trash import Trash
 
 
@@ -80,6 +80,16 @@ class Uploads:
             message = f"Job {user} needs this {kind}. Wait until it ends, or cancel it."
             raise Conflict("in_use", message)
         self._trash.try_to_empty(project)
+
+    def unrecorded(self, hashes: list[str]) -> list[str]:
+        """Return those of the hashes that no upload of any project has."""
+        for project in projects(self._redis) if hashes else ():
+            with self._redis.pipeline(transaction=False) as reads:
+                for sha256 in hashes:
+                    reads.exists(key(project, "blob", sha256))
+                found = reads.execute()
+            hashes = [sha256 for sha256, held in zip(hashes, found, strict=True) if not held]
+        return hashes
 
     def _record(self, project: str, kind: UploadKind, name: str, sha256: str, size: int) -> Upload:
         identity = hashlib.sha256(f"{project}\n{sha256}\n{name}".encode()).hexdigest()

@@ -19,7 +19,9 @@ from quantry_service import (
     jobs,
     metrics,
     problems,
+    reference,
     results,
+    transfers,
     uploads,
     workers,
 )
@@ -50,6 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Quantizes ONNX models, and proves the result on samples that it never saw.",
         version=version("quantry"),
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own pages load their scripts from a CDN
         redoc_url=None,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
@@ -58,6 +61,7 @@ def create_app(settings: Settings) -> FastAPI:
     for router in (
         jobs.router,  # first, as routes are tried in order
         *uploads.routers(),
+        transfers.router,
         results.router,
         workers.router,
         capabilities.router,
@@ -67,6 +71,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(v1)
     app.include_router(health.router, responses=problems.RESPONSES)
     app.include_router(metrics.router, responses=problems.RESPONSES)
+    app.include_router(reference.router)
     app.include_router(dashboard.router)
     app.state.metrics = metrics.Metrics()
     # A request passes these from the last to the first.
@@ -77,9 +82,18 @@ def create_app(settings: Settings) -> FastAPI:
             CORSMiddleware,
             allow_origins=settings.cors_origins,
             allow_methods=["GET", "POST", "DELETE"],
-            allow_headers=["Authorization", "Idempotency-Key", "Last-Event-ID", "X-Request-Id"],
+            allow_headers=[
+                "Authorization",
+                "Idempotency-Key",
+                "If-Range",
+                "Last-Event-ID",
+                "Range",
+                "X-Request-Id",
+            ],
             expose_headers=[
+                "Accept-Ranges",
                 "Content-Disposition",
+                "Content-Range",
                 "ETag",
                 "Location",
                 "Retry-After",

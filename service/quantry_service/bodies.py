@@ -1,33 +1,26 @@
-"""Streaming a request's body in and a blob out, in bounded memory."""
+"""Streaming a request's body in, in bounded memory."""
 
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any, BinaryIO
-from urllib.parse import quote
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
-from quantry.store.blobs import Blobs
 from quantry_service.problems import Refusal
 
-_OCTETS = "application/octet-stream"
-_BINARY = {"type": "string", "format": "binary"}
-_FORM = {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
+OCTETS = "application/octet-stream"
+BINARY = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": BINARY}, "required": ["file"]}
 
 FILE_REQUEST: dict[str, Any] = {
     "requestBody": {
         "required": True,
-        "content": {_OCTETS: {"schema": _BINARY}, "multipart/form-data": {"schema": _FORM}},
+        "content": {OCTETS: {"schema": BINARY}, "multipart/form-data": {"schema": _FORM}},
     }
-}
-FILE_RESPONSE: dict[str, Any] = {
-    "response_class": StreamingResponse,
-    "responses": {200: {"description": "The file.", "content": {_OCTETS: {"schema": _BINARY}}}},
 }
 
 
@@ -107,17 +100,3 @@ class _FileField:
 def _bad_form(fault: str) -> Refusal:
     message = f"The form {fault}. Send one file, as `curl -F file=@PATH` or `--data-binary @PATH`."
     return Refusal(422, "invalid_form", message)
-
-
-async def send_blob(blobs: Blobs, key: str, name: str, size: int, sha256: str) -> StreamingResponse:
-    """Answer a request with a stored file, as a download of that name."""
-    encoded = quote(name, safe="")
-    filename = f'filename="{name}"' if encoded == name else f"filename*=UTF-8''{encoded}"
-    headers = {
-        "Content-Length": str(size),
-        "Content-Disposition": f"attachment; {filename}",
-        "ETag": f'"{sha256}"',
-        "X-Content-Type-Options": "nosniff",
-    }
-    media_type = "application/zip" if name.endswith(".zip") else _OCTETS
-    return StreamingResponse(await blobs.stream(key), headers=headers, media_type=media_type)

@@ -1,9 +1,10 @@
-"""`/capabilities` and `/access`: what the service can do, and what the caller may."""
+"""What the service can do, and what the caller may: capabilities, access and the webhook secret."""
 
 import math
 from typing import get_args
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
 
 from quantry.catalog import limits
 from quantry.catalog.devices import DEVICES
@@ -12,7 +13,9 @@ from quantry.schemas.capabilities import EngineCapabilities, engine_capabilities
 from quantry.schemas.recipe_limits import RECIPE_LIMITS
 from quantry.schemas.task import MOST_SEEDS, JobKind
 from quantry_service.context import MOST_PAGE_ITEMS, Caller, Shared
-from quantry_service.jobs import MOST_REQUEST_BYTES, MOST_WAIT_SECONDS
+from quantry_service.job_requests import MOST_REQUEST_BYTES, MOST_REQUEST_TOKENS
+from quantry_service.jobs import MOST_WAIT_SECONDS
+from quantry_service.problems import Refusal
 
 router = APIRouter(tags=["service"])
 
@@ -45,6 +48,7 @@ def get_capabilities(backend: Shared) -> Capabilities:
             "job_seconds": math.ceil(min(seconds, default=settings.job_seconds)),
             "job_memory_bytes": min(memory, default=settings.job_memory_bytes),
             "request_bytes": MOST_REQUEST_BYTES,
+            "request_values": MOST_REQUEST_TOKENS,
             "wait_seconds": MOST_WAIT_SECONDS,
             "seeds": MOST_SEEDS,
             "page_items": MOST_PAGE_ITEMS,
@@ -58,3 +62,18 @@ def get_capabilities(backend: Shared) -> Capabilities:
 async def get_access(caller: Caller) -> Access:
     """The project of the caller's key, and whether it may write."""
     return Access(project=caller.project, read_only=caller.read_only)
+
+
+class WebhookSecret(BaseModel):
+    """What a receiver needs to verify a project's webhooks."""
+
+    secret: str = Field(description="The secret, as Standard Webhooks' libraries take it.")
+
+
+@router.get("/webhook-secret")
+def get_secret(response: Response, backend: Shared, caller: Caller) -> WebhookSecret:
+    """Returns the secret that signs this project's webhooks. A read-only key may not see it."""
+    if caller.read_only:
+        raise Refusal(403, "read_only", "A read-only key may not see it. Use one that may write.")
+    response.headers["Cache-Control"] = "no-store"
+    return WebhookSecret(secret=backend.store.keys.webhook_secret(caller.project))

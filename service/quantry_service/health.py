@@ -27,6 +27,5 @@ async def check_health() -> Health:
 @router.get("/readyz")
 def check_readiness(backend: Shared) -> Health:
     """Answers 200 while Redis and the storage accept writes."""
-    backend.store.redis.set("quantry:ready", 1, ex=60)
-    backend.store.blobs.check()
+    backend.store.probe.check()
     return Health()

@@ -6,9 +6,7 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import TypeAdapter, ValidationError
 from redis import RedisError
 
 from quantry.hosting import logs
@@ -16,15 +14,12 @@ from quantry.schemas.admission import admit
 from quantry.schemas.job import ENDED, Job, JobFilter, JobRequest, QuantizeRequest
 from quantry.schemas.upload import Page
 from quantry.store.live import FROM_THE_START
-from quantry_service.bodies import chunks
-from quantry_service.context import Cursor, Limit, Project, Shared, backend_of, project_of
-from quantry_service.webhooks import check_destination
+from quantry_service.context import Caller, Cursor, Limit, Project, Shared, backend_of, caller_of
+from quantry_service.job_requests import read_request
+from quantry_service.webhooks import as_seen_by, check_destination
 
-# Both are judgements, not tuned: a recipe may have a rule for each layer of a large model, and a
-# client that waits longer than an hour can ask again.
-MOST_REQUEST_BYTES = 8 << 20
+# A judgement, not tuned: a client that waits longer than an hour can ask again.
 MOST_WAIT_SECONDS = 3600
-REQUEST: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
 
 _BODY = {
     "required": True,
@@ -32,20 +27,6 @@ _BODY = {
 }
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
-
-
-async def _read_request(request: Request) -> JobRequest:
-    """Read and validate a job's request.
-
-    FastAPI would read a declared body before authentication, and with no limit.
-    """
-    body = b"".join([chunk async for chunk in chunks(request, MOST_REQUEST_BYTES)])
-    try:
-        return REQUEST.validate_json(body.decode("utf-8-sig", errors="replace"))
-    except ValidationError as error:
-        # A fault's path starts with the request's kind, which is not a field.
-        faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
-        raise RequestValidationError(faults) from error
 
 
 class _Listing(JobFilter, extra="forbid"):  # or a misspelt filter would match every job
@@ -59,7 +40,7 @@ async def _find(id: str, backend: Shared, project: Project) -> Job:
 
 @router.post("", status_code=202, openapi_extra={"requestBody": _BODY})
 def submit_job(
-    request: Annotated[JobRequest, Depends(_read_request)],
+    request: Annotated[JobRequest, Depends(read_request)],
     response: Response,
     backend: Shared,
     project: Project,
@@ -87,13 +68,15 @@ def submit_job(
 
 
 @router.get("")
-def list_jobs(asked: Annotated[_Listing, Query()], backend: Shared, project: Project) -> Page[Job]:
+def list_jobs(asked: Annotated[_Listing, Query()], backend: Shared, caller: Caller) -> Page[Job]:
     """Lists the project's jobs, newest first.
 
     A filtered page may be short, or empty, and still have a `next_cursor`.
     """
     wanted = JobFilter(**asked.model_dump(exclude={"cursor", "limit"}))
-    return backend.store.jobs.page(project, asked.cursor, asked.limit, wanted)
+    page = backend.store.jobs.page(caller.project, asked.cursor, asked.limit, wanted)
+    page.items = [as_seen_by(caller, job) for job in page.items]
+    return page
 
 
 @router.get("/{id}")
@@ -110,16 +93,17 @@ async def get_job(
     A missed budget is a job that succeeded, with the verdict `failed`.
     """
     # The commonest call, so it does without dependencies, which cost as much as its read.
-    live, project = (await backend_of(request)).live, await project_of(request)
+    live, caller = (await backend_of(request)).live, await caller_of(request)
+    project = caller.project
     job = await live.job(project, id)
     if not wait or job.status in ENDED:
-        return job
+        return as_seen_by(caller, job)
     with suppress(TimeoutError):
         async with asyncio.timeout(wait):
             async for _ in live.follow(project, id):
                 if await request.is_disconnected():
                     break
-    return await live.job(project, id)
+    return as_seen_by(caller, await live.job(project, id))
 
 
 @router.get("/{id}/events", response_class=EventSourceResponse)

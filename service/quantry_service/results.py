@@ -12,9 +12,9 @@ from quantry.reports.stored import with_limit_checks
 from quantry.schemas.job import MODEL_FILE, MODEL_ZIP, Artifact, Job
 from quantry.schemas.report import Report
 from quantry.schemas.task import AnyReport
-from quantry.store.jobs import artifact_key
-from quantry_service.bodies import FILE_RESPONSE, send_blob
+from quantry.store.job_records import artifact_key
 from quantry_service.context import Backend, Project, Shared
+from quantry_service.downloads import FILE_RESPONSE, RangeRequest, Wanted, send_blob
 from quantry_service.problems import Refusal
 
 router = APIRouter(prefix="/jobs/{id}", tags=["jobs"])
@@ -65,23 +65,27 @@ def _outcome(backend: Backend, project: str, job: Job) -> Outcome:
 
 
 @router.get("/model", **FILE_RESPONSE)
-async def download_result(job: _Succeeded, backend: Shared, project: Project) -> Response:
+async def download_result(
+    job: _Succeeded, wanted: Wanted, backend: Shared, project: Project
+) -> Response:
     """Returns the quantized model: an ONNX file, or a zip when it has external data."""
-    return await _send(backend, project, job, job.artifact(MODEL_FILE, MODEL_ZIP))
+    return await _send(backend, project, job, job.artifact(MODEL_FILE, MODEL_ZIP), wanted)
 
 
 @router.get("/artifacts/{name}", **FILE_RESPONSE)
 async def download_artifact(
-    name: str, job: _Succeeded, backend: Shared, project: Project
+    name: str, job: _Succeeded, wanted: Wanted, backend: Shared, project: Project
 ) -> Response:
     """Returns one of the files that a job lists in its `artifacts`."""
-    return await _send(backend, project, job, job.artifact(name))
+    return await _send(backend, project, job, job.artifact(name), wanted)
 
 
-async def _send(backend: Backend, project: str, job: Job, artifact: Artifact | None) -> Response:
+async def _send(
+    backend: Backend, project: str, job: Job, artifact: Artifact | None, wanted: RangeRequest
+) -> Response:
     if artifact is None:
         made = listed(artifact.name for artifact in job.artifacts) if job.artifacts else "none"
         message = f"This {job.kind} job made no such file. Its artifacts: {made}."
         raise Refusal(404, "not_found", message)
     key = artifact_key(project, job, artifact.name)
-    return await send_blob(backend.store.blobs, key, artifact.name, artifact.size, artifact.sha256)
+    return await send_blob(backend.store.blobs, key, artifact, wanted)

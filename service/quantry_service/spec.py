@@ -9,7 +9,7 @@ from fastapi import FastAPI
 
 from quantry.schemas.job import JobEvent
 from quantry.schemas.problem import Problem
-from quantry_service.jobs import REQUEST
+from quantry_service.job_requests import REQUEST
 from quantry_service.spec_examples import BY_SCHEMA, REQUESTS
 
 _KEY = {"type": "http", "scheme": "bearer", "description": "Needed once the service has a key."}

@@ -12,6 +12,7 @@ from quantry.errors import InputError
 from quantry.hosting import logs
 from quantry.hosting.settings import Settings
 from quantry.hosting.webhook_urls import is_allowed, parse_url
+from quantry.schemas.access import Access
 from quantry.schemas.job import Delivery, Job
 from quantry.store import Store
 
@@ -41,6 +42,15 @@ def check_destination(webhook: str, settings: Settings) -> httpx.URL:
         )
         raise InputError("webhook_not_allowed", message)
     return url
+
+
+def as_seen_by(caller: Access, job: Job) -> Job:
+    """Hide a webhook's path and query, which may hold a token, from a read-only key."""
+    if not (caller.read_only and job.webhook):
+        return job
+    url = httpx.URL(job.webhook)
+    hidden = "/" if url.raw_path == b"/" else "/..."
+    return job.model_copy(update={"webhook": f"{url.scheme}://{url.netloc.decode()}{hidden}"})
 
 
 class Sender:
@@ -108,12 +118,16 @@ class Sender:
         data = job.model_dump(mode="json", exclude={"delivery"}) | {"project": project}
         event = {"type": f"job.{job.status}", "timestamp": data["finished_at"], "data": data}
         id, now, body = f"msg_{job.id.removeprefix('job_')}", datetime.now(UTC), json.dumps(event)
-        signer = Webhook(self._settings.webhook_secret.get_secret_value())
+        # A receiver accepts any one of the signatures, so it may hold either secret.
+        secrets = (
+            self._settings.webhook_secret.get_secret_value(),
+            await asyncio.to_thread(self._store.keys.webhook_secret, project),
+        )
         headers = {
             "content-type": "application/json",
             "webhook-id": id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": signer.sign(id, now, body),
+            "webhook-signature": " ".join(Webhook(one).sign(id, now, body) for one in secrets),
         }
         async with (
             asyncio.timeout(ANSWER_SECONDS),

@@ -80,6 +80,33 @@ def test_a_worker_fetches_an_upload_once(fleet, seaweed, small):
         until(lambda: not fleet.busy())
 
 
+def test_deleting_an_upload_reaches_the_workers_caches(fleet, small, tmp_path):
+    np.savez(tmp_path / "own.npz", x=np.random.default_rng(5).normal(size=(32, 64)))
+    request = fleet.request(small.model, tmp_path / "own.npz")
+    fleet.ended(fleet.submit(request))
+
+    def copies(path):
+        return list(fleet.folder.glob(f"worker*/cache/blobs/{sha256_of(path)}"))
+
+    assert copies(tmp_path / "own.npz")
+    fleet.call("DELETE", f"datasets/{request['dataset']}")
+    until(lambda: not copies(tmp_path / "own.npz"))
+    assert copies(small.model)
+
+
+def test_one_api_resumes_the_transfers_that_another_began(fleet, seaweed, large):
+    content, sha256, cut = large[0].read_bytes(), sha256_of(large[0]), 7_000_001
+    first, second = (f"{api.url}/v1" for api in fleet.apis)
+    fleet.http.post(f"{first}/transfers/{sha256}", content=content[:cut]).raise_for_status()
+    assert fleet.http.get(f"{second}/transfers/{sha256}").json()["received"] == cut
+    made = fleet.http.post(f"{second}/models?sha256={sha256}&offset={cut}", content=content[cut:])
+    route = f"{first}/models/{made.json()['id']}/content"
+    assert fleet.http.get(route, headers={"Range": f"bytes={cut}-"}).content == content[cut:]
+    assert not seaweed.keys("default/transfers")
+    seaweed.bucket.delete(f"default/blobs/{sha256}")
+    assert fleet.http.get(route).json()["code"] == "file_missing"
+
+
 def test_an_outage_gives_503_and_a_job_waits_it_out(fleet, seaweed, small):
     request = fleet.request(small.model, small.data)
     with seaweed.down():

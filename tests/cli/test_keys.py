@@ -23,6 +23,8 @@ def test_keys_are_made_listed_and_revoked(store, redis_url):
     assert keys("revoke", made.stdout, QUANTRY_REDIS_URL=redis_url).returncode == 0
     listed = keys("list", QUANTRY_REDIS_URL=redis_url).stdout
     assert all(word in listed for word in (key.id, "revoked", "[b]ci")) and "qk_" not in listed
+    secret = keys("webhook-secret", "--project", "acme", QUANTRY_REDIS_URL=redis_url).stdout
+    assert secret == store.keys.webhook_secret("acme") + "\n"
 
 
 @pytest.mark.slow

@@ -194,3 +194,32 @@ def test_a_waiting_job_says_for_what():
 def test_an_artifacts_name_cannot_lead_out_of_a_folder(name):
     with pytest.raises(ValidationError):
         Artifact(name=name, size=1, sha256="0")
+
+
+def cut_short(content, status):
+    def chunks():
+        yield content
+        raise httpx.ReadError("cut")
+
+    return httpx.Response(status, content=chunks())
+
+
+def test_patience_lasts_while_a_download_advances_and_a_whole_answer_starts_over(tmp_path, pauses):
+    content, seen = bytes(range(200)), []
+    artifact = {"name": "a", "size": 200, "sha256": hashlib.sha256(content).hexdigest()}
+    crumbs = [cut_short(content[at : at + 1], 206 if at else 200) for at in range(100)]
+    client = answering(*crumbs, httpx.Response(200, content=content), seen=seen)
+    client._connection.patience = 1
+    client.download(Job(**JOB, artifacts=[artifact]), "a", tmp_path / "a")
+    assert (tmp_path / "a").read_bytes() == content and sum(pauses) > 1
+    assert [one.headers["range"] for one in seen[1:]] == [f"bytes={n}-" for n in range(1, 101)]
+
+
+def test_a_service_without_transfers_gets_the_whole_file(tmp_path):
+    content, seen = bytes(2 << 20), []
+    (tmp_path / "p").write_bytes(content)
+    record = {"id": "p", "kind": "profile", "name": "p", "size": 1, "created_at": 0}
+    record["sha256"] = hashlib.sha256(content).hexdigest()
+    answers = ok({"items": []}), ok({"limits": {}}), refusal(404), ok(record)
+    answering(*answers, seen=seen).upload("profile", tmp_path / "p")
+    assert (seen[-1].url.path, seen[-1].content) == ("/v1/profiles", content)

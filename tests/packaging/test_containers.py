@@ -1,6 +1,10 @@
 """No image is built here, so these check what the files name against the real thing."""
 
+import json
+import os
 import re
+import shutil
+import subprocess
 from contextlib import ExitStack, suppress
 
 import httpx
@@ -34,6 +38,44 @@ def test_only_the_gpu_profile_builds_the_gpu_stage():
     assert gpu["environment"] == SERVICES["worker"]["environment"]
 
 
+def resolved(**variables):
+    """Each service's variables, as Compose itself works them out. Every command starts so."""
+    program = shutil.which("docker-compose")
+    assert program, "This test needs Compose: put `docker-compose` on PATH."
+    command = [program, "--env-file", os.devnull, "--profile", "*", "config", "--format", "json"]
+    services = json.loads(subprocess.check_output(command, cwd=ROOT, env=variables))["services"]
+    assert not any(service.get("init") for service in services.values())
+    return {name: service.get("environment", {}) for name, service in services.items()}
+
+
+@pytest.mark.slow
+def test_compose_reads_its_file_without_a_key_and_gives_one_to_the_api_alone():
+    assert not resolved()["api"].get("QUANTRY_API_KEY")
+    given = resolved(QUANTRY_API_KEY="secret")
+    assert [name for name in given if "secret" in given[name].values()] == ["api"]
+
+
+@pytest.mark.slow
+def test_compose_points_at_its_own_s3_server_or_at_any_other():
+    own = resolved(S3_SECRET="chosen")
+    assert own["api"]["AWS_ENDPOINT"] == "http://seaweedfs:8333"
+    assert {own[name]["AWS_SECRET_ACCESS_KEY"] for name in ("api", "seaweedfs")} == {"chosen"}
+    names = ("ENDPOINT", "REGION", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "ALLOW_HTTP")
+    other = {f"AWS_{name}": f"my {name}" for name in names} | {"QUANTRY_STORAGE_URL": "s3://mine"}
+    given = resolved(**other)
+    assert all(other.items() <= given[name].items() for name in ("api", "worker", "gpu-worker"))
+
+
+@pytest.mark.slow
+def test_composes_api_does_not_start_without_a_key(store, store_settings):
+    variables = {"QUANTRY_REDIS_URL": store_settings.redis_url, "QUANTRY_API_KEY": ""}
+    variables |= {"QUANTRY_STORAGE_URL": store_settings.storage_url}
+    variables |= {"QUANTRY_PORT": str(free_port())}
+    command = [*QUANTRY, *SERVICES["api"]["command"][1:]]
+    with running(command, variables, stderr=subprocess.PIPE, text=True) as api:
+        assert api.wait(60) == 2 and "key_required" in api.stderr.read()
+
+
 @pytest.mark.slow
 def test_composes_commands_and_variables_run_a_job(tmp_path, small):
     redis_port, api_port = free_port(), free_port()
@@ -55,8 +97,8 @@ def test_composes_commands_and_variables_run_a_job(tmp_path, small):
             words = [word.replace("0.0.0.0", "127.0.0.1") for word in SERVICES[role]["command"]]
             # The S3 tests try the others, which a folder does not need.
             given = SERVICES[role]["environment"].items()
-            names = [name for name, value in given if value and not name.startswith("AWS_")]
-            variables = {name: here[name] for name in names}
+            names = [name for name, value in given if value or name in here]
+            variables = {name: here[name] for name in names if not name.startswith("AWS_")}
             variables["QUANTRY_CACHE_DIR"] = str(tmp_path / "cache")
             variables["QUANTRY_PORT"] = str(api_port)
             stack.enter_context(running([*QUANTRY, *words[1:]], variables))

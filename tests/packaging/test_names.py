@@ -38,6 +38,11 @@ def test_the_wheel_leaves_the_names_service_and_workers_to_the_user(tmp_path):
         wheel.extractall(tmp_path / "installed")
     names = {path.name for path in (tmp_path / "installed").iterdir() if not path.suffix}
     assert names == {"quantry", "quantry_service", "quantry_workers"}
+    for folder in ("dashboard/static", "reference"):
+        source = ROOT / "service/quantry_service" / folder
+        for file in (one for one in source.rglob("*.*") if one.suffix != ".pyc"):
+            shipped = tmp_path / "installed/quantry_service" / folder / file.relative_to(source)
+            assert shipped.read_bytes() == file.read_bytes()
     for name in ("service", "workers"):
         (tmp_path / "own" / name).mkdir(parents=True)
         (tmp_path / "own" / name / "__init__.py").write_text("WHOSE = 'mine'")

@@ -39,7 +39,10 @@ def test_a_backup_of_a_running_service_restores(small):
             report = client.report(done)
             running = submit(client, small.endless, small.data)
             served.engine()
-            subprocess.run(["sh", "-ec", script], cwd=folder, env=os.environ | path, check=True)
+            subprocess.run(
+                ["sh", "-ec", script], cwd=folder, env=os.environ | path, check=True, umask=0o022
+            )
+        assert next(folder.glob("backup-*")).stat().st_mode == data.stat().st_mode == 0o40700
         with (
             serving(next(folder.glob("backup-*")), QUANTRY_LEASE_SECONDS="3") as served,
             Client(served.url) as client,

@@ -2,6 +2,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,31 @@ def test_without_storage_it_is_not_ready_and_records_no_upload(api, store_settin
     problem(api.get("/readyz"), 503, "storage_unavailable")
     problem(api.post("/v1/models", content=small.model.read_bytes()), 503, "storage_unavailable")
     assert api.get("/v1/models").json()["items"] == []
+
+
+def test_replicas_that_are_asked_often_write_no_key_twice_in_a_second(make_api, monkeypatch):
+    monkeypatch.setattr("quantry.store.probe._TRUSTED_SECONDS", 0.05)
+    apis = [make_api(), make_api()]
+    folder, writes = apis[0].app.state.backend.store.blobs.folder, set()
+    started = time.monotonic()
+    for api in apis * 20:
+        assert api.get("/readyz").status_code == 200
+        writes |= {(file.name, file.stat().st_mtime_ns) for file in folder.iterdir()}
+    assert len(dict(writes)) == len(writes)
+    assert 2 <= len(writes) <= 2 + 2 * (time.monotonic() - started) / 0.05
+
+
+def test_readiness_follows_the_storage_and_its_test_files_stay_few(api, monkeypatch):
+    monkeypatch.setattr("quantry.store.probe._TRUSTED_SECONDS", 0)
+    monkeypatch.setattr("quantry.store.probe._KEY_REST_MS", 0)
+    folder = api.app.state.backend.store.blobs.folder
+    assert [api.get("/readyz").status_code for _ in range(3)] == [200] * 3
+    assert len(list(folder.iterdir())) == 1
+    shutil.rmtree(folder)
+    folder.touch()
+    problem(api.get("/readyz"), 503, "storage_unavailable")
+    folder.unlink()
+    assert api.get("/readyz").status_code == 200
 
 
 def test_neither_role_loads_the_runtime():

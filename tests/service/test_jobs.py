@@ -1,6 +1,8 @@
+import asyncio
 import json
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -123,3 +125,20 @@ def test_only_an_ended_job_is_deleted_and_nothing_of_it_stays(api, store, job):
 
 def test_an_id_cannot_name_another_key(api, job):
     problem(api.get(f"{job}:events"), 404, "not_found")
+
+
+def test_a_wait_ends_even_if_redis_swallows_its_cancellation(api, monkeypatch):
+    """Python 3.11's `wait_for`, which the Redis client uses, loses one that comes as it ends."""
+    redis = api.app.state.backend.live._redis
+    read, reads = redis.xread, []
+
+    async def deaf(*streams, **options):
+        assert not reads, "it went on waiting"
+        reads.append(await read(*streams, **options))
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(5)
+        return reads[0]
+
+    job = api.post("/v1/jobs", json={"kind": "conformance"}).headers["location"]
+    monkeypatch.setattr(redis, "xread", deaf)
+    assert api.get(f"{job}?wait=0.2").json()["status"] == "queued"

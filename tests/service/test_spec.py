@@ -10,7 +10,7 @@ import pytest
 from jsonschema_rs import Draft202012Validator
 
 from quantry import Client
-from quantry_service.jobs import REQUEST
+from quantry_service.job_requests import REQUEST
 from quantry_service.openapi import render
 from quantry_service.spec_examples import BY_SCHEMA, REQUESTS
 from tests.harness import ROOT, running, serving

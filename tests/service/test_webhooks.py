@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import SecretStr
-from standardwebhooks import Webhook
+from standardwebhooks import Webhook, WebhookVerificationError
 
 from quantry.errors import InputError
 from quantry.hosting.settings import load_settings
@@ -76,6 +76,38 @@ def test_a_webhook_is_signed_and_sent_until_it_is_taken(hooked, receiver, store)
         event = Webhook(SECRET).verify(body, headers)
         expected = {"id": id, "name": "größe", "verdict": "failed", "project": "default"}
         assert event["type"] == "job.succeeded" and expected.items() <= event["data"].items()
+
+
+def test_each_project_has_a_secret_of_its_own_beside_the_services(hooked, receiver, store):
+    api, secrets = hooked(receiver.url), {}
+    for project in ("a", "b"):
+        key = {"Authorization": f"Bearer {store.keys.create(project)[1]}"}
+        secrets[project] = api.get("/v1/webhook-secret", headers=key).json()["secret"]
+    job = store.jobs.submit("a", ConformanceRequest(webhook=receiver.url))
+    store.jobs.cancel("a", job.id)
+    ((_, headers, body),) = until(lambda: receiver.received)
+    for secret in (secrets["a"], SECRET):
+        assert Webhook(secret).verify(body, headers)["data"]["id"] == job.id
+    for secret in (secrets["b"], store.keys.webhook_secret("a", rotate=True)):
+        with pytest.raises(WebhookVerificationError):
+            Webhook(secret).verify(body, headers)
+    assert store.keys.webhook_secret("a") not in (secrets["a"], secrets["b"])
+
+
+@pytest.mark.parametrize("ending", ["/T0KEN", "?token=T0KEN", "#T0KEN"])
+def test_a_read_only_key_sees_no_token_and_no_secret(hooked, store, ending):
+    api = hooked(BASE)
+    writer, reader = (
+        {"Authorization": f"Bearer {store.keys.create('a', read_only=flag)[1]}"}
+        for flag in (False, True)
+    )
+    request = {"kind": "conformance", "webhook": BASE + ending}
+    job = api.post("/v1/jobs", json=request, headers=writer).headers["location"]
+    for route in ("/v1/jobs", job, f"{job}?wait=0.01"):
+        assert BASE + ending in api.get(route, headers=writer).text
+        seen = api.get(route, headers=reader).text
+        assert "T0KEN" not in seen and '"https://hooks.example/..."' in seen
+    problem(api.get("/v1/webhook-secret", headers=reader), 403, "read_only")
 
 
 @pytest.mark.parametrize(("statuses", "attempts"), [([503] * 3, 3), ([410], 1)])

@@ -6,7 +6,7 @@ import pytest
 from quantry.schemas.job import QuantizeRequest
 from quantry.schemas.measurements import Device
 from quantry.schemas.worker import Worker
-from quantry.store.jobs import artifact_key
+from quantry.store.job_records import artifact_key
 
 
 def worker(id="w", devices=("cpu",), processor="Xeon", engine="1"):

@@ -5,7 +5,7 @@ import pytest
 
 from quantry.schemas.job import Delivery, JobError
 from quantry.store.blobs import StorageError
-from quantry.store.jobs import artifact_key
+from quantry.store.job_records import artifact_key
 from quantry.store.records import PROJECTS, TALLIES, NotFound, key
 from quantry.store.retention import expire
 from tests.store.conftest import finish, stored_files, worker

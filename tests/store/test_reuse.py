@@ -1,9 +1,10 @@
 import json
+import shutil
 
 import pytest
 
 from quantry.schemas.job import ProfileRequest, QuantizeRequest
-from quantry.store.jobs import artifact_key
+from quantry.store.job_records import artifact_key, job_key
 from tests.store.conftest import finish, stored_files, worker
 
 
@@ -82,3 +83,31 @@ def test_a_profile_that_was_deleted_is_made_again(store, small):
     assert store.jobs.submit("default", request).profile == profile.id
     store.uploads.delete("default", "profile", profile.id)
     assert store.jobs.submit("default", request).status == "queued"
+
+
+@pytest.mark.parametrize("loss", ["deleted", "cut short", "folder", "report"])
+def test_a_result_that_is_partly_lost_is_made_again(store, submit, small, done, loss):
+    file = store.blobs.folder / artifact_key("default", done, "model.onnx")
+    {
+        "deleted": file.unlink,
+        "cut short": lambda: file.write_bytes(b"start"),
+        "folder": lambda: shutil.rmtree(file.parents[2]),
+        "report": lambda: store.redis.delete(job_key("default", done.id, "report")),
+    }[loss]()
+    again = submit()
+    assert again.status == "queued"
+    fresh = finish(store, small.data)
+    assert (fresh.id, fresh.reused_from, submit().reused_from) == (again.id, None, again.id)
+
+
+def test_a_profile_whose_file_is_lost_is_made_again(store, small):
+    store.workers.announce(worker())
+    ids = {
+        kind: store.uploads.add("default", kind, "n", small.data).id
+        for kind in ("model", "dataset")
+    }
+    store.jobs.submit("default", ProfileRequest(**ids))
+    profile = store.uploads.add("default", "profile", "p", small.misfit)
+    store.queue.claim(worker()).succeed({"profile": profile.id}, "{}")
+    store.blobs.delete(f"default/blobs/{profile.sha256}")
+    assert store.jobs.submit("default", ProfileRequest(**ids)).status == "queued"

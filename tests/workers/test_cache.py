@@ -64,3 +64,16 @@ def test_processes_share_a_cache_within_its_limit(tmp_path):
     entries = {name: (tmp_path / "cache" / name).read_bytes() for name in held(tmp_path / "cache")}
     assert len(entries) == 3
     assert all(hashlib.sha256(content).hexdigest() == name for name, content in entries.items())
+
+
+def test_an_entry_goes_with_the_last_upload_of_its_bytes_in_any_project(store, tmp_path):
+    cache, made = BlobCache(tmp_path / "cache", 100), {}
+    for project, content in (("a", b"shared"), ("b", b"shared"), ("a", b"kept")):
+        add(cache, tmp_path, content)
+        made[project, content] = store.uploads.add(project, "dataset", "d", tmp_path / "given")
+    (tmp_path / "cache" / "incoming").write_bytes(b"left by a killed worker")
+    shared, kept = made["a", b"shared"].sha256, made["a", b"kept"].sha256
+    for project, left in (("a", {shared, kept}), ("b", {kept})):
+        store.uploads.delete(project, "dataset", made[project, b"shared"].id)
+        cache.purge(store.uploads.unrecorded)
+        assert held(tmp_path / "cache") == left

@@ -1,16 +1,30 @@
+import os
 import subprocess
 import sys
+import threading
+import time
 
 import psutil
 import pytest
 
+from quantry.engine.compute import parallel
+from quantry.hosting import cgroups
+from quantry.hosting.cgroups import memory_bytes, usable_cores
 from quantry.hosting.settings import Settings
 from quantry_workers.failures import JobFailure
-from quantry_workers.limits import JobLimits, Meter, job_memory_bytes, memory_bytes
+from quantry_workers.limits import JobLimits, Meter, job_memory_bytes
 from tests.harness import running, until
 
 V1_NONE = 9223372036854771712
 HOG = "import sys; held = b'x' * 200_000_000; print(flush=True); sys.stdin.read()"
+
+
+def machine(root, membership, files):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": membership}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+    return root
 
 
 @pytest.mark.parametrize(
@@ -25,11 +39,42 @@ HOG = "import sys; held = b'x' * 200_000_000; print(flush=True); sys.stdin.read(
     ],
 )
 def test_a_cgroups_limit_counts(tmp_path, membership, files, expected):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | {"proc/self/cgroup": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert memory_bytes(tmp_path) == (expected or psutil.virtual_memory().total)
+    root = machine(tmp_path, membership, files)
+    assert memory_bytes(root) == (expected or psutil.virtual_memory().total)
+
+
+def v1_quota(group, quota):
+    return {f"cpu/{group}cpu.cfs_quota_us": quota, f"cpu/{group}cpu.cfs_period_us": 100_000}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "200000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/", {"cpu.max": "25000 100000"}, 1),
+        ("0::/", {"cpu.max": "125000 50000"}, 2),
+        ("0::/", {"cpu.max": "9900000 100000"}, 64),
+        ("0::/pod/one", {"pod/one/cpu.max": "800000 100000", "pod/cpu.max": "300000 100000"}, 3),
+        ("3:cpu,cpuacct:/docker/a\n0::/", v1_quota("", 400_000), 4),
+        ("3:cpu:/a", v1_quota("a/", 500_000) | v1_quota("", -1), 5),
+        ("3:cpu:/a\n2:cpuset:/b", v1_quota("a/", -1) | v1_quota("b/", 100_000), 64),
+    ],
+)
+def test_a_cpu_quota_counts(tmp_path, monkeypatch, membership, files, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert usable_cores(machine(tmp_path, membership, files)) == expected
+
+
+def test_the_engine_starts_no_more_threads_than_the_quota(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(cgroups, "_cpu_quotas", lambda _: [3.0])
+
+    def thread(_):
+        time.sleep(0.01)
+        return threading.get_ident()
+
+    assert len(set(parallel.ordered_map(thread, range(20)))) <= parallel.cores() == 3
 
 
 def test_concurrent_jobs_divide_the_memory_unless_it_is_set():

@@ -9,8 +9,8 @@ import hashlib
 import logging
 import os
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -60,12 +60,28 @@ class BlobCache:
             return
         try:
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with suppress(BlockingIOError), (self._folder / "lock").open("a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with suppress(BlockingIOError), self._locked():
                 self._shrink(self._most_bytes - size)
                 self._add(sha256, path)
         except OSError as error:
             _log.warning("Cannot add to the cache in %s: %s", self._folder, error)
+
+    def purge(self, deleted: Callable[[list[str]], Iterable[str]]) -> None:
+        """Remove the entries whose hashes `deleted` picks, and any copy that was left half made."""
+        try:
+            for sha256 in deleted([entry.name for entry in self._folder.glob(_ENTRIES)]):
+                (self._folder / sha256).unlink(missing_ok=True)
+            if (incoming := self._folder / "incoming").exists():
+                with suppress(BlockingIOError), self._locked():
+                    incoming.unlink(missing_ok=True)
+        except OSError as error:
+            _log.warning("Cannot remove deleted uploads from %s: %s", self._folder, error)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with (self._folder / "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            yield
 
     def _add(self, sha256: str, path: Path) -> None:
         incoming = self._folder / "incoming"

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -19,6 +20,8 @@ from quantry_workers.messages import Assignment, Message
 # server has time to load the engine on a busy machine.
 _POLL_SECONDS = 0.05
 _ANSWER_SECONDS = 120
+# A fork server that is killed once while it loads does not show that none can load.
+_MOST_STARTS = 3
 
 # The engine reads untrusted files, so it gets what the libraries need and no credentials.
 _PASSED_ON = ("HOME", "LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "TZ", "XDG_CACHE_HOME")
@@ -66,9 +69,11 @@ class Engine:
 class ForkServer:
     """The worker's handle on a fork server, which spares each job the engine's start-up."""
 
-    def __init__(self) -> None:
+    def __init__(self, cache: Path | None = None) -> None:
         self.last_status = 0
         """How the latest engine ended."""
+        # numba keeps compiled code there if it cannot write beside the package.
+        self._variables = child_environment() | ({"XDG_CACHE_HOME": str(cache)} if cache else {})
         self._start()
 
     def _start(self) -> None:
@@ -82,19 +87,20 @@ class ForkServer:
                 stdin=theirs.fileno(),
                 stdout=2,  # whatever a library prints goes to the log
                 cwd="/",
-                env=child_environment(),
+                env=self._variables,
                 start_new_session=True,
             )
 
     def await_ready(self) -> None:
         """Wait until the fork server has loaded the engine, replacing it first if it has died."""
-        if self._process.poll() is not None:
-            self.close()
-            self._start()
-        if not self._ready:
-            self._ready = self._answer() == 0
-        if not self._ready:
-            raise ChildProcessError("The engine did not load. See the lines above.")
+        for _ in range(_MOST_STARTS):
+            if self._process.poll() is not None:
+                self.close()
+                self._start()
+            self._ready = self._ready or self._answer() == 0
+            if self._ready:
+                return
+        raise ChildProcessError("The engine did not load. See the lines above.")
 
     @contextmanager
     def engine(self, assignment: Assignment) -> Iterator[Engine]:

@@ -1,13 +1,13 @@
 """The time and memory that a job may use, and watching an engine's processes for them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 
+from quantry.hosting.cgroups import memory_bytes
 from quantry.hosting.settings import Settings
 from quantry_workers.failures import over_limit, stalled
 
@@ -32,27 +32,6 @@ class JobLimits:
 def job_memory_bytes(settings: Settings) -> int:
     """Return the memory that one job may use: as set, or an equal share of the machine's."""
     return settings.job_memory_bytes or int(memory_bytes() * _MEMORY_SHARE / settings.concurrency)
-
-
-def memory_bytes(root: Path = Path("/")) -> int:
-    """Return the machine's memory, or less where a container or a systemd unit allows less."""
-    limits = [psutil.virtual_memory().total]
-    for file in _cgroup_limit_files(root):
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(file.read_text()))
-    return min(limits)
-
-
-def _cgroup_limit_files(root: Path) -> Iterator[Path]:
-    """Each ancestor's limit binds too, and a container sees its own group as the topmost."""
-    with suppress(FileNotFoundError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controllers in ("", "memory"):
-                name = "memory.limit_in_bytes" if controllers else "memory.max"
-                group = Path(path.lstrip("/"))
-                for part in (group, *group.parents):
-                    yield root / "sys/fs/cgroup" / controllers / part / name
 
 
 class Meter:

@@ -11,7 +11,7 @@ from redis import RedisError
 from quantry.hosting.settings import Settings
 from quantry.store import Store
 from quantry.store.blobs import StorageError
-from quantry.store.jobs import artifact_key
+from quantry.store.job_records import artifact_key
 from quantry.store.queue import Lease
 from quantry_workers.engine_process import ForkServer
 from quantry_workers.failures import Interruption, JobFailure, disk_full, is_disk_full

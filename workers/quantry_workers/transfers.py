@@ -25,7 +25,7 @@ from quantry.schemas.task import OPTIONS, Task, dump_of, external_data_of
 from quantry.schemas.upload import Upload
 from quantry.store import Store
 from quantry.store.blobs import MissingFile, StorageError, sha256_of
-from quantry.store.jobs import artifact_key
+from quantry.store.job_records import artifact_key
 from quantry.store.queue import Lease
 from quantry.store.uploads import blob_key
 from quantry_workers.cache import BlobCache, write_checked

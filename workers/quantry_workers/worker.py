@@ -1,7 +1,6 @@
 """The entry point of a worker's process, which `quantry worker` becomes."""
 
 import logging
-import os
 import secrets
 import socket
 import tempfile
@@ -20,8 +19,9 @@ from celery.exceptions import SecurityWarning
 from redis import RedisError
 
 from quantry.cli.failures import exit_statuses
-from quantry.errors import InputError
+from quantry.errors import InputError, QuantryError
 from quantry.hosting import logs
+from quantry.hosting.cgroups import memory_bytes, usable_cores
 from quantry.hosting.engine_version import engine_version
 from quantry.hosting.lifetime import hide_environment
 from quantry.hosting.settings import Settings, load_settings
@@ -30,75 +30,66 @@ from quantry.schemas.worker import Worker
 from quantry.store import Store
 from quantry.store.blobs import StorageError
 from quantry.store.queue import WAKE_TASK, celery_app, queue_name
-from quantry_workers.cores import physical_cores
+from quantry_workers.cache import BlobCache
 from quantry_workers.devices import find_devices
 from quantry_workers.engine_process import ForkServer
-from quantry_workers.limits import job_memory_bytes, memory_bytes
+from quantry_workers.limits import job_memory_bytes
+from quantry_workers.presence import Presence
 from quantry_workers.supervisor import supervise
 
-# Judgements, not tuned: a stop is prompt, and an outage does not make a worker spin.
-_LEAVE_SECONDS = 0.5
+# Judgements, not tuned: an outage does not make a worker spin, and a deletion takes effect soon.
 _OUTAGE_PAUSE_SECONDS = 1
+_PURGE_SECONDS = 5
 
 _log = logging.getLogger("quantry_workers.worker")
 
 
 @cache
-def _fork_server() -> ForkServer:
+def _fork_server(cache_dir: Path) -> ForkServer:
     """Return this pool process's own fork server, starting it at the first call."""
-    return ForkServer()
+    return ForkServer(cache_dir.absolute())
 
 
-def take_job(worker: Worker) -> None:
+def _load_engine(settings: Settings, presence: Presence) -> bool:
+    """Return whether this pool process can start an engine, and tell the main process."""
+    if not presence.engine_broken.is_set():
+        try:
+            _fork_server(settings.cache_dir).await_ready()
+        except OSError as error:
+            _log.error("The fork server cannot start. %s", error)
+            presence.engine_broken.set()
+        else:
+            presence.engine_loaded.set()
+            return True
+    return False
+
+
+def take_job(worker: Worker, settings: Settings) -> None:
     """Claim a queued job, if there is one, and see it to its end.
 
     This runs in a pool process, which opens the stores itself: obstore does not survive a fork.
     """
-    _fork_server().await_ready()
-    settings = load_settings()
     try:
         store = Store(settings)
-        store.blobs.check()
+        with store.redis:
+            store.probe.check()
+            if lease := store.queue.claim(worker):
+                with logs.context(job_id=lease.job.id, project=lease.project):
+                    supervise(lease, store, settings, _fork_server(settings.cache_dir))
+    except RedisError:  # the reaper makes up for a wasted message
+        pass
     except StorageError as error:  # jobs are safer in the queue, and the reaper will call again
         _log.warning("Waiting for the storage. %s", error.message)
         time.sleep(_OUTAGE_PAUSE_SECONDS)
-        return
-    with store.redis, suppress(RedisError):  # the reaper makes up for a wasted message
-        if lease := store.queue.claim(worker):
-            with logs.context(job_id=lease.job.id, project=lease.project):
-                supervise(lease, store, settings, _fork_server())
 
 
-class Presence(threading.Thread):
-    """A thread that keeps a worker listed, and hands its jobs back once it has to stop."""
-
-    def __init__(self, worker: Worker, settings: Settings) -> None:
-        super().__init__(daemon=True)
-        self.stopping = threading.Event()
-        self._worker = worker
-        self._store = Store(settings)
-        self._pause = settings.lease_seconds / 4
-        self._drain_seconds = settings.drain_seconds
-
-    def run(self) -> None:
-        while not self.stopping.is_set():
-            with suppress(RedisError):
-                self._store.workers.announce(self._worker)
-            self.stopping.wait(self._pause)
-        # Celery takes no more messages now, and exits as soon as the running jobs have ended.
+def _keep_purging(store: Store, settings: Settings) -> None:
+    """Remove deleted uploads from the cache, including those deleted while no worker ran here."""
+    cached = BlobCache(settings.cache_dir / "blobs", settings.cache_bytes)
+    while True:
         with suppress(RedisError):
-            self._store.workers.withdraw(self._worker.id)
-        time.sleep(self._drain_seconds)
-        # Each supervisor finds its lease gone, stops its engine and returns, so Celery can exit.
-        # Until it has, a message that was already on its way may still claim a job.
-        while True:
-            self.leave()
-            time.sleep(_LEAVE_SECONDS)
-
-    def leave(self) -> None:
-        with suppress(RedisError):
-            self._store.workers.withdraw(self._worker.id)
-            self._store.queue.hand_back(self._worker.id)
+            cached.purge(store.uploads.unrecorded)
+        time.sleep(_PURGE_SECONDS)
 
 
 def _check_cache(folder: Path) -> None:
@@ -121,7 +112,7 @@ def main() -> None:
         devices=list(devices),
         hardware=list(devices.values()),
         concurrency=settings.concurrency,
-        cores=sum(map(len, physical_cores())) or os.cpu_count() or 1,
+        cores=usable_cores(),
         memory_bytes=memory_bytes(),
         job_seconds=settings.job_seconds,
         job_memory_bytes=job_memory_bytes(settings),
@@ -134,12 +125,18 @@ def main() -> None:
     app = celery_app(settings.redis_url)
 
     def wake() -> None:
-        take_job(worker)
+        if _load_engine(settings, presence):
+            take_job(worker, settings)
+
+    def begin(**_: object) -> None:
+        presence.start()
+        if (store := Store(settings)).blobs.folder is None:  # files in a folder are not cached
+            threading.Thread(target=_keep_purging, args=(store, settings), daemon=True).start()
 
     app.task(wake, name=WAKE_TASK)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # or Celery sets up its own
-    signals.worker_process_init.connect(lambda **_: _fork_server(), weak=False)
-    signals.worker_ready.connect(lambda **_: presence.start(), weak=False)
+    signals.worker_process_init.connect(lambda **_: _load_engine(settings, presence), weak=False)
+    signals.worker_ready.connect(begin, weak=False)
     signals.worker_shutting_down.connect(lambda **_: presence.stopping.set(), weak=False)
     # As root, Celery advises an option that `quantry worker` does not have.
     warnings.simplefilter("ignore", SecurityWarning)
@@ -157,6 +154,9 @@ def main() -> None:
         quiet=True,
     ).start()
     presence.leave()
+    if presence.engine_broken.is_set():
+        message = "This worker has stopped, because it cannot load the engine. See the lines above."
+        raise QuantryError("start_failed", message)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@
 from typing import Literal
 
 import numpy as np
-from numba import njit
 
 from quantry.engine.algorithms.activation_params import SMALLEST_SCALE
 from quantry.engine.algorithms.gptq.rounding import PAIR_LIMIT, WeightParams
+from quantry.engine.compute.compiled import compiled
 from quantry.engine.tensors.arrays import Array
 
 Headroom = Literal["none", "pairs", "half"]
@@ -71,12 +71,12 @@ def block_params(
     return WeightParams(scales, lows, lows + top, block)
 
 
-@njit(cache=True)
+@compiled()
 def _row(columns: int) -> Array:
     return np.zeros(columns, np.float32)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(nogil=True, fastmath=True, error_model="numpy")
 def _search_blocks(
     matrix: Array,
     importance: Array,

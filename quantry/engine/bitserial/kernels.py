@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numba import njit
 
 from quantry.engine.bitserial.converting import (
     pack_pixels,
@@ -18,6 +17,7 @@ from quantry.engine.bitserial.converting import (
 from quantry.engine.bitserial.counting import choose_tables, count_tile
 from quantry.engine.bitserial.methods import WORD, Method, float_lanes
 from quantry.engine.bitserial.vectors import fetch_and_add, prefetch
+from quantry.engine.compute.compiled import compiled
 from quantry.engine.tensors.arrays import Array
 
 BAND = 112
@@ -39,7 +39,7 @@ def _compiled(function: Kernel, *variant: int) -> Kernel:
     """
     sources = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES)
     function.__qualname__ = "_".join(map(str, (function.__name__, *variant, zlib.crc32(sources))))
-    return njit(cache=True, nogil=True, error_model="numpy")(function)
+    return compiled(nogil=True, error_model="numpy")(function)
 
 
 @cache

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
 
+from quantry.engine.compute.compiled import compiled
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.profile import HISTOGRAM_BINS
 
@@ -48,7 +48,7 @@ class StreamingHistogram:
             self.exponent = exponent
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _count(values: Array, counts: Array, bins_per_unit: float, tail: np.float32) -> int:
     """Sample the bulk, but count every one of the rare large values, which decide a range."""
     stride = max(1, values.size // _SAMPLED)
@@ -72,7 +72,7 @@ def _count(values: Array, counts: Array, bins_per_unit: float, tail: np.float32)
     return zeros
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _large_values(values: Array, tail: np.float32, found: Array) -> int:
     """How many were put in `found`, or one more than it holds."""
     total = 0

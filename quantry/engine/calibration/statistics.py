@@ -6,10 +6,10 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from quantry.engine.calibration.histogram import StreamingHistogram
 from quantry.engine.calibration.quiet_samples import quiet_weight
+from quantry.engine.compute.compiled import compiled
 from quantry.engine.tensors.arrays import FILLER, Array, bounded
 
 
@@ -103,7 +103,7 @@ class TensorObserver:
         return totals, _peak(totals)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(nogil=True, fastmath=True)
 def _summarise_planes(values: Array, totals: Array) -> None:
     """The extremes are found among integers, since a float maximum does not vectorise."""
     bits, ends = values.view(np.int32), np.empty(2, np.int32)
@@ -123,13 +123,13 @@ def _summarise_planes(values: Array, totals: Array) -> None:
         totals[0, channel], totals[1, channel] = ends.view(np.float32)[0], ends.view(np.float32)[1]
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _in_order(bits: np.int32) -> Any:
     """A float's bits as an integer that sorts as the float does; and back again."""
     return np.int32(bits ^ ((bits >> np.int32(31)) & np.int32(0x7FFFFFFF)))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(nogil=True, fastmath=True)
 def _summarise_columns(values: Array, totals: Array) -> None:
     lows, highs = values[0].copy(), values[0].copy()
     sums, squares = np.zeros_like(lows), np.zeros_like(lows)
@@ -146,7 +146,7 @@ def _summarise_columns(values: Array, totals: Array) -> None:
         totals[2, index], totals[3, index] = sums[index], squares[index]
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _peak(totals: Array) -> float:
     """Infinite if there was a NaN: comparisons may drop one, but sums do not."""
     if np.isnan(totals[2].sum()):
@@ -154,7 +154,7 @@ def _peak(totals: Array) -> float:
     return float(max(-totals[0].min(), totals[1].max()))
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _merge(totals: Array, more: Array) -> None:
     for index in range(totals.shape[1]):
         totals[0, index] = min(totals[0, index], more[0, index])

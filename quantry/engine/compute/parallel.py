@@ -1,10 +1,11 @@
 """Using every core by working on several items at once, each on one thread."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from quantry.hosting.cgroups import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -12,9 +13,7 @@ Result = TypeVar("Result")
 
 def cores() -> int:
     """The cores that this process may use, which in a container is not all of the machine's."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return usable_cores()
 
 
 def ordered_map(

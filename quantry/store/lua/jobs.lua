@@ -29,7 +29,7 @@ function api.submit(description)
   if new.idempotency_key ~= '' then call('SET', memo, id, 'EX', IDEMPOTENCY_SECONDS) end
   call('ZADD', PROJECTS, 'NX', 0, project)
   enqueue(id)
-  reuse(id, new.digests)
+  reuse(id, new.reusable)
   return {'created', id}
 end
 

@@ -38,7 +38,7 @@ function api.claim(worker, lease_ms, ...)
   return call('HGETALL', job(id))
 end
 
-api.reuse = held(function(id, digest) return reuse(id, {digest}) end)
+api.reuse = held(function(id, ...) return reuse(id, {...}) end)
 
 api.heartbeat = held(function(id, lease_ms, stage, progress)
   call('ZADD', leases, now + lease_ms, id)

@@ -16,6 +16,7 @@
 --   outbox          jobs, by their next webhook     trash             files, by when they may go
 
 local PROJECTS = 'quantry:projects'
+local PROBES = 'quantry:probes'
 local TALLIES = 'quantry:tallies'
 local MOST_EVENTS = 1000 -- a judgement: over four minutes of a job's progress, at four a second
 
@@ -90,15 +91,16 @@ local function succeed(id, origin, digest, result, files)
     'origin', origin, 'digest', digest, 'result', result, 'files', files)
 end
 
--- Answer a job from the latest result with one of these digests, if there is one.
-local function reuse(id, digests)
-  for _, digest in ipairs(digests) do
-    local earlier = call('ZRANGE', prefix .. 'result:' .. digest, -1, -1)[1]
-    local result = earlier and field(earlier, 'result')
+-- Answer a job from the first of these earlier jobs that still has its result. The caller has seen
+-- their files in the storage.
+local function reuse(id, earlier_ids)
+  for _, earlier in ipairs(earlier_ids) do
+    local result, origin = field(earlier, 'result'), field(earlier, 'origin')
     local profile = result and cjson.decode(result).profile
-    if result and (not profile or call('EXISTS', prefix .. 'profile:' .. profile) == 1) then
+    if result and call('EXISTS', job(origin) .. ':report') == 1
+      and (not profile or call('EXISTS', prefix .. 'profile:' .. profile) == 1) then
       if profile then call('ZADD', prefix .. 'used', now, 'profile:' .. profile) end
-      succeed(id, field(earlier, 'origin'), digest, result, field(earlier, 'files'))
+      succeed(id, origin, field(earlier, 'digest'), result, field(earlier, 'files'))
       tally('reused')
       return true
     end

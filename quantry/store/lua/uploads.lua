@@ -34,3 +34,10 @@ function api.delete_upload(kind, id, used_before)
   if call('EXISTS', prefix .. 'blob:' .. sha256) == 0 then discard('blobs/' .. sha256) end
   return {'deleted', id}
 end
+
+-- A number for a test write to the storage, which nobody else gets for `rest_ms`.
+function api.take_probe_number(rest_ms)
+  local number = call('ZRANGEBYSCORE', PROBES, '-inf', now, 'LIMIT', 0, 1)[1] or call('ZCARD', PROBES)
+  call('ZADD', PROBES, now + rest_ms, number)
+  return tonumber(number)
+end

@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.linalg import lapack
 
 from quantry.engine.compute.algebra import Algebra
+from quantry.engine.compute.compiled import compiled
 from quantry.engine.tensors.arrays import Array
 
 PAIR_LIMIT = 128
@@ -149,7 +149,7 @@ def _round_panel_by_rows(
         errors[index] = matrix[row] - level * scales[at]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(nogil=True, fastmath=True, error_model="numpy")
 def _round_row(
     wanted: Array,
     quantized: Array,
@@ -170,7 +170,7 @@ def _round_row(
             own[column] = total - other[column]
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _round_nearest(
     matrix: Array,
     quantized: Array,
@@ -185,7 +185,7 @@ def _round_nearest(
         _round_row(matrix[row], quantized, row, scales[at], lows[at], highs[at], paired)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(nogil=True, fastmath=True, error_model="numpy")
 def _round_panel(
     matrix: Array,
     quantized: Array,
