@@ -30,7 +30,10 @@ def missing_worker(devices: Sequence[str], offers: Offers) -> str | None:
         return None
     names = needed(devices)
     options = " ".join(f"--device {name}" for name in names)
-    return f"a worker with {' and '.join(names)}: start one with `quantry worker {options}`"
+    return (
+        f"a worker with {' and '.join(names)}: give it the service's QUANTRY_REDIS_URL and "
+        f"QUANTRY_STORAGE_URL, and start it with `quantry worker {options}`"
+    )
 
 
 def can_run(devices: Sequence[str], offers: Offers) -> bool:
