@@ -39,7 +39,8 @@ def _compiled(function: Kernel, *variant: int) -> Kernel:
     """
     sources = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES)
     function.__qualname__ = "_".join(map(str, (function.__name__, *variant, zlib.crc32(sources))))
-    return compiled(nogil=True, error_model="numpy")(function)
+    kernel: Kernel = compiled(nogil=True, error_model="numpy")(function)
+    return kernel
 
 
 @cache

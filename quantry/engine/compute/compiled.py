@@ -6,7 +6,7 @@ from typing import Any
 from numba import njit
 
 
-def compiled(**options: object) -> Callable[[Callable[..., Any]], Any]:
+def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Like `njit`, and the machine code is kept on disk if numba finds a folder to write in."""
 
     def decorate(function: Callable[..., Any]) -> Any:
