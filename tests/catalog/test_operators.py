@@ -21,6 +21,7 @@ BODIES = {
     "MatMul": "b = MatMul (a, matrix)",
     "Einsum": 'b = Einsum <equation = "nchw,wv->nchv"> (a, matrix)',
     "Gather": "b = Gather <axis = 3> (a, picks)",
+    "Identity": "b = Sub (a, spread)",
     "Add": "b = Add (a, a)",
     "Mul": "b = Mul (a, x)",
     "Where": "b = Where (flags, a, x)",
@@ -55,6 +56,7 @@ BODIES = {
 CONSTANTS = {
     "kernel": weight(8, 8, 3, 3),
     "matrix": weight(32, 32),
+    "spread": normal(8, 4, 32),
     "rows": [-1, 32],
     "image": [1, 8, 4, 32],
     "other": [1, 8, 32, 4],

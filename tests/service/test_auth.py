@@ -24,7 +24,11 @@ def bearer(store):
 
 def operations(api):
     paths = api.get("/openapi.json").json()["paths"]
-    return [(method.upper(), path) for path, methods in paths.items() for method in methods]
+    return [
+        (method.upper(), path.replace("{sha256}", "0" * 64))
+        for path, methods in paths.items()
+        for method in methods
+    ]
 
 
 def test_every_call_under_v1_needs_the_key(make_api):

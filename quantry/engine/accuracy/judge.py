@@ -17,7 +17,6 @@ from quantry.engine.accuracy.fixes import Criteria
 from quantry.engine.accuracy.float_model import open_float_model, run_float_model
 from quantry.engine.accuracy.goldens import GoldenOutputs, RunOutputs, needed_outputs
 from quantry.engine.accuracy.noise_floor import (
-    explains_misses,
     floors_by_inputs,
     floors_by_rounding,
     warn_of_instability,
@@ -61,15 +60,10 @@ class Assessment:
     """The slack, less room for the sampling error of these samples and of fresh ones."""
     caveats: list[str] = field(default_factory=list)
     """Short sentences for a report's summary, on what the verdict does not show."""
-    unstable: bool = False
-    """The float model itself would miss a limit that the candidate misses, so nothing is proven.
-
-    Such a miss is among `checks` but not `misses`, and the first caveat explains it.
-    """
 
     @property
     def passed(self) -> bool:
-        return self.judged and not self.misses and not self.unstable
+        return self.judged and not self.misses
 
     @property
     def deciding(self) -> LimitCheck | None:
@@ -123,9 +117,10 @@ class Judge:
         findings = JudgeFindings(count, (fresh or count) / count, self._strict, final=not fresh)
         findings.warnings += reference.warnings
         outputs = [scorer.score(findings) for scorer in self._compare(session, reference)]
-        unstable = self._add_floors(outputs, findings) if findings.final else set()
+        if findings.final:
+            self._add_floors(outputs, findings)
         found = sorted(findings.found, key=lambda one: decisiveness(one.check))
-        misses = [one.miss for one in found if one.miss and one.check.output not in unstable]
+        misses = [one.miss for one in found if one.miss]
         # Where the budget's own limits found nothing to measure, the implied ones prove too little.
         stated = any(spec.limits for spec in reference.specs)
         judged = any(not (one.check.implied and stated) for one in found)
@@ -147,7 +142,6 @@ class Judge:
             slack_db=float(slacks[:, 0].min()),
             safe_slack_db=float(slacks[:, 1].min()),
             caveats=[*too_few, *findings.caveats, *reference.caveats][:_MOST_CAVEATS],
-            unstable=bool(unstable),
         )
 
     def noise(self, index: int, outputs: Sequence[Any]) -> Array:
@@ -199,9 +193,9 @@ class Judge:
                 scorer.add(sums)
         return scorers
 
-    def _add_floors(self, outputs: Sequence[OutputMetrics], findings: JudgeFindings) -> set[str]:
-        """Adds the float model's noise floors, and names the outputs whose misses they explain."""
-        reference, explained = self._reference(), set()
+    def _add_floors(self, outputs: Sequence[OutputMetrics], findings: JudgeFindings) -> None:
+        """Adds the float model's noise floors, and says where they put the budget out of reach."""
+        reference = self._reference()
         # A model with no float inputs must be loaded again, which only a miss is worth.
         if self._floors is None and any(one.missed for one in outputs):
             self._floors = floors_by_rounding(self._path, self._samples, reference)
@@ -209,6 +203,3 @@ class Judge:
             metrics.noise_floor_db = floor_db = (self._floors or {}).get(spec.name)
             if floor_db is not None:
                 warn_of_instability(spec, metrics, floor_db, findings)
-                if explains_misses(spec, metrics, floor_db) and not self._strict:
-                    explained.add(spec.name)
-        return explained

@@ -121,7 +121,9 @@ def _fit(spec: OutputSpec, decisions: Array, truth: Array) -> LabelFit:
     standing: Standing = "unsure"
     if accuracy > chance + _SURE * error + 0.5 / count and not from_one:
         standing = "better"
-    elif from_one or _at_most(accuracy, count) < chance + _LEAST_SKILL * (1 - chance):
+    elif from_one or max(_at_most(accuracy, count), accuracy) < chance + _LEAST_SKILL * (
+        1 - chance
+    ):
         standing = "no better"
     return LabelFit(spec, standing, accuracy, chance, from_one)
 

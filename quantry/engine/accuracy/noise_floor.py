@@ -26,9 +26,7 @@ from quantry.schemas.measurements import OutputMetrics
 # apart. A floor within 6 dB of the budget takes up a quarter or more of the noise that it allows.
 _RUNS = 3
 _NEAR_DB = 6.0
-_UNSTABLE_DB = 40.0
-# Quantization disturbs far more than rounding, but an unstable model's error soon stops growing.
-_LIKE_THE_FLOOR_DB = 15.0
+_UNSTABLE_DB, _STABLE_DB = 40.0, 80.0
 
 
 def floors_by_inputs(
@@ -51,18 +49,11 @@ def floors_by_rounding(path: Path, samples: Samples, reference: Reference) -> di
     return _floors(session, feeds, reference)
 
 
-def explains_misses(spec: OutputSpec, metrics: OutputMetrics, floor_db: float) -> bool:
-    """Whether the float model would miss the budget too, and the candidate is not much worse."""
-    level = metrics.sqnr_db
-    near = level is not None and level >= floor_db - _LIKE_THE_FLOOR_DB
-    return near and bool(metrics.missed) and floor_db < wanted_db(spec)
-
-
 def warn_of_instability(
     spec: OutputSpec, metrics: OutputMetrics, floor_db: float, findings: JudgeFindings
 ) -> None:
     """Says so if the budget is beyond the floor, or near it."""
-    if floor_db < wanted_db(spec) + _NEAR_DB and (metrics.missed or floor_db < _UNSTABLE_DB):
+    if floor_db < min(wanted_db(spec) + _NEAR_DB, _STABLE_DB if metrics.missed else _UNSTABLE_DB):
         said = (
             f"The float model is unstable: a rounding error leaves its output {spec.name!r} at "
             f"{floor_db:.1f} dB against itself."

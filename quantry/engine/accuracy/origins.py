@@ -10,7 +10,7 @@ from quantry.engine.accuracy.output_spec import Origin
 _CLASSIFIERS = {"LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"}
 _BRANCHING = {"If", "Loop", "Scan"}
 _COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal", "Sign", "Binarizer"}
-_LAYERS = {op for op, row in OPERATORS.items() if row.weights} - {"Gather"}
+_LAYERS = {op for op, row in OPERATORS.items() if row.weights} - {"Gather", "Identity"}
 _MAKERS: dict[Origin, set[str]] = {
     "selection": {"NonMaxSuppression", "NonZero", "Compress", "Unique"},
     "ranking": {"TopK"},

@@ -20,7 +20,8 @@ def assumed_variance(mean: Array, variance: Array) -> Array:
     if not power.any():
         return np.ones_like(variance)
     typical = np.median(power[power > 0])
-    return np.where(power <= _SILENT_POWER * typical, typical, 0).astype(variance.dtype)
+    assumed = min(typical, float(np.finfo(variance.dtype).max))
+    return np.where(power <= _SILENT_POWER * typical, assumed, 0).astype(variance.dtype)
 
 
 def widened(extremes: Array, assumed: Array) -> Array:

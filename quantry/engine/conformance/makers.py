@@ -237,6 +237,7 @@ MAKERS: Mapping[str, Callable[[Draft], Step]] = {
     "GlobalAveragePool": lambda draft: Step("GlobalAveragePool", [draft.operand(3, 4)]),
     "LeakyRelu": lambda draft: Step("LeakyRelu", [draft.operand()], {"alpha": 0.1}),
     "Sigmoid": lambda draft: Step("Sigmoid", [draft.operand()]),
+    "Identity": lambda draft: Step("Identity", [draft.operand()]),
     "Relu": lambda draft: Step("Relu", [draft.operand()]),
     "Clip": _clip,
     "Concat": _concat,

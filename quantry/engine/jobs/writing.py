@@ -61,4 +61,4 @@ def _asks_for_a_format(job: JobInputs) -> bool:
     recipe = job.recipe
     schemes = SCHEMES.keys() & {recipe.scheme, *(str(rule.scheme) for rule in recipe.rules)}
     named = any(SCHEMES[name].names_a_format for name in schemes)
-    return named or any(rule.form for rule in recipe.rules) or "float" not in job.target.forms
+    return named or any(rule.form for rule in recipe.rules) or job.target.device is None

@@ -37,7 +37,8 @@ def shortfall(
     ratio = job.upload.bytes / verified.saved.bytes
     # Fake-quantized weights become integers with no layer's help.
     if not quantized and (kept * NOTICEABLE > 1 or ratio < NOTICEABLE):
-        return Shortfall("nothing_quantized", "Nothing was quantized.", fails=True)
+        why = "" if _float_weights(job.upload.model) else ": it has no weights worth quantizing"
+        return Shortfall("nothing_quantized", f"Nothing was quantized{why}.", fails=True)
     if rejected_bytes is not None:
         return Shortfall(
             "no_gain",
@@ -46,8 +47,8 @@ def shortfall(
             fails=True,
         )
     is_faster = bool(latency and (latency.interval or (latency.speedup,))[0] >= NOTICEABLE)
-    # A target with no float arithmetic could not run the upload at all.
-    if ratio < NOTICEABLE and not is_faster and "float" in job.target.forms:
+    # An accelerator that is only simulated needs its integers, and shows no speed.
+    if ratio < NOTICEABLE and not is_faster and not verified.simulated:
         change = "grew" if ratio < 1 else "is hardly smaller"
         sentence = f"Quantizing gained nothing: the file {change}, and no speed-up was measured."
         return Shortfall("no_gain", sentence, fails=True)

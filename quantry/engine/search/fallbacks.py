@@ -28,6 +28,8 @@ _RUINOUS_DB = 28.0
 # A smaller gain shows that the layers are not to blame, as in a model that is unstable in float.
 _LEAST_GAIN_DB = 3.0
 _MOST_TRIES = 4
+# Accuracy beyond the aim is worth some time, but hardly any bytes.
+_MOST_GROWTH = 1.05
 
 
 def with_fallbacks(probe: SensitivityProbe, selection: Selection, budget: Budget) -> Selection:
@@ -76,7 +78,8 @@ def _mend(
     allowed_db = -aim_db
     for left in reversed(range(_MOST_TRIES)):
         enough = [one for one in frontier if one.noise_db <= allowed_db and left] or frontier[-1:]
-        chosen = min(enough, key=lambda one: one.balance)
+        small = [one for one in enough if one.bytes <= _MOST_GROWTH * enough[0].bytes]
+        chosen = min(small, key=lambda one: one.balance)
         mix = planner.unified(chosen.mix)
         tried.append((mix, sqnr_db_of(mix) or 0.0))
         if tried[-1][1] >= aim_db or chosen is frontier[-1]:

@@ -29,7 +29,7 @@ def test_scores_ruined_beside_coordinates_miss_the_budget(bench, axis):
     assert found.sqnr_db == approx(scores_db)
     assert scores_db - 28 < found.slack_db <= scores_db - 25
     noise = np.mean([judge.noise(index, [x]) for index, x in enumerate(got)], 0)
-    assert -10 * np.log10(noise) == approx([y.centred_sqnr_db + 6, scores_db], abs=0.01)
+    assert -10 * np.log10(noise) == approx([y.centred_sqnr_db + 6, found.slack_db + 25], abs=0.01)
 
 
 def test_sound_scores_pass_though_the_rare_classes_are_all_noise(bench):

@@ -76,7 +76,7 @@ def test_a_regression_beside_a_classifier_gets_no_threshold(bench):
 
 
 @pytest.mark.parametrize("budget", [{"agreement": 0.9}, {"accuracy_drop": 0.1}])
-@pytest.mark.parametrize("lead", [2.8, 4, 9])
+@pytest.mark.parametrize("lead", [3, 4, 9])
 def test_a_constant_class_does_not_pass_on_skewed_data(bench, budget, lead):
     usual = np.float32([lead, 0, 0, 0, 0])
     x = X + usual

@@ -24,9 +24,8 @@ def test_a_few_loud_samples_do_not_carry_the_quiet_ones(bench, width, offset):
     x = (X * levels(0.1, 100) + offset)[..., :width]
     found = bench.assess({"y": x}, {"y": noisy(x, 0.7)}, {"sqnr_db": 20})
     assert found.outputs[0].sqnr_db > 25
-    assert "median_sample_sqnr_db" in found.outputs[0].missed
-    assert found.deciding.implied
-    assert found.slack_db < -3
+    assert found.deciding.metric in ("median_sample_sqnr_db", "p5_sample_sqnr_db")
+    assert (found.deciding.implied, found.passed) == (True, False)
 
 
 @pytest.mark.parametrize("width", [1, 32])

@@ -12,10 +12,12 @@ from tests.files.files import npz, rows, upload
 def classifier(classes):
     """As scikit-learn's exporter ends an MLP."""
     weight = np.random.default_rng(0).normal(0, 0.5, (32, 3)).astype(np.float32)
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(32, 32)))[0].astype(np.float32)
     named = isinstance(classes[0], str)
     labels = {"classlabels_strings" if named else "classlabels_int64s": classes}
     nodes = [
-        helper.make_node("MatMul", ["x", "w"], ["scores"]),
+        helper.make_node("MatMul", ["x", "turn"], ["hidden"]),
+        helper.make_node("MatMul", ["hidden", "w"], ["scores"]),
         helper.make_node("Softmax", ["scores"], ["shares"]),
         helper.make_node("ZipMap", ["shares"], ["probability"], domain="ai.onnx.ml", **labels),
     ]
@@ -23,7 +25,10 @@ def classifier(classes):
     key = onnx.TensorProto.STRING if named else onnx.TensorProto.INT64
     maps = helper.make_sequence_type_proto(helper.make_map_type_proto(key, share))
     output = helper.make_value_info("probability", maps)
-    weights = [onnx.numpy_helper.from_array(weight, "w")]
+    weights = [
+        onnx.numpy_helper.from_array(weight, "w"),
+        onnx.numpy_helper.from_array(turn, "turn"),
+    ]
     graph = helper.make_graph(nodes, "classifier", [rows("x")], [output], weights)
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 1)]
     return helper.make_model(graph, ir_version=8, opset_imports=opsets)
