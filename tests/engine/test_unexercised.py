@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from quantry.engine.calibration.quiet_samples import quiet_weight
 from quantry.engine.calibration.silent_channels import assumed_variance
 from tests.engine.graphs import build, normal
-from tests.engine.runs import draws, quantize, weight
+from tests.engine.runs import draws, perceptron, quantize, sqnr, weight
 
 
 def recurrent_cell():
@@ -95,3 +95,18 @@ def test_random_operators_are_checked_on_the_searchs_samples_too(tmp_path):
     assert result.report.verdict == "passed"
     assert result.report.search is None
     assert "no_search" in result.codes
+
+
+@pytest.mark.parametrize(
+    "recipe", [{"scheme": "int8"}, {}, {"rules": [{"op": "Gemm", "form": "dynamic"}]}]
+)
+def test_a_batch_of_loud_and_quiet_rows_is_served_or_warned_of(tmp_path, recipe):
+    feeds = draws(1, 64, count=120)
+    for feed in feeds[::10]:
+        feed["x"] *= 100
+    result = quantize(tmp_path, perceptron(64, 128, 16), feeds, **recipe)
+    batch = {"x": np.concatenate([feed["x"] for feed in feeds[:10]])}
+    [[golden]], [[got]] = result.outputs([batch])
+    warned = "does not hold for batches" in result.report.summary
+    assert warned == ("rules" in recipe)
+    assert warned or sqnr(golden[1:], got[1:]) > 22

@@ -1,7 +1,7 @@
 """Scheme `int8` keeps its accuracy and size on two pretrained models.
 
 The judge is plain NumPy and a stock session, on samples that the job never saw.
-docs/benchmarks.md has the measured figures, and what they fall to without each algorithm.
+Each floor lies half a decibel under the measured figure.
 """
 
 from pathlib import Path
@@ -43,13 +43,6 @@ def quantize_and_judge(model, result, feeds):
     assert report.verdict == "passed", report.summary
     expected, actual = outputs(model, unseen), outputs(result, unseen)
     sqnr_db = 10 * np.log10(np.sum(expected**2) / np.sum((actual - expected) ** 2))
-    print(
-        "FIG",
-        sqnr_db,
-        report.outputs[0].sqnr_db,
-        model.stat().st_size / result.stat().st_size,
-        integer_layers(report),
-    )
     assert report.outputs[0].sqnr_db == pytest.approx(sqnr_db, abs=1.5)
     return report, sqnr_db
 

@@ -60,7 +60,7 @@ def test_a_read_only_key_can_only_read(api, bearer):
     headers = bearer(read_only=True)
     for method, path in operations(api):
         response = api.request(method, path, headers=headers)
-        if method == "GET":
+        if method == "GET" and not path.endswith("/webhook-secret"):
             assert response.status_code in (200, 404)
         else:
             problem(response, 403, "read_only")

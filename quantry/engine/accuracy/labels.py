@@ -118,12 +118,11 @@ def _fit(spec: OutputSpec, decisions: Array, truth: Array) -> LabelFit:
     shifted = float(np.mean(decisions + 1 == truth))
     from_one = spec.classes is None and bool(truth.min() >= 1)
     from_one = from_one and shifted - accuracy > _SURE * sqrt((shifted + accuracy) / count)
+    skilled = chance + _LEAST_SKILL * (1 - chance)
     standing: Standing = "unsure"
     if accuracy > chance + _SURE * error + 0.5 / count and not from_one:
         standing = "better"
-    elif from_one or max(_at_most(accuracy, count), accuracy) < chance + _LEAST_SKILL * (
-        1 - chance
-    ):
+    elif from_one or (accuracy < 1 and _at_most(accuracy, count) < skilled):
         standing = "no better"
     return LabelFit(spec, standing, accuracy, chance, from_one)
 

@@ -10,6 +10,7 @@ from quantry.engine.tensors.arrays import Array
 
 # A channel with under a millionth of the typical amplitude holds no more than float32's rounding.
 _SILENT_POWER = 1e-12
+_MOST_POWER = 1e24  # so that sums of products still fit float32
 # About the largest of a few hundred normal values, in standard deviations.
 _PEAK = 3.0
 
@@ -20,7 +21,7 @@ def assumed_variance(mean: Array, variance: Array) -> Array:
     if not power.any():
         return np.ones_like(variance)
     typical = np.median(power[power > 0])
-    assumed = min(typical, float(np.finfo(variance.dtype).max))
+    assumed = min(typical, _MOST_POWER)
     return np.where(power <= _SILENT_POWER * typical, assumed, 0).astype(variance.dtype)
 
 

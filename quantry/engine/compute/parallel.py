@@ -27,6 +27,9 @@ def ordered_map(
     Where items take very different times, `ahead` lets that many more finish out of turn.
     """
     threads = threads or cores()
+    if threads == 1:
+        yield from map(work, items)
+        return
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:

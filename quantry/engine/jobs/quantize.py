@@ -29,7 +29,7 @@ from quantry.engine.report.gain import shortfall
 from quantry.engine.report.layer_errors import measure_layer_errors
 from quantry.engine.report.layers import describe_layers
 from quantry.engine.report.runtime_kernels import find_kernels
-from quantry.engine.report.unexercised import silent_in_calibration, unexercised
+from quantry.engine.report.unexercised import silent_in_calibration, unbatched, unexercised
 from quantry.engine.search.balanced import balanced_selection
 from quantry.engine.search.fallbacks import with_fallbacks
 from quantry.engine.search.search import AutoSearch, SearchOutcome
@@ -66,13 +66,14 @@ def quantize(
     if dump and dumped:
         dump_tensors(dumped, planner.rescaled, written.emitted, shown, dump, context)
     quantized = [row.name for row in layers if row.form != "float"]
+    caveats = [*unexercised(job, planner.rescaled.model, quantized), *silent_in_calibration(job)]
     origin = Origin(
         resolved_recipe(job, planner.constraints, selection.mix),
         layers,
         describe_search(outcome, job, planner.constraints) if outcome else None,
         shortfall(job, verified, written.quantized, written.rejected_bytes),
         _objection(outcome),
-        [*unexercised(job, planner.rescaled.model, quantized), *silent_in_calibration(job)],
+        [*caveats, *unbatched(job, [row.form for row in layers])],
     )
     return build_report(job, verified, origin)
 

@@ -1,6 +1,6 @@
 """The forms that are open to each layer, given the layer, the target and the recipe."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -53,6 +53,11 @@ def find_options(model: ir.Model, constraints: Constraints, profile: Profile | N
         elif "dynamic" in forms and layer.input not in in_integers:
             options[layer] = _without_calibrated(forms)
     return OpenForms(options, reasons)
+
+
+def restricted(options: Options, keep: Callable[[Form], bool]) -> Options:
+    """Keep only some forms. A layer that has none of them keeps all that it has."""
+    return {layer: list(filter(keep, forms)) or forms for layer, forms in options.items()}
 
 
 def possible_forms(layer: Layer, constraints: Constraints, opset: int) -> list[Form]:

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from quantry.catalog.forms import BINARY_FORMS, FLOAT_FORMS, FORMS
 from quantry.engine.calibration.hessians import InputStatistics, gather_input_statistics
+from quantry.engine.calibration.mixed_batches import ONE_RANGE_A_BATCH, mixes_loudness
 from quantry.engine.calibration.observe import Profile, finished, observe, quantizable_tensors
 from quantry.engine.calibration.statistics import TensorObserver
 from quantry.engine.calibration.taps import visible_values
@@ -20,7 +21,7 @@ from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.scale_groups import ScaleGroup
 from quantry.engine.graph.sharing import sharing_layers
 from quantry.engine.plan.constraints import Constraints
-from quantry.engine.plan.options import Options, find_options, widest_placement
+from quantry.engine.plan.options import Options, find_options, restricted, widest_placement
 from quantry.engine.plan.placement import Placer
 from quantry.engine.plan.planner import Planner
 from quantry.engine.plan.rescalings import RescaledModel, choose_rescalings, equalisable_groups
@@ -60,10 +61,12 @@ def make_planner(
 
     open_forms = find_options(rescaled.model, constraints, profile or {})
     # With no statistics, no channel is known to be an outlier.
-    options = {
+    options: Options = {
         layer: [f for f in forms if layer.name in statistics or not FORMS[f].outliers] or forms
         for layer, forms in open_forms.options.items()
     }
+    if samples and mixes_loudness(prepared, samples):
+        options = restricted(options, lambda form: form not in ONE_RANGE_A_BATCH)
     return Planner(
         prepared,
         rescaled,

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import onnx_ir as ir
 
+from quantry.engine.calibration.mixed_batches import ONE_RANGE_A_BATCH, mixes_loudness
 from quantry.engine.evaluation.coverage import ConstantInput, constant_inputs, unreached_nodes
 from quantry.engine.evaluation.job_inputs import JobInputs
 
@@ -55,6 +56,22 @@ def silent_in_calibration(job: JobInputs) -> list[str]:
         "constant_input",
         f"{sentence} The layers after that were quantized with no calibrated ranges. Samples from "
         "the middle of a real run would give a faster or more accurate model.",
+    )
+    return [sentence]
+
+
+def unbatched(job: JobInputs, forms: Collection[str]) -> list[str]:
+    """Say that batches were never tried, where they would harm the quiet samples."""
+    samples = job.splits.verdict
+    if ONE_RANGE_A_BATCH.isdisjoint(forms) or not samples:
+        return []
+    if not mixes_loudness(job.upload.model, samples):
+        return []
+    sentence = "The verdict does not hold for batches that mix loud samples with quiet ones."
+    job.context.warn(
+        "batch_shares_a_range",
+        f"{sentence} Some layers take one range for a whole batch. Run such samples apart, or use "
+        "scheme `int8`, which gives each row its own range.",
     )
     return [sentence]
 

@@ -18,11 +18,11 @@ from quantry.catalog.forms import (
 )
 from quantry.catalog.schemes import SCHEMES
 from quantry.engine.graph.layers import Layer
-from quantry.engine.plan.options import Options
+from quantry.engine.plan.options import Options, restricted
 from quantry.engine.plan.plan import Selection
 from quantry.engine.search.costs import measure_times
 from quantry.engine.search.sensitivity import SensitivityProbe
-from quantry.engine.search.tradeoffs import Prediction, Tradeoffs, restricted
+from quantry.engine.search.tradeoffs import Prediction, Tradeoffs
 from quantry.engine.search.trials import Trial, TrialBench, choose
 from quantry.schemas.outputs import Budget
 from quantry.schemas.recipe import Goal

@@ -21,11 +21,10 @@ from quantry.engine.emit.emit import emit
 from quantry.engine.emit.probe_models import switchable
 from quantry.engine.evaluation.device_runner import DeviceRunner
 from quantry.engine.graph.layers import Layer
-from quantry.engine.plan.options import Options
+from quantry.engine.plan.options import Options, restricted
 from quantry.engine.plan.plan import Mix, Selection
 from quantry.engine.plan.planner import Planner
 from quantry.engine.search.costs import LayerTimes, estimate_times
-from quantry.engine.search.tradeoffs import restricted
 from quantry.engine.tensors.arrays import Array
 from quantry.engine.tensors.sqnr import sqnr_db
 

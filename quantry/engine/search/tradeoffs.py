@@ -1,7 +1,7 @@
 """What each mix of forms is predicted to lose in accuracy, and to cost in time and bytes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -106,8 +106,3 @@ class Tradeoffs:
             )
             for one in frontier(menus(time_weight, byte_weight))
         ]
-
-
-def restricted(options: Options, keep: Callable[[Form], bool]) -> Options:
-    """Keep only some forms. A layer that has none of them keeps all that it has."""
-    return {layer: list(filter(keep, forms)) or forms for layer, forms in options.items()}

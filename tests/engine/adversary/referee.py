@@ -81,4 +81,4 @@ def _decisions(budget, ours, theirs, labels, samples):
 def labels_of(outputs, random):
     """Labels that the float model gets right nine times in ten."""
     labels = _decide(outputs[0])
-    return np.where(random.random(len(labels)) < 0.1, random.permutation(labels), labels)
+    return np.where(random.random(labels.shape) < 0.1, random.permutation(labels), labels)

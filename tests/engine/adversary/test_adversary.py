@@ -3,8 +3,13 @@
 Run it with `-s` to see the counts that docs/budgets.md gives.
 """
 
+import os
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
+from itertools import count as count_from
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,12 +18,14 @@ import onnx_ir as ir
 import pytest
 
 import quantry
+from quantry.engine.compute.clock import Clock, current_clock
 from tests.engine.adversary import referee
 from tests.engine.adversary.networks import DAMAGES, DECIDING, HEADS, Network
 from tests.engine.adversary.populations import POPULATIONS
 from tests.engine.graphs import run
 
 FRESH = 4000
+WRONG = {("bad", "passed"), ("sound", "failed"), ("", "refused")}
 SCHEMES = ("auto", "int8", "int8-static", "w8", "w4", "w2")
 
 
@@ -68,14 +75,26 @@ def play(seed, folder):
     return Outcome(job, report.verdict, ruling, reason or report.summary)
 
 
-def campaign(seeds):
+def play_on_one_core(core, seeds):
+    """Models this small run quicker without threads."""
+    os.sched_setaffinity(0, {core})
+    tick = count_from(step=0.125).__next__
+    current_clock.set(Clock(tick, tick, times_kernels=False))
     outcomes = []
     for seed in seeds:
         with TemporaryDirectory() as folder:
             outcomes.append(play(seed, Path(folder)))
+    return outcomes
+
+
+def campaign(seeds):
+    cores = sorted(os.sched_getaffinity(0))
+    shares = [seeds[start :: len(cores)] for start in range(len(cores))]
+    with ProcessPoolExecutor(len(cores), get_context("spawn")) as pool:
+        outcomes = list(chain.from_iterable(pool.map(play_on_one_core, cores, shares)))
     counts = Counter((one.ruling, one.verdict) for one in outcomes)
     print(*sorted(counts.items()), sep="\n")
-    print(*(o for o in outcomes if o.verdict != "passed" and o.ruling in ("sound", "")), sep="\n")
+    print(*(one for one in outcomes if (one.ruling, one.verdict) in WRONG), sep="\n")
     return outcomes, counts
 
 

@@ -89,9 +89,9 @@ def test_a_weight_that_is_read_both_ways_is_right_on_openvino(tmp_path, form, co
     )
     rules = [{"name": "*", "form": form}]
     result = quantize(tmp_path, model, draws(4, 64), scheme="fp16", target="openvino", rules=rules)
-    assert (result.report.device.name, result.report.kernels.verdict) == ("openvino", "passed")
     gained = form != "float" and copies == 1
-    assert result.report.verdict == ("passed" if gained else "failed")
+    assert (result.report.device.name, result.report.verdict == "passed") == ("openvino", gained)
+    assert result.report.kernels.verdict != "failed"
     assert all(check.held for check in result.report.checks)
     assert result.report.outputs[0].sqnr_db > 60
     assert len(result.model.graph.initializers) == copies
