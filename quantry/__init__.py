@@ -1,7 +1,8 @@
 """Quantry quantizes ONNX models and proves the result.
 
 `quantize`, `compare`, `profile`, `partition` and `conformance` run a job in this process. A
-`Client` has methods of the same names, which run the job on a service. A `Session` runs a model.
+`Client` has methods of the same names, which run the job on a service. A `Session` runs a model,
+and `record` captures samples from a program of your own.
 """
 
 import os
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from quantry.api.local import compare, conformance, partition, profile, quantize
     from quantry.api.session import Session
     from quantry.client import Client
+    from quantry.recording import record
     from quantry.schemas.job import Job
     from quantry.schemas.recipe import Recipe
     from quantry.schemas.report import Report
@@ -55,6 +57,7 @@ __all__ = [
     "partition",
     "profile",
     "quantize",
+    "record",
 ]
 
 _LAZY = {
@@ -68,6 +71,7 @@ _LAZY = {
     "partition": "quantry.api.local",
     "profile": "quantry.api.local",
     "quantize": "quantry.api.local",
+    "record": "quantry.recording",
 }
 
 if not TYPE_CHECKING:

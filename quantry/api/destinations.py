@@ -45,7 +45,31 @@ def staged(output: Path) -> Iterator[Path]:
         yield draft
         # The main file goes last, so that whoever sees it finds its companions.
         for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
-            file.replace(output.with_name(file.name))
+            _move(file, output.with_name(file.name))
+
+
+def _move(draft: Path, output: Path) -> None:
+    """A folder's files join those that are there, and replace the ones of the same name."""
+    if output.exists() and draft.is_dir() != output.is_dir():
+        what = "a folder" if draft.is_dir() else "a file"
+        raise _refusal(output, f"the result is {what}, and that is not. Choose another name.")
+    if draft.is_dir() and output.is_dir():
+        for file in draft.iterdir():
+            _move(file, output / file.name)
+    else:
+        draft.replace(output)
+
+
+def check_folder_destination(output: Path, inputs: Sequence[Path]) -> None:
+    """Refuse a folder that a model's folder could not be written to, or not without harm."""
+    target = output.resolve()
+    for source in map(Path.resolve, inputs):
+        if target.is_relative_to(source) or source.is_relative_to(target):
+            raise _refusal(output, f"it overlaps the input {source}. Choose another name.")
+    if not output.is_dir():
+        check_destinations([output], [])
+    elif not (os.access(target, os.W_OK | os.X_OK) and os.access(target.parent, os.W_OK)):
+        raise _refusal(output, "it is not writable, or the folder above it is not. Choose another.")
 
 
 def save_text(text: str, output: Path) -> None:

@@ -9,9 +9,16 @@ from typing import Any, TypeVar, Unpack
 
 from pydantic import ValidationError
 
-from quantry.api.destinations import check_destinations, save_text, staged, staged_folder
+from quantry.api.destinations import (
+    check_destinations,
+    check_folder_destination,
+    save_text,
+    staged,
+    staged_folder,
+)
 from quantry.api.job_options import JobKeywords, JobOptions
-from quantry.api.sources import DataLike, ModelLike, PathLike, as_file
+from quantry.api.own_check import Check, check_is_usable, run_checked
+from quantry.api.sources import DataLike, ModelLike, PathLike, as_file, check_source
 from quantry.errors import InputError
 from quantry.schemas.admission import admit
 from quantry.schemas.conformance import ConformanceReport
@@ -57,20 +64,26 @@ class JobRunner(ABC):
         profile: PathLike | None = None,
         recipe: RecipeLike = None,
         devices: Sequence[str] = (),
+        check: Check | None = None,
         **options: Unpack[JobKeywords],
     ) -> Report:
         """Quantize a model, save it, and judge it on samples that quantization did not see.
 
         Args:
-            model: The float model: the path of an .onnx file or of a zip, or an `onnx.ModelProto`.
-            output: Where to write the quantized model. External data goes to `OUTPUT.data`.
-            data: Samples to calibrate on: a dataset's path, an array, a dict of arrays by input
-                name, or an iterable of samples. Some schemes work without any.
+            model: The float model: the path of its folder, of an .onnx file or of an archive, a
+                name such as `hf://ORG/NAME`, or an `onnx.ModelProto`.
+            output: Where to write the quantized model, or its folder. The external data of a lone
+                model goes to `OUTPUT.data`.
+            data: Samples to calibrate on: the path of a dataset or of raw data, an array, a dict
+                of arrays by input name, or an iterable of samples. Some schemes work without any.
             evaluation: Samples for the verdict. By default part of `data` is held out.
             profile: The path of a saved profile, which is used instead of calibrating again.
             recipe: A `Recipe`, or a dict of its fields, such as `{"scheme": "int8"}`. With
                 `"strict": True`, a limit holds only if its whole 95% interval is within it.
             devices: The devices to run on, such as `cpu`. By default the target's own, or `cpu`.
+            check: Your own evaluation, which runs in this process: a function of the result's path
+                that returns False or fails an assertion, or a shell command with `{model}` in it.
+                If it refuses the result, scheme `auto` tries more accurate ones.
             **options: `report` is a path for the JSON report, and `progress` is called with a
                 stage and the share done. A service also takes `name`, `tags`, `reuse`, `webhook`
                 and `on_job`, which the docstring of `quantry.Client` explains.
@@ -91,7 +104,9 @@ class JobRunner(ABC):
         )
         optional = {"dataset": data, "evaluation": evaluation, "profile": profile}
         given = {field: source for field, source in optional.items() if source is not None}
-        return self._deliver(task, Report, options, model=model, **given)
+        if check is not None:
+            check_is_usable(check)
+        return self._deliver(task, Report, options, check, model=model, **given)
 
     def profile(
         self,
@@ -138,7 +153,7 @@ class JobRunner(ABC):
         """Judge a quantized model, made by any tool, against the float model.
 
         Args:
-            model: The float model: the path of an .onnx file or of a zip, or an `onnx.ModelProto`.
+            model: The float model, in any form that `quantize` takes.
             candidate: The model to judge, given in the same way.
             data: Samples to judge on, in any form that `quantize` takes.
             recipe: A `Recipe`, or a dict of its fields. Its `budget`, `outputs` and `strict` say
@@ -187,6 +202,8 @@ class JobRunner(ABC):
             InputError: The model, an operator type, a tensor's name or a path cannot be used.
             QuantryError: Anything else went wrong. `quantry.Client` lists the errors of a service.
         """
+        if isinstance(model, str | Path):
+            check_source(Path(model))
         if not ops:
             raise InputError("no_operators", "Name at least one operator type, such as Conv.")
         if output is not None and not runnable:
@@ -244,27 +261,54 @@ class JobRunner(ABC):
         """Do the work, writing `task.output` and its companions, or into `task.folder`."""
 
     def _deliver(
-        self, task: Task, expected: type[KindOfReport], keywords: JobKeywords, **sources: Any
+        self,
+        task: Task,
+        expected: type[KindOfReport],
+        keywords: JobKeywords,
+        check: Check | None = None,
+        **sources: Any,
     ) -> KindOfReport:
-        """Run the task on files, and move its results into place only once it has succeeded."""
+        """Run the task on files, and save its report."""
         options = JobOptions(**keywords)
         reports = [] if options.report is None else [Path(options.report)]
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="quantry-")))
+        with TemporaryDirectory(prefix="quantry-") as scratch:
             paths = {
-                field: as_file(UPLOAD_FIELDS[field], source, scratch / field)
+                field: as_file(UPLOAD_FIELDS[field], source, Path(scratch, field))
                 for field, source in sources.items()
             }
-            inputs = [*paths.values(), *_weights(paths)]
-            check_destinations(_outputs(task) + reports, inputs)
-            if task.output:
-                paths["output"] = stack.enter_context(staged(task.output))
-            if task.folder:
-                paths["folder"] = stack.enter_context(staged_folder(task.folder, reports, inputs))
-            result = self._run(task.model_copy(update=paths), options)
+            task, inputs = task.model_copy(update=paths), [*paths.values(), *_weights(paths)]
+            _check_outputs(task, reports, inputs)
+
+            def attempt(recipe: Recipe) -> Any:
+                changed = (
+                    task if recipe is task.recipe else task.model_copy(update={"recipe": recipe})
+                )
+                return self._run_staged(changed, options, reports, inputs)
+
+            if check and task.output:
+                result = run_checked(attempt, task.recipe, check, task.output)
+            else:
+                result = attempt(task.recipe)
         assert isinstance(result, expected)
         for path in reports:
             save_report(result, path)
+        return result
+
+    def _run_staged(
+        self, task: Task, options: JobOptions, reports: Sequence[Path], inputs: Sequence[Path]
+    ) -> AnyReport:
+        """Run the task, and move its results into place only once it has succeeded."""
+        from quantry.api.folder_results import reshape
+
+        with ExitStack() as stack:
+            drafts = {}
+            if task.output:
+                drafts["output"] = stack.enter_context(staged(task.output))
+            if task.folder:
+                drafts["folder"] = stack.enter_context(staged_folder(task.folder, reports, inputs))
+            result = self._run(task.model_copy(update=drafts), options)
+            if task.output and not task.output.is_dir():
+                reshape(drafts["output"])
         return result
 
 
@@ -295,6 +339,18 @@ def _task(
         devices=[*parse_devices(devices)],
         output=None if output is None else Path(output),
     )
+
+
+def _check_outputs(task: Task, reports: list[Path], inputs: Sequence[Path]) -> None:
+    from quantry.api.folder_results import check_shape
+    from quantry.files.folders import may_be_folder
+
+    outputs = _outputs(task)
+    if task.kind == "quantize" and task.model and task.output and may_be_folder(task.model):
+        check_shape(task.model, task.output)
+        check_folder_destination(task.output, inputs)
+        outputs = [path for path in outputs if not path.is_dir()]
+    check_destinations(outputs + reports, inputs)
 
 
 def _outputs(task: Task) -> list[Path]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from quantry.api.hub import fetch_folder, is_hub_name
 from quantry.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +37,9 @@ def check_source(path: Path, *, may_be_folder: bool = False) -> None:
 def as_file(kind: str, source: "ModelLike | DataLike", stem: Path) -> Path:
     """Return the path of a model, dataset or profile, saving one in memory at `stem` first."""
     if isinstance(source, str | os.PathLike):
-        check_source(Path(source), may_be_folder=kind == "dataset")
+        if kind == "model" and is_hub_name(source):
+            return fetch_folder(source, stem)
+        check_source(Path(source), may_be_folder=kind != "profile")
         return Path(source)
     if kind == "dataset":
         return _save_samples(source, stem.with_suffix(".npz"))

@@ -18,8 +18,11 @@ class FileType:
     """What a message calls such a file."""
     extensions: tuple[str, ...]
     """The usual ones, for file pickers and messages. They never decide what a file is."""
-    signature: bytes | str
-    """A regular expression for the file's start: bytes, or text after any leading white space."""
+    signature: bytes | str | None
+    """A regular expression for the file's start: bytes, or text after any leading white space.
+
+    Plain text has none, and is whatever is left.
+    """
     check: str | None = None
     """A function, as `module:name`, that refuses a damaged file at upload without reading it all.
 
@@ -39,40 +42,66 @@ class DataFormatRow:
     files: FileType | None = None
     """The type of the dataset's file or, in an archive, of most of its members."""
     archived: bool = False
-    """The dataset is a zip or a folder."""
-    preparer: str | None = None
-    """The function, as `module:name`, that turns its records into tensors if they are not yet."""
+    """The dataset may be a folder, a zip or a tar of such files."""
+    alone: bool = False
+    """The dataset may be one such file."""
     member_name: str | None = None
     """A regular expression. One member with such a name gives an archive this format."""
 
     @property
     def extensions(self) -> tuple[str, ...]:
         """The usual extensions of the file that is uploaded."""
-        return (ZIP if self.archived or self.files is None else self.files).extensions
+        own = self.files.extensions if self.files and self.alone else ()
+        return (*own, *(ZIP.extensions + TAR.extensions) * self.archived)
 
 
 NPY = FileType(
     "npy", "a NumPy array", (".npy",), rb"\x93NUMPY", check="quantry.files.npy:check_npy"
 )
 ZIP = FileType("zip", "a zip", (".npz", ".zip"), rb"PK(\x03\x04|\x05\x06)")
-IMAGE = FileType("image", "an image", (".jpg", ".jpeg", ".png"), rb"\xff\xd8\xff|\x89PNG\r\n")
-JSON = FileType(
-    "json", "JSON", (".json", ".jsonl"), r"[\[{]", check="quantry.files.json_text:check_json"
+TAR = FileType(
+    "tar", "a tar", (".tar", ".tgz", ".gz"), rb".{257}ustar|\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ"
 )
+IMAGE = FileType(
+    "image",
+    "an image",
+    (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"),
+    rb"\xff\xd8\xff|\x89PNG\r\n|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*",
+)
+AUDIO = FileType(
+    "audio",
+    "a recording",
+    (".wav", ".flac", ".mp3", ".ogg"),
+    rb"(RIFF|RF64).{4}WAVE|fLaC|OggS\0|ID3[\2-\4]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+)
+SAFETENSORS = FileType("safetensors", "safetensors", (".safetensors",), rb'.{4}\0{4}\{\s*"')
+PARQUET = FileType("parquet", "a Parquet file", (".parquet",), rb"PAR1\x15")
+# A line such as "[Music] and then" is text.
+JSON = FileType(
+    "json",
+    "JSON",
+    (".json", ".jsonl"),
+    r"\{|\[(?!\w[^\n,]*\]\W*\w)",
+    check="quantry.files.json_text:check_json",
+)
+TEXT = FileType("text", "text", (".txt", ".csv", ".tsv"), None)
 
 _READERS = "quantry.engine.data.formats"
 
 TEST_DATA_INPUT = r"(?P<sample>(.*/)?test_data_set_\d+)/input_(?P<index>\d{1,6})\.pb"
 
+RECORDING_NOTE = "quantry-recording.json"
+"""The file that `quantry record` writes beside the samples of each model."""
+
 _ROWS = (
     DataFormatRow(
         "images",
-        "Zip of JPEG or PNG files",
-        "One picture for each sample, prepared as the recipe's `inputs[].image` says.",
+        "Pictures",
+        "JPEG, PNG, WebP, BMP or TIFF files, each a sample. Labels come from class folders or from "
+        "a `metadata.csv`.",
         f"{_READERS}.images:read_images",
         IMAGE,
         archived=True,
-        preparer="quantry.engine.data.pictures:prepare_pictures",
     ),
     DataFormatRow(
         "npz",
@@ -97,13 +126,63 @@ _ROWS = (
         "The samples of a model with one input, along axis 0.",
         f"{_READERS}.arrays:read_npy",
         NPY,
+        alone=True,
     ),
     DataFormatRow(
         "json",
         "JSON or JSON Lines",
-        'An array of objects such as `{"x": [[1, 2]]}`, or one such object on each line.',
+        'An array of objects such as `{"x": [[1, 2]]}` or `{"text": "Fine."}`, or one such object '
+        "on each line.",
         f"{_READERS}.json_samples:read_json",
         JSON,
+        archived=True,
+        alone=True,
+    ),
+    DataFormatRow(
+        "audio",
+        "Recordings",
+        "WAV, FLAC, MP3 or Ogg files at any rate. A `metadata.csv` may give each `file_name` its "
+        "`transcription` or `label`.",
+        f"{_READERS}.recordings:read_recordings",
+        AUDIO,
+        archived=True,
+        alone=True,
+    ),
+    DataFormatRow(
+        "text",
+        "Text, CSV or TSV",
+        "A sample on each line, or running text for a language model; or a table, with a sample in "
+        "each row.",
+        f"{_READERS}.text_files:read_text_files",
+        TEXT,
+        archived=True,
+        alone=True,
+    ),
+    DataFormatRow(
+        "parquet",
+        "Parquet",
+        "A table, with a sample in each row.",
+        f"{_READERS}.parquet:read_parquet",
+        PARQUET,
+        archived=True,
+        alone=True,
+    ),
+    DataFormatRow(
+        "safetensors",
+        "safetensors",
+        "Arrays under the same keys as in an `.npz`, or one file for each sample.",
+        f"{_READERS}.safetensor_files:read_safetensors",
+        SAFETENSORS,
+        archived=True,
+        alone=True,
+    ),
+    DataFormatRow(
+        "recording",
+        "What `quantry record` wrote",
+        "A folder for each model that a program ran. The job finds its own model's samples there.",
+        f"{_READERS}.recorded:read_recorded",
+        archived=True,
+        member_name=f"(.*/)?{RECORDING_NOTE}",
     ),
     DataFormatRow(
         "onnx-test-data",
@@ -119,4 +198,7 @@ _ROWS = (
 DATA_FORMATS: Mapping[str, DataFormatRow] = {row.name: row for row in _ROWS}
 """Where an archive holds equally many files of two formats, the earlier is taken."""
 
-FILE_TYPES: Mapping[str, FileType] = {row.files.name: row.files for row in _ROWS if row.files}
+FILE_TYPES: Mapping[str, FileType] = {
+    one.name: one for one in (SAFETENSORS, *(row.files for row in _ROWS), TAR) if one
+}
+"""In the order in which they are tried. Safetensors start with a length, which may be any bytes."""

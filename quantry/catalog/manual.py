@@ -16,6 +16,7 @@ from quantry.catalog.metrics import METRICS
 from quantry.catalog.operators import OPERATORS, Operator
 from quantry.catalog.schemes import SCHEMES, schemes_of
 from quantry.catalog.targets import TARGETS, Target
+from quantry.catalog.tasks import TASKS
 
 _START = re.compile(r"^<!-- generated: (\S+) -->\n", re.MULTILINE)
 _END = "<!-- end of generated section -->\n"
@@ -146,6 +147,25 @@ def _data_formats() -> str:
     return _table(("Format", "Layout"), rows)
 
 
+def _tasks() -> str:
+    def budget(limits: Mapping[str, float], otherwise: str) -> str:
+        return ", ".join(f"`{key}` {limit:g}" for key, limit in limits.items()) or otherwise
+
+    return _table(
+        ("Task", "What the model does", "Its figures", "Default for `auto`", "For a named scheme"),
+        (
+            (
+                f"`{name}`",
+                row.description,
+                _listed(row.metrics or row.output_metrics),
+                budget(row.default, f"`sqnr_db` {SCHEMES['auto'].default_sqnr_db:g}"),
+                budget(row.collapse, f"`sqnr_db` {SCHEMES['int8'].default_sqnr_db:g}"),
+            )
+            for name, row in TASKS.items()
+        ),
+    )
+
+
 def _devices() -> str:
     return _table(
         ("Device", "Runtime", "What to install"),
@@ -159,6 +179,7 @@ TABLES: Mapping[str, Callable[[], str]] = {
     "targets": _targets,
     "metrics": _metrics,
     "data-formats": _data_formats,
+    "tasks": _tasks,
     "devices": _devices,
 }
 """The tables that a page can hold, by the name in its section's start marker."""

@@ -2,14 +2,14 @@
 
 A row says what a metric is. The keys of a budget, the figures of a report and `/v1/capabilities`
 derive from the rows. How a metric is computed is the business of the row's family, which has one
-module in `quantry.engine.accuracy.families`.
+module in `quantry.engine.accuracy.families`, or else of the task that measures it.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-MetricFamilyName = Literal["power", "decisions"]
+MetricFamilyName = Literal["power", "decisions", "task"]
 Unit = Literal["dB", "%", "pt", ""]
 """Figures in `%` and `pt` (percentage points) are stored as shares, so 0.01 is shown as 1."""
 
@@ -212,10 +212,83 @@ _ROWS = (
         "a list of indices, such as TopK or NonMaxSuppression makes",
         "its lists hold other entries",
     ),
+    MetricRow(
+        "wer",
+        "Word error rate",
+        "The word error rate is the share of the float model's words that the quantized model "
+        "changes, drops or adds to.",
+        "task",
+        "ceiling",
+        "a task that writes text",
+        unit="%",
+        decimals=1,
+        perfect=0,
+        least=0,
+        counts_answers=True,
+        baseline_tolerance=0.02,
+    ),
+    MetricRow(
+        "perplexity_ratio",
+        "Perplexity ratio",
+        "This is the quantized model's perplexity on the text, over the float model's.",
+        "task",
+        "ceiling",
+        "the task `text-generation`",
+        decimals=3,
+        perfect=1,
+        least=1,
+        baseline_tolerance=0.02,
+    ),
+    MetricRow(
+        "recall",
+        "Recall",
+        "Recall is the share of each sample's ten nearest neighbours that both models find.",
+        "task",
+        "floor",
+        "the task `embedding`",
+        unit="%",
+        decimals=1,
+        perfect=1,
+        least=0,
+        most=1,
+        counts_answers=True,
+        baseline_tolerance=0.02,
+    ),
+    MetricRow(
+        "rank_correlation",
+        "Rank correlation",
+        "This is Spearman's correlation between the two models' orders of a query's passages, "
+        "averaged over the queries.",
+        "task",
+        "floor",
+        "the task `ranking`",
+        decimals=3,
+        perfect=1,
+        least=-1,
+        most=1,
+        baseline_tolerance=0.01,
+    ),
+    MetricRow(
+        "spectral_distance",
+        "Spectral distance",
+        "This is the typical difference between the two sounds' mel spectrograms, once they are "
+        "aligned in time.",
+        "task",
+        "ceiling",
+        "the task `text-to-speech`",
+        unit="dB",
+        decimals=2,
+        perfect=0,
+        least=0,
+        baseline_tolerance=0.25,
+        relative_tolerance=True,
+    ),
 )
 
 METRICS: Mapping[str, MetricRow] = {row.name: row for row in _ROWS}
 """Reports show the metrics in this order."""
+OUTPUT_METRICS: Mapping[str, MetricRow] = {row.name: row for row in _ROWS if row.family != "task"}
+"""Those that one output of a model can have."""
 BUDGET_METRICS: Mapping[str, MetricRow] = {row.name: row for row in _ROWS if row.in_budget}
 FLOORS = tuple(row.name for row in _ROWS if row.bound == "floor")
 """The metrics for which more is better."""

@@ -11,6 +11,7 @@ from quantry.api.local import replay
 from quantry.api.runner import model_files
 from quantry.catalog.schemes import Scheme
 from quantry.catalog.targets import TargetName
+from quantry.catalog.tasks import TaskName
 from quantry.cli.options import (
     DATA_HELP,
     BudgetLimits,
@@ -31,14 +32,21 @@ from quantry.schemas.recipe import Goal
 from quantry.schemas.report import Report
 from quantry.schemas.task import DEFAULT_SEEDS
 
-FloatModel = Annotated[Path, Argument(help="The float model: an .onnx file, or a zip of one.")]
+FloatModel = Annotated[
+    Path, Argument(help="The float model: its folder, an .onnx file, an archive, or hf://ORG/NAME.")
+]
+TaskOption = Annotated[
+    TaskName | None, Option("--task", help="What the model does. By default its folder says.")
+]
 Data = Annotated[Path, Option(help=DATA_HELP)]
 
 
 @with_groups
 def quantize(
     model: FloatModel,
-    output: Annotated[Path, Option("--output", "-o", help="Where to write the quantized model.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help="Where to write the quantized model, or its folder.")
+    ],
     pipeline: PipelineOptions,
     service: ServiceOptions,
     data: Annotated[Path | None, Option(help=DATA_HELP)] = None,
@@ -54,6 +62,15 @@ def quantize(
     goal: Annotated[Goal | None, Option(help="What auto minimises. By default latency.")] = None,
     budget: BudgetLimits = None,
     strict: Strict = False,
+    task: TaskOption = None,
+    check: Annotated[
+        str | None,
+        Option(
+            metavar="COMMAND",
+            help="Your own evaluation, with {model} for the result's path. If it fails, more "
+            "accurate models are tried.",
+        ),
+    ] = None,
     dump: Annotated[
         list[str] | None,
         Option(metavar="GLOB", help="Save these tensors as OUT.tensors.npz; may be repeated."),
@@ -66,7 +83,7 @@ def quantize(
 
     def work() -> Report:
         overrides = {"scheme": scheme, "target": target, "goal": goal, "dump": dump}
-        recipe = build_recipe(recipe_file, budget, strict=strict, **overrides)
+        recipe = build_recipe(recipe_file, budget, strict=strict, task=task, **overrides)
         with service.open(report) as (runner, options):
             return runner.quantize(
                 model,
@@ -76,10 +93,12 @@ def quantize(
                 profile=profile,
                 recipe=recipe,
                 devices=devices or (),
+                check=check,
                 **options,
             )
 
-    outputs = [*model_files(output, dump=bool(dump)), report]
+    is_folder = output.is_dir() and not model.name.endswith(".onnx")  # the runner checks that
+    outputs = [*([] if is_folder else model_files(output, dump=bool(dump))), report]
     files = CommandFiles([model], [data, evaluation, profile, recipe_file], outputs)
     result = pipeline.run(service.name or model.name, files, work)
     conclude(result, output, report, *pipeline.destinations.values())
@@ -115,6 +134,7 @@ def compare(
     service: ServiceOptions,
     budget: BudgetLimits = None,
     strict: Strict = False,
+    task: TaskOption = None,
     devices: Devices = None,
     recipe_file: RecipeFile = None,
     report: ReportFile = None,
@@ -122,7 +142,7 @@ def compare(
     """Judge any quantized model against the float one."""
 
     def work() -> Report:
-        recipe = build_recipe(recipe_file, budget, strict=strict)
+        recipe = build_recipe(recipe_file, budget, strict=strict, task=task)
         with service.open(report) as (runner, options):
             return runner.compare(
                 model, candidate, data=data, recipe=recipe, devices=devices or (), **options

@@ -1,26 +1,26 @@
 """`demo`: a real pretrained model through a real service."""
 
-import json
 import random
-import re
+import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from quantry.api.destinations import check_destinations
+from quantry.api.hub import fetch_folder
 from quantry.cli.options import ReportFile
 from quantry.cli.summary import conclude
 from quantry.cli.terminal import progress_bar, say
 from quantry.errors import InputError, QuantryError
 
-_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-# Judgements, not tuned: enough sentences to calibrate and to judge on, in a short run.
+_MODEL = "hf://Xenova/all-MiniLM-L6-v2"
+# A judgement, not tuned: enough sentences to calibrate and to judge on, in a short run.
 _SAMPLES = 256
-_TOKENS = 64
 
 _PHRASES = [
     "The night nurse|Our landlord|A retired pilot|My youngest cousin|The city council|Nobody|"
@@ -39,7 +39,12 @@ _JOINS = [". ", ", but ", " because ", "; meanwhile, ", ", and so ", "! ", " alt
 
 def demo(
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Where to keep the quantized model.")
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            help="A file for the quantized model, or an existing folder for all its files.",
+        ),
     ] = None,
     report: ReportFile = None,
     url: Annotated[
@@ -52,16 +57,20 @@ def demo(
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="quantry-demo-")))
-        say(f"Fetching {_REPOSITORY} (90 MB) from the Hugging Face Hub.")
-        model = _fetch("onnx/model.onnx")
-        samples = folder / "sentences.npz"
-        _write_samples(_fetch("tokenizer.json"), samples)
+        say(f"Fetching {_MODEL} (90 MB) from the Hugging Face Hub.")
+        model, texts = fetch_folder(_MODEL, folder), folder / "sentences.txt"
+        texts.write_text("\n".join(sentences(_SAMPLES)), encoding="utf-8")
         url = url or stack.enter_context(quiet_service(folder))
         say(f"Quantizing it with {_SAMPLES} made-up sentences, on the service at {url}.")
+        keeps_folder = output is not None and output.is_dir()
+        result_path = output if output and keeps_folder else folder / "quantized.onnx"
+        check_destinations([output] if output and not keeps_folder else [], [])
         with Client(url) as client, progress_bar() as progress:
             result = client.quantize(
-                model, output or folder / "out.onnx", data=samples, report=report, progress=progress
+                model, result_path, data=texts, report=report, progress=progress
             )
+        if output and not keeps_folder:
+            shutil.move(result_path, output)
     conclude(result, output, report)
 
 
@@ -93,38 +102,3 @@ def sentences(count: int) -> list[str]:
         text = "".join(clause + draw.choice(_JOINS) for clause in clauses[:-1]) + clauses[-1]
         texts[text + draw.choice("..?!")] = None
     return list(texts)
-
-
-def _fetch(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(_REPOSITORY, name))
-    except Exception as error:  # the hub's errors and its HTTP library's share no narrower base
-        message = f"Cannot fetch {name} of {_REPOSITORY}; the demo needs the network once. {error}"
-        raise QuantryError("download_failed", message) from error
-
-
-def word_pieces(text: str, vocabulary: Mapping[str, int]) -> Iterator[int]:
-    """Yield the ids of BERT's WordPiece tokens for an ASCII text.
-
-    The demo has its own, because depending on `tokenizers` would clash with the release of it that
-    `transformers` pins in a user's environment.
-    """
-    for word in re.findall(r"\w+|\S", text.lower()):
-        rest, mark = word, ""
-        while rest:
-            end = max(end for end in range(1, len(rest) + 1) if mark + rest[:end] in vocabulary)
-            yield vocabulary[mark + rest[:end]]
-            rest, mark = rest[end:], "##"
-
-
-def _write_samples(tokenizer: Path, path: Path) -> None:
-    import numpy as np
-
-    vocabulary = json.loads(tokenizer.read_bytes())["model"]["vocab"]
-    ids = np.zeros((_SAMPLES, _TOKENS), np.int64)
-    for row, text in zip(ids, sentences(_SAMPLES), strict=True):
-        pieces = list(word_pieces(text, vocabulary))[: _TOKENS - 2]
-        row[: len(pieces) + 2] = vocabulary["[CLS]"], *pieces, vocabulary["[SEP]"]
-    np.savez(path, input_ids=ids, attention_mask=np.sign(ids), token_type_ids=np.zeros_like(ids))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 from rich.table import Column, Table
 from typer import Argument, Option
 
-from quantry.api.sources import check_source
+from quantry.api.sources import as_file
 from quantry.cli.terminal import plain_console
 from quantry.files.wording import shape_text
-from quantry.reports.words import one_line
+from quantry.reports.words import one_line, printable
 
 if TYPE_CHECKING:
     from quantry.engine.data.signature import Input
@@ -36,18 +36,30 @@ np.savez("samples.npz", **arrays)"""
 
 
 def inspect(
-    model: Annotated[Path, Argument(help="An .onnx file, or a zip of one.")],
+    model: Annotated[
+        Path, Argument(help="A model's folder, an .onnx file, an archive, or hf://ORG/NAME.")
+    ],
     snippet: Annotated[bool, Option("--snippet", help="Print only the Python code.")] = False,
 ) -> None:
-    """Print the inputs that a dataset must have, and code that saves one."""
+    """Print what a model's folder holds and what data to bring, or else the model's inputs."""
     from quantry.engine.context import Context
     from quantry.engine.data.signature import model_inputs
     from quantry.engine.data.synthetic import synthetic_feed
-    from quantry.engine.model_io.load import load_model
+    from quantry.engine.jobs.opening import open_upload
+    from quantry.files.folders import is_folder, may_be_folder
+    from quantry.schemas.recipe import Recipe
 
-    check_source(model)
     with tempfile.TemporaryDirectory(prefix="quantry-") as scratch:
-        loaded = load_model(model, Context(scratch=Path(scratch))).model
+        path = as_file("model", model, Path(scratch, "hub"))
+        if may_be_folder(path) and not snippet:
+            from quantry.cli.folder_inspection import describe_folder
+
+            shown = str(model).replace("hf:/", "hf://", 1)
+            print(*map(printable, describe_folder(path, shown, Path(scratch))), sep="\n")
+            if is_folder(path):
+                return
+            print()
+        loaded = open_upload(path, [], Recipe(), Context(Path(scratch))).first.model
         inputs, feed = model_inputs(loaded, ()), synthetic_feed(loaded, (), {})
     if not snippet:
         table = Table(

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from quantry.cli import commands, demo, inspection, jobs, keys, roles
+from quantry.cli import commands, demo, inspection, jobs, keys, record, roles
 from quantry.cli.failures import exit_statuses
 from quantry.cli.terminal import outlasting_its_reader
 
@@ -19,6 +19,7 @@ for command in (
     commands.partition,
     commands.conformance,
     inspection.inspect,
+    record.record,
     demo.demo,
 ):
     app.command(rich_help_panel="Jobs")(command)

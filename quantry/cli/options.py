@@ -43,7 +43,8 @@ Strict = Annotated[
     Option("--strict", help="Pass only if the whole 95% interval of each figure is within budget."),
 ]
 RecipeFile = Annotated[
-    Path | None, Option("--recipe", help="A recipe in JSON. Other options override its fields.")
+    Path | None,
+    Option("--recipe", help="A recipe in JSON or YAML. Other options override its fields."),
 ]
 ReportFile = Annotated[Path | None, Option("--report", help="Where to write the JSON report.")]
 
@@ -72,8 +73,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def build_recipe(file: Path | None, limits: list[str] | None = None, **overrides: object) -> Recipe:
     """Read the recipe in a file, and apply the options that were given on top of it."""
-    saved = read_object(file, "invalid_recipe", _A_RECIPE) if file else None
-    fields = as_recipe(saved).model_dump(exclude_unset=True)
+    saved = file and read_object(file, "invalid_recipe", _A_RECIPE)
+    fields = as_recipe(saved or None).model_dump(exclude_unset=True)
     fields |= {name: value for name, value in overrides.items() if value}
     if limits:
         given = key_values(
@@ -107,7 +108,7 @@ def key_values(
 
 
 def read_object(file: Path, code: str, otherwise: str) -> dict[str, Any]:
-    """Read a file that must hold one JSON object. `otherwise` is said of any other JSON."""
+    """Read a file that must hold one object, as JSON or YAML. `otherwise` is said of others."""
 
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
@@ -117,12 +118,44 @@ def read_object(file: Path, code: str, otherwise: str) -> dict[str, Any]:
             fields[key] = value
         return fields
 
+    is_yaml = file.suffix.lower() in (".yaml", ".yml")
     try:
-        fields = json.loads(file.read_bytes(), object_pairs_hook=once_each)
+        content = file.read_bytes()
+        fields = (
+            _from_yaml(content, once_each)
+            if is_yaml
+            else json.loads(content, object_pairs_hook=once_each)
+        )
     except OSError as error:
         raise InputError(code, f"Cannot read {file}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
-        raise InputError(code, f"{file} is not JSON: {error}.") from error
+        from quantry.files.json_text import slip_at
+
+        slip = slip_at(error.doc, error.pos) if isinstance(error, json.JSONDecodeError) else None
+        hint = f" {slip}" if slip else ""
+        said = " ".join(str(error).split())
+        raise InputError(
+            code, f"{file} is not {'YAML' if is_yaml else 'JSON'}: {said}.{hint}"
+        ) from error
     if not isinstance(fields, dict):
         raise InputError(code, f"{file} {otherwise}.")
     return fields
+
+
+def _from_yaml(content: bytes, once_each: Callable[[list[tuple[str, Any]]], object]) -> Any:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """Refuses a key with two values, of which YAML's own loader keeps the last."""
+
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+            pairs = [
+                (key.value, str(value.value)) for key, value in node.value if key.value != "<<"
+            ]
+            once_each([(str(key), value) for key, value in pairs])
+            return super().construct_mapping(node, deep)
+
+    try:
+        return yaml.load(content, Loader) or {}
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from error

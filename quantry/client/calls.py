@@ -16,7 +16,7 @@ from quantry.client import files
 from quantry.client.connection import Connection, Model, route
 from quantry.errors import InputError, NotFoundError, QuantryError
 from quantry.files.wording import listed
-from quantry.schemas.job import ENDED, MODEL_FILE, MODEL_ZIP, Job, JobRequest
+from quantry.schemas.job import ENDED, FOLDER_ZIP, MODEL_FILE, MODEL_ZIP, Job, JobRequest
 from quantry.schemas.task import REPORTS, AnyReport, OnProgress
 from quantry.schemas.upload import Page, Upload, UploadKind
 
@@ -279,24 +279,26 @@ class ServiceCalls:
 
         Args:
             job: The job's record.
-            output: Where to write the model. External data goes beside it, as `OUTPUT.data`.
+            output: Where to write the model, or its folder. The external data of a lone model goes
+                beside it, as `OUTPUT.data`.
 
         Raises:
             NotFoundError: The job made no model.
             InputError: The output path cannot be written.
             QuantryError: The file kept arriving damaged, or the service did not answer.
         """
-        from quantry.files.bundles import unpack_model
+        from quantry.files.bundles import unpack_folder, unpack_model
 
         job = self._current(job)
-        if not job.artifact(MODEL_ZIP):
+        if not (zipped := job.artifact(MODEL_ZIP, FOLDER_ZIP)):
             self.download(job, MODEL_FILE, output)
             return
-        check_destinations([Path(output)], [])
+        is_folder = zipped.name == FOLDER_ZIP
+        check_destinations([] if is_folder and Path(output).is_dir() else [Path(output)], [])
         with staged(Path(output)) as draft:
             archive = draft.with_name(f"{draft.name}.zip")
-            self.download(job, MODEL_ZIP, archive)
-            unpack_model(archive, draft)
+            self.download(job, zipped.name, archive)
+            (unpack_folder if is_folder else unpack_model)(archive, draft)
             archive.unlink()
 
     def _current(self, job: Job) -> Job:

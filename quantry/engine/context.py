@@ -1,6 +1,7 @@
 """What every step of one job shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from quantry.engine.compute.algebra import Algebra
 from quantry.engine.compute.clock import Clock, current_clock
 from quantry.engine.devices.interface import DeviceBackend, DeviceSession, on_disk
 from quantry.engine.devices.registry import get_device
+from quantry.engine.graph.fixed_noise import with_fixed_noise
 from quantry.schemas.report import Notice
 
 Progress = Callable[[str, float], None]
@@ -32,10 +34,16 @@ class Context:
     """Runs the float model while it is studied."""
     algebra: Algebra = field(default_factory=Algebra)
     clock: Clock = field(default_factory=current_clock.get)
+    fixes_noise: bool = False
+    """Random operators get the same noise at every run of a model that is studied."""
+
+    def saved(self, model: ir.Model) -> AbstractContextManager[Path]:
+        """Save a model that is to be studied to a temporary file."""
+        return on_disk(with_fixed_noise(model) if self.fixes_noise else model, self.scratch)
 
     def open(self, model: ir.Model) -> DeviceSession:
         """Open a model that is held in memory, on the device that studies the float model."""
-        with on_disk(model, self.scratch) as path:
+        with self.saved(model) as path:
             return self.device.open(path)
 
     def warn(self, code: str, message: str) -> None:
@@ -43,6 +51,18 @@ class Context:
         notice = Notice(code=code, message=message)
         if notice not in self.warnings:
             self.warnings.append(notice)
+
+    @contextmanager
+    def within_part(self, index: int, count: int, start: float, end: float) -> Iterator[None]:
+        """Give one of several parts its share of the stages that span from `start` to `end`."""
+        whole = self.progress
+        self.progress = lambda stage, at: whole(
+            stage, start + (index * (end - start) + at - start) / count
+        )
+        try:
+            yield
+        finally:
+            self.progress = whole
 
     def stage(self, name: str, start: float, end: float) -> Callable[[float], None]:
         """Announce a stage that spans this part of the job. The result reports its own share."""

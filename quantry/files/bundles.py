@@ -8,8 +8,9 @@ from pathlib import Path
 
 import onnx
 
-from quantry.files.archives import open_archive
-from quantry.files.models import open_model
+from quantry.files.archives import open_archive, reporting_damage, scan
+from quantry.files.folders import MARKER, ModelFolder, inside, is_folder, marker_for
+from quantry.files.models import inspect_model, open_model
 from quantry.files.protos import nested_messages
 from quantry.schemas.job import MODEL_FILE
 from quantry.schemas.task import external_data_of
@@ -20,14 +21,41 @@ _UNIX = 3
 
 def external_files(model: Path) -> dict[str, Path]:
     """The data files that lie beside a model, by their paths from its folder."""
+    if is_folder(model):
+        return {}
     with open_model(model, siblings=True) as files:
         return {data.name: data.file for data in files.data.values() if data.entry is None}
 
 
 def pack_model(model: Path, archive: Path) -> Path:
     """The model itself if it is one file, or else `archive`, filled with all of its files."""
+    if model.is_dir():
+        return _pack_folder(model, archive)
     data = external_files(model)
     return write_zip({MODEL_FILE: model} | data, archive) if data else model
+
+
+def _pack_folder(path: Path, archive: Path) -> Path:
+    """The other forms of a part stay behind, as a job would only name them."""
+    inspect_model(path, siblings=True)
+    folder, marker = ModelFolder.of(path), archive.with_name(MARKER)
+    marker.write_bytes(marker_for(list(folder.layout.alternatives)))
+    members = {name: member.file for name, member in folder.kept.items()}
+    return write_zip(members | {MARKER: marker}, archive)
+
+
+def zip_folder(folder: Path, archive: Path) -> Path:
+    """Store all the files under a folder in a new zip, and return its path."""
+    files = sorted(filter(Path.is_file, folder.rglob("*")))
+    return write_zip({file.relative_to(folder).as_posix(): file for file in files}, archive)
+
+
+def unpack_folder(archive: Path, output: Path) -> None:
+    """Write the files of a job's zipped folder under the new folder `output`."""
+    output.mkdir()
+    with reporting_damage("model"):
+        for member in scan(archive, "model"):
+            member.copy_to(inside(output, member.name))
 
 
 def pack_dataset(dataset: Path, archive: Path) -> Path:
@@ -68,10 +96,20 @@ def unpack_model(archive: Path, output: Path) -> None:
         model = onnx.load_model_from_string(bundle.read(MODEL_FILE))
         with bundle.open(external_data_of(Path(MODEL_FILE)).name) as source, data.open("wb") as to:
             shutil.copyfileobj(source, to)
+    _save_with_data_at(model, output, data.name)
+
+
+def rename_data(model: Path, name: str) -> None:
+    """Give another name to the external data of a model that a job has written."""
+    external_data_of(model).replace(model.with_name(name))
+    _save_with_data_at(onnx.load_model_from_string(model.read_bytes()), model, name)
+
+
+def _save_with_data_at(model: onnx.ModelProto, output: Path, location: str) -> None:
     for tensor in (
         part for part, _ in nested_messages(model) if isinstance(part, onnx.TensorProto)
     ):
         for entry in tensor.external_data:
             if entry.key == "location":
-                entry.value = data.name
+                entry.value = location
     output.write_bytes(model.SerializeToString())

@@ -3,9 +3,9 @@
 import json
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
-from quantry.catalog.data_formats import FILE_TYPES
+from quantry.catalog.data_formats import FILE_TYPES, SAFETENSORS, TAR, ZIP
 from quantry.errors import InputError
 
 ONNX, UNKNOWN = "onnx", "unknown"
@@ -20,7 +20,7 @@ ADVICE: dict[Role, str] = {
     "dataset": "Save the samples with `numpy.savez(file, INPUT=array)`, one array for each input.",
 }
 
-_SAFETENSORS = rb'(?s).{4}\x00{4}\{\s*"'
+_SAFETENSORS = cast(bytes, SAFETENSORS.signature)
 # The IR version, then the tag of any other field of a ModelProto.
 _MODEL = rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42\x72]"
 
@@ -28,6 +28,7 @@ _LFS_FIX = "Run `git lfs pull`, or download the file itself, and send that."
 _HTML_FIX = (
     "A download probably saved an error page or the file's web page: use the link to the raw file."
 )
+SPREADSHEET_FIX = "Save the sheet as CSV, and send that."
 _ARCHIVE_FIX = "Unpack it, and send the file inside or a zip."
 
 # Signature, code, what it is, and the fix where that is not the role's usual advice.
@@ -44,22 +45,32 @@ _MISTAKES: list[tuple[bytes, str, str, str | None]] = [
     (rb"PAR1", "unsupported_format", "a Parquet file", None),
     (rb"\x1f\x8b", "unsupported_format", "a gzip archive", _ARCHIVE_FIX),
     (rb".{257}ustar", "unsupported_format", "a tar archive", _ARCHIVE_FIX),
+    (rb"\xd0\xcf\x11\xe0", "unsupported_format", "an Office document", SPREADSHEET_FIX),
     (rb"7z\xbc\xaf|Rar!|\xfd7zXZ|BZh\d", "unsupported_format", "not a zip archive", _ARCHIVE_FIX),
 ]
 
 
 def identify(head: bytes) -> str:
     """The type of the file that starts with these bytes: of `FILE_TYPES`, `ONNX` or `UNKNOWN`."""
-    if re.match(_SAFETENSORS, head):  # it starts with a length, which may look like anything
-        return UNKNOWN
-    if re.match(_MODEL, head):
+    if re.match(_MODEL, head) and not re.match(_SAFETENSORS, head, re.DOTALL):
         return ONNX
-    text = head.decode(json.detect_encoding(head), errors="replace").lstrip()
+    text = _decoded(head).lstrip()
     for name, file_type in FILE_TYPES.items():
         start = file_type.signature
-        if re.match(start, head) if isinstance(start, bytes) else re.match(start, text):
+        if isinstance(start, bytes) and re.match(start, head, re.DOTALL):
+            return name
+        if isinstance(start, str) and re.match(start, text):
             return name
     return UNKNOWN
+
+
+def is_text(head: bytes) -> bool:
+    """Whether a file that starts with these bytes, and has no other type, is plain text."""
+    return bool(head) and not re.search(r"[\0-\x08\x0e-\x19\x1c-\x1f]", _decoded(head))
+
+
+def _decoded(head: bytes) -> str:
+    return head.decode(json.detect_encoding(head), errors="replace")
 
 
 def refuse_mistake(head: bytes, role: Role, subject: str) -> None:
@@ -83,6 +94,6 @@ def identify_file(path: Path, role: Role) -> str:
             "unreadable_file", f"Cannot read the {role} {str(path)!r}: {error.strerror}."
         ) from error
     content = identify(head)
-    if content == UNKNOWN:
+    if content == UNKNOWN or (role == "model" and content not in (ONNX, ZIP.name, TAR.name)):
         refuse_mistake(head, role, f"The {role} file")
     return content

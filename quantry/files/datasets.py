@@ -6,18 +6,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
-from quantry.catalog.data_formats import DATA_FORMATS, FILE_TYPES, ZIP, FileType
+from quantry.catalog.data_formats import DATA_FORMATS, FILE_TYPES, JSON, TAR, TEXT, ZIP, FileType
 from quantry.errors import InputError
 from quantry.files.archives import Member, reporting_damage, scan
-from quantry.files.contents import ADVICE, ONNX, identify, identify_file, refuse_mistake
+from quantry.files.contents import (
+    ADVICE,
+    ONNX,
+    SPREADSHEET_FIX,
+    UNKNOWN,
+    identify,
+    identify_file,
+    is_text,
+    refuse_mistake,
+)
 from quantry.files.json_text import slip_at
+from quantry.files.tars import check_tar
 from quantry.files.wording import listed, quoted
 
 # A judgement, not tuned: enough to find an archive's commonest type, and few enough for a request.
 _MEMBERS_INSPECTED = 2000
 
-_OF_ONE_FILE = {r.files.name: r for r in DATA_FORMATS.values() if r.files and not r.archived}
+_OF_ONE_FILE = {r.files.name: r for r in DATA_FORMATS.values() if r.files and r.alone}
 _OF_MEMBERS = {r.files.name: r for r in DATA_FORMATS.values() if r.files and r.archived}
+_BINARY = [name for name in _OF_MEMBERS if name not in (JSON.name, TEXT.name)]
 _OF_NAMES = {r.name: re.compile(r.member_name) for r in DATA_FORMATS.values() if r.member_name}
 
 
@@ -26,7 +37,8 @@ class DatasetInfo:
     """What can be said of a dataset without a model."""
 
     format: str
-    """The name of its row in `DATA_FORMATS`."""
+    """The name of its row in `DATA_FORMATS`, or `tar` for one that is still to be unpacked."""
+    archived: bool = False
 
 
 def inspect_dataset(path: Path) -> DatasetInfo:
@@ -34,7 +46,10 @@ def inspect_dataset(path: Path) -> DatasetInfo:
     content = ZIP.name if path.is_dir() else identify_file(path, "dataset")
     if content == ZIP.name:
         with reporting_damage("dataset"):
-            return DatasetInfo(_archive_format(path))
+            return DatasetInfo(_archive_format(path), archived=True)
+    if content == TAR.name:
+        check_tar(path, "dataset")
+        return DatasetInfo(TAR.name, archived=True)
     file = Member.of_file(path, "arr_0")
     if content in _OF_ONE_FILE:
         _check(file, FILE_TYPES[content])
@@ -48,8 +63,10 @@ def inspect_dataset(path: Path) -> DatasetInfo:
         )
     known = [extension for row in DATA_FORMATS.values() for extension in row.extensions]
     head = file.head().decode(errors="replace")
-    is_around_json = re.search(r"^\s*[\[{]", head, re.MULTILINE)
-    fix = (is_around_json and slip_at(head, 0)) or ADVICE["dataset"]
+    slip = re.search(r'^\s*(\[\s*)?\{\s*"', head, re.MULTILINE) and slip_at(head, 0)
+    if is_text(file.head()) and not slip:
+        return DatasetInfo(_OF_ONE_FILE[TEXT.name].name)
+    fix = slip or ADVICE["dataset"]
     raise InputError(
         "not_a_dataset",
         f"The dataset starts with {head[:16]!r}, which none of the known formats does: "
@@ -75,11 +92,16 @@ def _archive_format(path: Path) -> str:
         return by_name
     spread.sort(key=lambda member: member.name)
     contents = [identify(member.head()) for member in spread]
-    # The commonest wins, so that `labels.npy` among photographs does not decide.
-    commonest = max(_OF_MEMBERS, key=contents.count)
+    # The commonest wins, so that `labels.npy` among photographs does not decide. JSON and text
+    # count only where there is nothing else, as they are often annotations.
+    commonest = max(_BINARY, key=contents.count)
     if commonest not in contents:
         if ONNX in contents:
             raise _model_as_dataset()
+        if any(member.name == "xl/workbook.xml" for member in spread):
+            raise InputError("unsupported_format", f"The dataset is a workbook. {SPREADSHEET_FIX}")
+        if textual := _textual_format(spread, contents):
+            return textual
         refuse_mistake(spread[0].head(), "dataset", f"{quoted(spread[0].name)} in the dataset")
         known = "; ".join(row.label for row in DATA_FORMATS.values() if row.archived)
         raise InputError(
@@ -91,6 +113,28 @@ def _archive_format(path: Path) -> str:
         if content == commonest:
             _check(member, FILE_TYPES[content])
     return _OF_MEMBERS[commonest].name
+
+
+def _textual_format(members: list[Member], contents: list[str]) -> str | None:
+    """Files that are named as samples count before others, such as a folder's `info.json`."""
+    names = [member.name.lower() for member in members if not is_notice(member.name)]
+    if any(name.endswith(".jsonl") for name in names):
+        return _OF_MEMBERS[JSON.name].name
+    if any(name.endswith(TEXT.extensions) for name in names):
+        return _OF_MEMBERS[TEXT.name].name
+    plain = [
+        member for member, content in zip(members, contents, strict=True) if content == UNKNOWN
+    ]
+    texts = [member for member in plain if is_text(member.head()) and not is_notice(member.name)]
+    if len(texts) > contents.count(JSON.name):
+        refuse_mistake(texts[0].head(), "dataset", f"{quoted(texts[0].name)} in the dataset")
+        return _OF_MEMBERS[TEXT.name].name
+    return _OF_MEMBERS[JSON.name].name if JSON.name in contents else None
+
+
+def is_notice(name: str) -> bool:
+    """Whether a file is one that describes a dataset, and holds none of its samples."""
+    return bool(re.search(r"(^|/)(\.|readme|licen[sc]e|notice|citation)[^/]*$", name, re.I))
 
 
 def _check(member: Member, file_type: FileType) -> None:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from quantry.catalog import limits
-from quantry.catalog.data_formats import FILE_TYPES, ZIP
+from quantry.catalog.data_formats import FILE_TYPES, TAR, ZIP
 from quantry.errors import InputError
 from quantry.files.archives import Member, reporting_damage, scan
 from quantry.files.contents import ADVICE, ONNX, identify, identify_file, refuse_mistake
+from quantry.files.folders import ModelFolder, is_folder
 from quantry.files.outline import Outline, read_outline
+from quantry.files.tars import check_tar, is_tar
 from quantry.files.wire import WireError
 from quantry.files.wording import brief, listed, quoted
 
@@ -43,8 +45,28 @@ class ModelFiles:
 
 def inspect_model(path: Path, *, siblings: bool) -> ModelInfo:
     """Check a model in bounded memory. With `siblings`, its data files may lie beside it."""
+    if is_tar(path):
+        check_tar(path, "model")
+        return ModelInfo(0, [])
+    if is_folder(path):
+        with reporting_damage("model"):
+            parts = _parts(ModelFolder.of(path))
+        return ModelInfo(sum(one.nodes for one in parts), [n for one in parts for n in one.data])
     with open_model(path, siblings=siblings) as files:
         return ModelInfo(files.nodes, list(files.data))
+
+
+def _parts(folder: ModelFolder) -> list[ModelFiles]:
+    parts = []
+    for name in folder.layout.parts.values():
+        model, home = folder.files[name], posixpath.dirname(name)
+        if not (looks_right := identify(model.head()) == ONNX):
+            refuse_mistake(model.head(), "model", f"{quoted(name)} in the folder")
+        outline = _outline(model, looks_right)
+        paths = {each: posixpath.join(home, _contained(each)) for each in outline.data_files}
+        found = {location: folder.files.get(path) for location, path in paths.items()}
+        parts.append(ModelFiles(model, _data_files(outline, found, "in the folder"), outline.nodes))
+    return parts
 
 
 @contextmanager
@@ -54,6 +76,9 @@ def open_model(path: Path, *, siblings: bool) -> Iterator[ModelFiles]:
     Damage that is met while they are read inside the block is reported as bad input too.
     """
     content = identify_file(path, "model")
+    if content == TAR.name:
+        message = "The model is a tar, which this kind of job does not take. Send the .onnx file."
+        raise InputError("unsupported_format", message)
     if content in FILE_TYPES and content != ZIP.name:
         raise InputError(
             "not_a_model",

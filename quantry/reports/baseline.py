@@ -90,6 +90,11 @@ def _accuracy(baseline: Report, report: Report, tolerances: Tolerances) -> Itera
 def _parts(report: Report) -> dict[str, Measured]:
     """Collect the outputs that were measured, and their groups of channels, by name."""
     parts: dict[str, Measured] = {}
+    if task := report.task:  # its figures are compared as an output's are
+        figures = {key: one.value for key, one in task.metrics.items()}
+        intervals = {key: one.interval for key, one in task.metrics.items() if one.interval}
+        own = OutputMetrics.model_validate({"name": task.name, "intervals": intervals, **figures})
+        parts |= {task.name: own} if figures else {}
     for output in report.outputs:
         if any(getattr(output, row.name, None) is not None for row in _COMPARED):
             parts[output.name] = output

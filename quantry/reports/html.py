@@ -6,8 +6,8 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from quantry.catalog.metrics import METRICS
-from quantry.reports import figures, plots, words
+from quantry.catalog.metrics import OUTPUT_METRICS
+from quantry.reports import figures, plots, task, words
 from quantry.reports.limits import limit_rows
 from quantry.reports.outcome import Mishap, Outcome
 from quantry.schemas.report import Layer
@@ -37,7 +37,13 @@ _PAGES = Environment(
     lstrip_blocks=True,
 )
 _PAGES.globals.update(
-    policy=POLICY, style=_STYLE, words=words, figures=figures, plots=plots, metrics=METRICS
+    policy=POLICY,
+    style=_STYLE,
+    words=words,
+    figures=figures,
+    plots=plots,
+    task=task,
+    metrics=OUTPUT_METRICS,
 )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from quantry.reports.figures import figure, times
 from quantry.reports.limits import limit_rows
 from quantry.reports.outcome import Change, Mishap, Outcome, Result
+from quantry.reports.task import EXAMPLE_HEADINGS, changed_examples
 from quantry.reports.words import candidate_notes, counted, facts, file_size, one_line, worst_sqnr
 from quantry.schemas.report import Report
 
@@ -94,6 +95,9 @@ def _details(report: Report) -> Iterator[str]:
             for each in report.verifications
         ]
         yield _table(["", "Also on", "Worst SQNR", "Speed-up", ""], rows)
+    if examples := changed_examples(report):
+        rows = [[_code(text) if text.strip() else "-" for text in one] for one in examples]
+        yield _folded("The samples that changed most", _table(EXAMPLE_HEADINGS, rows))
     if report.warnings:
         rows = [[_code(each.code), _prose(each.message)] for each in report.warnings]
         yield _folded(counted(len(rows), "warning"), _table(["Code", "Warning"], rows))
@@ -104,7 +108,7 @@ def _details(report: Report) -> Iterator[str]:
                 figure("sqnr_db", each.sqnr_db),
                 file_size(each.bytes),
                 times(each.speedup),
-                candidate_notes(each),
+                _prose(candidate_notes(each)),
             ]
             for each in report.search.candidates
         ]

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from quantry.reports.figures import duration, times
+from quantry.reports.figures import duration, figure, label, times
+from quantry.reports.task import task_facts
 from quantry.schemas.kernels import Kernels
 from quantry.schemas.measurements import OutputMetrics
 from quantry.schemas.report import Candidate, Layer, Report, Verification
@@ -45,6 +46,7 @@ def some(names: Sequence[str], most: int = 4) -> str:
 def facts(report: Report) -> Iterator[tuple[str, str]]:
     """Yield a report's main facts, each as a label and one line."""
     size, latency = report.size, report.latency
+    yield from task_facts(report)
     yield "Size", f"{file_size(size.float_bytes)} -> {file_size(size.bytes)} ({times(size.ratio)})"
     if latency:
         both = f"{duration(latency.float_ms)} -> {duration(latency.ms)}"
@@ -98,6 +100,9 @@ def float_reasons(layers: Sequence[Layer]) -> list[tuple[str, list[str]]]:
 
 
 def candidate_notes(candidate: Candidate) -> str:
-    """Say whether a candidate was chosen, and whether it was outside the budget."""
+    """Say if a candidate was chosen, if it was outside the budget, and what decided that."""
     notes = {"chosen": candidate.chosen, "outside the budget": not candidate.within_budget}
-    return ", ".join(note for note, holds in notes.items() if holds)
+    said = [note for note, holds in notes.items() if holds]
+    if (check := candidate.deciding) and check.metric != "sqnr_db" and check.value is not None:
+        said.append(f"{label(check.metric)} {figure(check.metric, check.value)}")
+    return ", ".join(said)

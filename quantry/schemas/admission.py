@@ -48,6 +48,12 @@ def has_budget(recipe: Recipe) -> bool:
     return bool(recipe.strict or recipe.budget or any(output.budget for output in recipe.outputs))
 
 
+def needs_labels(recipe: Recipe) -> bool:
+    """Say whether any limit of the recipe rests on labels."""
+    budgets = (recipe.budget, *(output.budget for output in recipe.outputs))
+    return any(budget and budget.accuracy_drop is not None for budget in budgets)
+
+
 def _check_target(choices: Recipe | Rule, target: Target) -> None:
     if choices.scheme == "float":
         _require("form", "float", sorted(target.forms), target)

@@ -11,6 +11,7 @@ from quantry.catalog.metrics import METRICS
 from quantry.catalog.operators import OPERATORS
 from quantry.catalog.schemes import SCHEMES, schemes_of
 from quantry.catalog.targets import TARGETS
+from quantry.catalog.tasks import TASKS
 
 _FORMS_WITHOUT_WEIGHTS = forms_where(
     lambda row: row.family in ("static", "floats") and row.activations != FLOAT32
@@ -98,6 +99,16 @@ class DataFormatCapability(_Published):
     extensions: list[str] = Field(description="The usual ones. A file's content decides.")
 
 
+class TaskCapability(_Published):
+    """A value of a recipe's `task`."""
+
+    name: str
+    description: str
+    metrics: list[str] = Field(description="The budget keys that the task measures itself.")
+    output_metrics: list[str] = Field(description="The keys that it takes from its main output.")
+    default: dict[str, float] = Field(description="The budget of `auto`, if the task has its own.")
+
+
 class DeviceCapability(_Published):
     """A runtime that can run a model. `/v1/workers` says which are on offer now."""
 
@@ -117,6 +128,7 @@ class EngineCapabilities(BaseModel):
     forms: list[FormCapability]
     metrics: list[MetricCapability]
     data_formats: list[DataFormatCapability]
+    tasks: list[TaskCapability]
     device_details: list[DeviceCapability]
 
 
@@ -148,5 +160,6 @@ def engine_capabilities() -> EngineCapabilities:
         forms=[FormCapability.of(row) for row in FORMS.values()],
         metrics=[MetricCapability.of(row) for row in METRICS.values()],
         data_formats=[DataFormatCapability.of(row) for row in DATA_FORMATS.values()],
+        tasks=[TaskCapability.of(row) for row in TASKS.values()],
         device_details=[DeviceCapability.of(row) for row in DEVICES.values()],
     )

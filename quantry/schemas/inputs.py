@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from quantry.catalog.limits import IMAGE_SIDE
+from quantry.catalog.limits import AUDIO_RATE, IMAGE_SIDE, TABLE_COLUMNS
+from quantry.schemas.recipe_limits import AtMost, Name
 
 Fill = Literal["empty", "zeros", "ones", "positions"]
 Side = Annotated[int, Field(ge=1, le=IMAGE_SIDE)]
@@ -47,6 +48,36 @@ class ImageRule(BaseModel):
     )
 
 
+class AudioRule(BaseModel):
+    """How a recording becomes a tensor: mixed to one channel, resampled, and scaled to ±1."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    sample_rate: int = Field(
+        16_000, ge=1000, le=AUDIO_RATE, description="The model takes so many values a second."
+    )
+    scale: Positive = Field(1.0, description="Multiplies the values: 32768 gives 16-bit levels.")
+    chunk: int | None = Field(
+        None, ge=1, le=1 << 24, description="A streaming model takes so many new values a step."
+    )
+    overlap: int = Field(
+        0, ge=0, le=1 << 24, description="Each step also takes so many values from before."
+    )
+
+
+class Columns(BaseModel):
+    """Which columns of a table hold what. By default their names tell."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    text: Name | None = Field(None, description="This column holds the text, or the query.")
+    text_pair: Name | None = Field(None, description="This holds the second text, or the passage.")
+    label: Name | None = Field(None, description="This holds the right answer.")
+    features: Annotated[list[Name], AtMost(TABLE_COLUMNS)] | None = Field(
+        None, description="These hold the model's inputs, in the model's order."
+    )
+
+
 class InputRule(BaseModel):
     """How to make the inputs whose names match. The last match wins."""
 
@@ -58,11 +89,12 @@ class InputRule(BaseModel):
         None, description="Of a fill, in sizes and axis names, where the model leaves it open."
     )
     image: ImageRule | None = None
+    audio: AudioRule | None = None
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
-        if (self.fill is None) == (self.image is None):
-            raise ValueError("an input takes either `fill` or `image`")
+        if [self.fill, self.image, self.audio].count(None) != 2:
+            raise ValueError("an input takes either `fill` or `image` or `audio`")
         if self.shape is not None and self.fill is None:
             raise ValueError("`shape` goes with `fill`; an image has `size`")
         return self

@@ -28,6 +28,7 @@ ENDED: tuple[Status, ...] = ("succeeded", "failed", "canceled")
 # The names of a job's artifacts.
 MODEL_FILE = "model.onnx"
 MODEL_ZIP = "model.zip"
+FOLDER_ZIP = "model-folder.zip"
 PROFILE_FILE = "profile.json"
 DUMP_FILE = "tensors.npz"
 

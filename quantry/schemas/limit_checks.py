@@ -14,7 +14,7 @@ _TINY = 1e-20  # stands in for an error of 0, which has no logarithm
 class LimitCheck(Reported):
     """One limit, held against one output or against one group of its channels."""
 
-    output: str = Field(description="The name of the output that was checked.")
+    output: str = Field(description="This names the output that was checked, or else the task.")
     channels: str | None = Field(
         default=None, description="If a group of channels was checked apart, these are its ranges."
     )

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from quantry.catalog.metrics import METRICS
+from quantry.catalog.metrics import OUTPUT_METRICS
 
 _INTERVALS = "These are the 95% confidence intervals, by metric."
 _OF_THE_GROUP = "This is the output's metric of the same name, for these channels alone."
@@ -62,7 +62,7 @@ else:
         __base__=_Named,
         **{
             name: (float | None, Field(default=None, description=row.description))
-            for name, row in METRICS.items()
+            for name, row in OUTPUT_METRICS.items()
         },
     )
 

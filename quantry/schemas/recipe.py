@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from quantry.catalog.forms import Form
 from quantry.catalog.schemes import SCHEMES, RuleScheme, Scheme
 from quantry.catalog.targets import BlockSize, Symmetry, TargetName
-from quantry.schemas.inputs import InputRule
+from quantry.catalog.tasks import TaskName
+from quantry.schemas.inputs import Columns, InputRule
 from quantry.schemas.outputs import Benchmark, Budget, OutputRule
 from quantry.schemas.recipe_limits import MOST_ENTRIES, MOST_RULES, AtMost, Name
 
@@ -23,6 +24,9 @@ class Rule(BaseModel):
 
     name: Name | None = Field(default=None, description="This is a node's name, or a shell glob.")
     op: Name | None = Field(default=None, description="This is an operator type, or a shell glob.")
+    part: Name | None = Field(
+        default=None, description="In a model's folder, the rule is only for this file, or glob."
+    )
     scheme: RuleScheme | None = Field(
         default=None, description="The nodes take this scheme. `float` leaves them as they are."
     )
@@ -86,13 +90,23 @@ class Recipe(BaseModel):
     budget: Budget | None = Field(
         default=None,
         description="The outputs must stay within these limits. The default is `sqnr_db` 25 for "
-        "`auto`, and 15 for a named scheme.",
+        "`auto`, and 15 for a named scheme, unless the task has its own.",
     )
     strict: bool = Field(
         default=False,
         description="If true, a limit holds only when its whole 95% confidence interval is within "
         "it, so too few samples cannot pass.",
     )
+    task: TaskName | None = Field(
+        default=None,
+        description="The model is judged on this task. By default its folder says which.",
+    )
+    states: Annotated[dict[Name, Name], AtMost(MOST_ENTRIES)] | None = Field(
+        default=None,
+        description="In a streaming model, each of these outputs feeds that input at the next "
+        "step. By default their names tell, and `{}` says that there are none.",
+    )
+    columns: Columns = Field(default=Columns(), description="This says how to read a table.")
     outputs: Annotated[list[OutputRule], AtMost(MOST_ENTRIES)] = Field(
         default=[], description="These rules change how some outputs are judged."
     )
@@ -114,7 +128,7 @@ class Recipe(BaseModel):
     )
     inputs: Annotated[list[InputRule], AtMost(MOST_ENTRIES)] = Field(
         default=[],
-        description="These rules supply inputs that the data lacks, or holds as image files.",
+        description="These rules supply inputs that the data lacks, or holds as pictures or sound.",
     )
     benchmark: Benchmark = Field(
         default=Benchmark(),
@@ -122,6 +136,12 @@ class Recipe(BaseModel):
     )
     samples: SampleLimits = Field(
         default=SampleLimits(), description="These are the most samples to use for each purpose."
+    )
+    extra_accuracy_db: float = Field(
+        default=0,
+        ge=0,
+        le=200,
+        description="`auto` looks for a model with this much less noise than the budget needs.",
     )
     time_limit: float | None = Field(
         default=None,

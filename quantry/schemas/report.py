@@ -11,6 +11,7 @@ from quantry.schemas.measurements import Device, Latency, OutputMetrics, Reporte
 from quantry.schemas.partition import Regions
 from quantry.schemas.recipe import Recipe
 from quantry.schemas.recipe_limits import without_limits
+from quantry.schemas.task_report import OwnCheck, TaskReport
 
 Verdict = Literal["passed", "failed", "unverified"]
 
@@ -37,6 +38,9 @@ class Layer(Reported):
     """One node's form, parameters and error, or why it stayed in float."""
 
     name: str = Field(description="This is the node's name.")
+    part: str | None = Field(
+        default=None, description="In a model of several files, the node is in this one."
+    )
     op: str = Field(description="This is the node's operator type.")
     form: Form = Field(description="The form says how its weights are stored and how it computes.")
     reason: str | None = Field(
@@ -166,6 +170,14 @@ class Report(Reported):
         default=None,
         description="This is the limit that was missed by most or, if all held, the nearest one. "
         "A stated limit goes before an implied one. It is null if no limit was checked.",
+    )
+    task: TaskReport | None = Field(
+        default=None,
+        description="This says how the model does at its task. It is null for a lone model that "
+        "was judged on tensors.",
+    )
+    check: OwnCheck | None = Field(
+        default=None, description="This says what the user's own evaluation found, if it ran."
     )
     size: Size = Field(description="This compares the two models' files.")
     latency: Latency | None = Field(

@@ -9,7 +9,7 @@ from quantry.reports.formats import FORMATS, RENDERED_KINDS, FormatName
 from quantry.reports.html import POLICY
 from quantry.reports.outcome import Mishap, Outcome, Result, title_of
 from quantry.reports.stored import with_limit_checks
-from quantry.schemas.job import MODEL_FILE, MODEL_ZIP, Artifact, Job
+from quantry.schemas.job import FOLDER_ZIP, MODEL_FILE, MODEL_ZIP, Artifact, Job
 from quantry.schemas.report import Report
 from quantry.schemas.task import AnyReport
 from quantry.store.job_records import artifact_key
@@ -68,8 +68,10 @@ def _outcome(backend: Backend, project: str, job: Job) -> Outcome:
 async def download_result(
     job: _Succeeded, wanted: Wanted, backend: Shared, project: Project
 ) -> Response:
-    """Returns the quantized model: an ONNX file, or a zip when it has external data."""
-    return await _send(backend, project, job, job.artifact(MODEL_FILE, MODEL_ZIP), wanted)
+    """Returns the quantized model: an ONNX file, or a zip of it and its data, or of its folder."""
+    return await _send(
+        backend, project, job, job.artifact(MODEL_FILE, MODEL_ZIP, FOLDER_ZIP), wanted
+    )
 
 
 @router.get("/artifacts/{name}", **FILE_RESPONSE)

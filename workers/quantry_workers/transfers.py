@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 from redis import RedisError
 
-from quantry.files.bundles import write_zip
+from quantry.files.bundles import write_zip, zip_folder
 from quantry.hosting.settings import Settings
 from quantry.schemas.job import (
     DUMP_FILE,
+    FOLDER_ZIP,
     MODEL_FILE,
     MODEL_ZIP,
     PROFILE_FILE,
@@ -122,7 +123,9 @@ def _files(task: Task) -> dict[str, Path]:
         return {file.name: file for file in sorted(task.folder.iterdir())}
     output = task.output
     assert output
-    if external_data_of(output).exists():
+    if output.is_dir():
+        files = {FOLDER_ZIP: zip_folder(output, output.with_name(FOLDER_ZIP))}
+    elif external_data_of(output).exists():
         members = {file.name: file for file in (output, external_data_of(output))}
         files = {MODEL_ZIP: write_zip(members, output.with_name(MODEL_ZIP))}
     else:

@@ -11,17 +11,20 @@ from quantry.cli.summary.outputs import output_tables
 from quantry.reports.figures import figure, times
 from quantry.reports.limits import limit_row
 from quantry.reports.outcome import Change, Result
+from quantry.reports.task import EXAMPLE_HEADINGS, changed_examples
 from quantry.reports.words import (
     candidate_notes,
     facts,
     file_size,
     float_reasons,
+    one_line,
     printable,
     some,
     worst_sqnr,
 )
-from quantry.schemas.report import Layer, Search, Verification
+from quantry.schemas.report import Layer, Report, Search, Verification
 
+_MOST_EXAMPLES = 3
 _MOST_REASONS = 6
 """A judgement: reasons are whole sentences, so fewer of them fit than rows of a table."""
 
@@ -35,6 +38,7 @@ def model_summary(result: Result) -> Iterator[RenderableType]:
         row = limit_row(report.deciding)
         yield labelled("Missed" if row.missed else "Nearest", f"{row.output}: {row.sentence}")
     yield from output_tables(report)
+    yield from _examples(report)
     if result.changes:
         yield from ("", _changes(result.changes))
     if report.verifications:
@@ -44,6 +48,15 @@ def model_summary(result: Result) -> Iterator[RenderableType]:
         yield from map(printable, reasons)
     if report.search and report.search.candidates:
         yield from ("", _candidates(report.search))
+
+
+def _examples(report: Report) -> Iterator[RenderableType]:
+    if examples := changed_examples(report)[:_MOST_EXAMPLES]:
+        yield Text("\nChanged most", "bold")
+    for texts in examples:
+        for heading, text in zip(EXAMPLE_HEADINGS, texts, strict=True):
+            indent = "" if heading == EXAMPLE_HEADINGS[0] else "  "
+            yield f"{indent + heading:<12}{one_line(text)}"
 
 
 def _verifications(verifications: Sequence[Verification]) -> Table:

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from quantry.catalog.metrics import METRICS
+from quantry.catalog.metrics import OUTPUT_METRICS
 from quantry.cli.summary.layout import MOST_ROWS, table_of
 from quantry.reports.figures import figure_beside
 from quantry.reports.words import misses_first, printable
@@ -18,7 +18,7 @@ from quantry.schemas.report import Report
 def output_tables(report: Report) -> Iterator[RenderableType]:
     """Yield a table of the outputs' metrics, with the outputs that missed a limit first."""
     shown = misses_first(report.outputs)[:MOST_ROWS]
-    metrics = [name for name in METRICS if any(_has(output, name) for output in shown)]
+    metrics = [name for name in OUTPUT_METRICS if any(_has(output, name) for output in shown)]
     if not metrics and not any(output.missed for output in shown):
         return
     table = _table(shown, metrics, report.checks)
@@ -34,7 +34,7 @@ def _has(output: OutputMetrics, metric: str) -> bool:
 def _table(
     outputs: Sequence[OutputMetrics], metrics: Sequence[str], checks: Sequence[LimitCheck]
 ) -> Table:
-    table = table_of("Output", [METRICS[name].label for name in metrics])
+    table = table_of("Output", [OUTPUT_METRICS[name].label for name in metrics])
     for output in outputs:
         own = [check for check in checks if check.output == output.name]
         whole = [check for check in own if check.channels is None]

@@ -66,7 +66,7 @@ class Detector:
     def compare(self, golden: Mapping[str, Array], got: Mapping[str, Array]) -> Decisions:
         """Each box of either model is a decision, changed if the other has none to match it."""
         decisions = Decisions()
-        for before, after in zip(self._detect(golden), self._detect(got), strict=True):
+        for before, after in zip(self.detect(golden), self.detect(got), strict=True):
             boxes = len(before.classes) + len(after.classes)
             decisions.count += boxes
             decisions.changed += boxes - 2 * _matches(before, after, self.spec.iou)
@@ -104,7 +104,8 @@ class Detector:
             return np.asarray(softmax(scores, axis=-1)[..., :-1])
         return scores
 
-    def _detect(self, outputs: Mapping[str, Array]) -> list[Detections]:
+    def detect(self, outputs: Mapping[str, Array]) -> list[Detections]:
+        """The objects in each image."""
         box_format = self.spec.format or ("xyxy" if self.selected else "cxcywh")
         images = []
         for boxes, scores, classes in zip(*self._fields(outputs), strict=True):

@@ -17,6 +17,8 @@ from quantry.schemas.report import Notice
 
 # A missed share has at least this much negative slack. It only has to make a search move on.
 _LEAST_SHORTFALL_DB = 0.1
+_EVERY_OUTPUT = "every output is judged, unless the recipe ignores it"
+_RUINED = "no user of the task would accept that"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class JudgeFindings:
     """A limit holds only if the whole of its interval is within it."""
     final: bool = True
     """These samples give the verdict. Otherwise they only predict it."""
+    incomplete: bool = False
+    """The samples gave nothing to measure one of the budget's limits by."""
     found: list[Finding] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
@@ -104,7 +108,9 @@ class JudgeFindings:
             said = f"{subject} has `{key}` {estimate.value:.5g}, but `strict` is on."
             finding = replace(finding, miss=f"{said} {finding.too_few}".strip())
         elif not held:
-            finding = replace(finding, miss=_miss(subject, row, estimate.value, limit, implied))
+            otherwise = _RUINED if spec.subject else _EVERY_OUTPUT
+            why = (row.guards_against or otherwise) if implied else ""
+            finding = replace(finding, miss=_miss(subject, row, estimate.value, limit, why))
         self.found.append(finding)
 
     def close(self, spec: OutputSpec) -> list[LimitCheck]:
@@ -127,7 +133,7 @@ class JudgeFindings:
 def subject_of(spec: OutputSpec, group: ChannelGroup | None = None) -> str:
     """Names an output, or a group of its channels, as the subject of a sentence."""
     where = f", in channels {group.channels} of axis {group.axis}," if group else ""
-    return f"Output {spec.name!r}{where}"
+    return spec.subject or f"Output {spec.name!r}{where}"
 
 
 def intervals_of(estimates: Mapping[str, Estimate]) -> dict[str, tuple[float, float]]:
@@ -152,13 +158,12 @@ def _worth_a_doubt(spec: OutputSpec, key: str, estimate: Estimate, samples: int)
     return estimate.independent is None and key != "p1_sample_sqnr_db"
 
 
-def _miss(subject: str, row: MetricRow, value: float, limit: float, implied: bool) -> str:
+def _miss(subject: str, row: MetricRow, value: float, limit: float, why_implied: str) -> str:
     side = "under" if row.bound == "floor" else "over"
     said = f"{subject} has `{row.name}` {value:.5g}, {side} the"
-    if not implied:
+    if not why_implied:
         return f"{said} budget of {limit:g}."
-    why = row.guards_against or "every output is judged, unless the recipe ignores it"
-    return f"{said} {limit:g} that the budget implies: {why}."
+    return f"{said} {limit:g} that the budget implies: {why_implied}."
 
 
 def _slacks(estimate: Estimate, limit: float, held: bool) -> tuple[float, float]:

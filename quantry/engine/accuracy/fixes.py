@@ -1,7 +1,7 @@
 """The changes to a recipe that messages offer, as JSON that works when it is pasted."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,8 @@ class Criteria:
 
     budget: Budget
     rules: Sequence[OutputRule]
+    covered: Collection[str] | None = None
+    """Under a task, these are the outputs that its own metrics vouch for."""
 
     def with_rule(self, names: Sequence[str], **fields: Any) -> "Criteria":
         """These criteria with one more rule for each of the outputs."""
@@ -32,7 +34,7 @@ class Criteria:
             rule.model_copy(update={"budget": changed(rule.budget)}) if rule.budget else rule
             for rule in self.rules
         ]
-        return Criteria(changed(self.budget), rules)
+        return replace(self, budget=changed(self.budget), rules=rules)
 
     def fix(self, fixed: "Criteria") -> str:
         """Writes whole fields, so that they may replace the recipe's or be merged with them."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.tensors.arrays import Array
 from quantry.engine.tensors.values import as_array
 from quantry.errors import InputError, RuntimeRefusal
@@ -24,12 +25,14 @@ def open_float_model(path: Path, threads: int = 1) -> CpuSession:
         ) from refusal
 
 
-def run_float_model(session: CpuSession, sample: Sample, names: Sequence[str]) -> dict[str, Array]:
+def run_float_model(
+    session: DeviceSession, sample: Sample, names: Sequence[str]
+) -> dict[str, Array]:
     """Gives the named outputs as arrays. Raises `InputError` if the model fails on the sample."""
     return {name: as_array(value) for name, value in run_raw(session, sample, names).items()}
 
 
-def run_raw(session: CpuSession, sample: Sample, names: Sequence[str]) -> dict[str, Any]:
+def run_raw(session: DeviceSession, sample: Sample, names: Sequence[str]) -> dict[str, Any]:
     """Like `run_float_model`, but leaves maps and sequences as the runtime gives them."""
     try:
         return dict(zip(names, session.run(sample.feed, names), strict=True)) if names else {}
@@ -42,7 +45,7 @@ def run_raw(session: CpuSession, sample: Sample, names: Sequence[str]) -> dict[s
         ) from refusal
 
 
-def repeats_itself(session: CpuSession, sample: Sample) -> bool:
+def repeats_itself(session: DeviceSession, sample: Sample) -> bool:
     """Whether two runs on the same sample give the very same outputs."""
     first, second = (run_float_model(session, sample, session.output_names) for _ in range(2))
     return all(np.array_equal(first[name], second[name]) for name in first)

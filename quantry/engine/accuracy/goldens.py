@@ -14,7 +14,7 @@ from quantry.engine.accuracy.float_model import run_raw
 from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.data.samples import REPEATED, Samples
-from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.tensors.arrays import Array, Feed, bounded
 from quantry.engine.tensors.masks import align
 from quantry.engine.tensors.values import as_array, element_shapes, map_keys
@@ -65,7 +65,7 @@ class GoldenOutputs:
     """The float model's outputs for a set of samples. Making one runs every sample."""
 
     def __init__(
-        self, session: CpuSession, samples: Samples, specs: Sequence[OutputSpec], scratch: Path
+        self, session: DeviceSession, samples: Samples, specs: Sequence[OutputSpec], scratch: Path
     ) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="goldens-", dir=scratch))
         self._runs = len(samples)

@@ -1,17 +1,15 @@
 """Judging candidates against the float model, on one set of samples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import Any, Protocol
 
-import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.accuracy.applicability import applicable_specs
-from quantry.engine.accuracy.estimates import MAX_SLACK_DB
+from quantry.engine.accuracy.assessment import Assessment
 from quantry.engine.accuracy.findings import JudgeFindings
 from quantry.engine.accuracy.fixes import Criteria
 from quantry.engine.accuracy.float_model import open_float_model, run_float_model
@@ -28,47 +26,24 @@ from quantry.engine.accuracy.weighted_noise import WeightedNoise
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
-from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
-from quantry.schemas.limit_checks import LimitCheck, decisiveness
 from quantry.schemas.measurements import OutputMetrics
 from quantry.schemas.outputs import Budget, OutputRule
-from quantry.schemas.report import Notice
 
-_MOST_CAVEATS = 3  # a summary stays short, and the warnings have the rest
+Wrap = Callable[[DeviceSession], DeviceSession]
+"""Makes a session that runs a model in a loop look like one that runs it once."""
 
 
-@dataclass(frozen=True)
-class Assessment:
-    """How one candidate stands against the budget."""
+class Watcher(Protocol):
+    """Judges more than single outputs, on the same runs."""
 
-    outputs: list[OutputMetrics]
-    checks: list[LimitCheck]
-    """Every limit that was checked, with the deciding one first."""
-    judged: bool
-    """Some limit was held against some output."""
-    misses: list[str]
-    """A sentence for each limit that is missed, with the deciding one first."""
-    warnings: list[Notice]
-    sqnr_db: float | None
-    """The SQNR of the worst judged output or group of channels."""
-    slack_db: float
-    """By how much the noise power could grow before a limit is missed. Negative: must shrink."""
-    safe_slack_db: float
-    """The slack, less room for the sampling error of these samples and of fresh ones."""
-    caveats: list[str] = field(default_factory=list)
-    """Short sentences for a report's summary, on what the verdict does not show."""
+    def see(self, index: int, expected: Mapping[str, Array], got: Mapping[str, Array]) -> None:
+        """Takes both models' outputs on one run. Several threads call this at once."""
 
-    @property
-    def passed(self) -> bool:
-        return self.judged and not self.misses
-
-    @property
-    def deciding(self) -> LimitCheck | None:
-        """The limit that was missed by most or, if all held, the nearest one."""
-        return next(iter(self.checks), None)
+    def add_to(self, findings: JudgeFindings) -> None:
+        """Adds its own checks, once it has seen every run."""
 
 
 class Judge:
@@ -77,6 +52,9 @@ class Judge:
     Making one runs the first sample, which finds most bad input within seconds. With a limit on
     accuracy it runs them all, to check the labels. With `strict`, a limit holds only if the whole
     of its 95% interval is within it.
+
+    A task gives `covered`, the outputs that its own metrics vouch for. The others must then not
+    collapse, even under an empty budget.
     """
 
     def __init__(
@@ -88,61 +66,46 @@ class Judge:
         rules: Sequence[OutputRule],
         context: Context,
         strict: bool = False,
+        wrap: Wrap = lambda session: session,
+        covered: Collection[str] | None = None,
     ) -> None:
         self._path, self._samples, self._strict = path, samples, strict
         self._scratch = context.scratch
         self._lock = RLock()
-        session = open_float_model(path)
+        self._wrap, session = wrap, wrap(open_float_model(path))
         self._names = session.output_names
         first = samples[0]
         outputs = run_float_model(session, first, self._names)
-        self._criteria = Criteria(budget, rules)
+        self._criteria = Criteria(budget, rules, covered)
         specs_of = partial(output_specs, model, first, outputs)
         self._first_specs = applicable_specs(specs_of, outputs, self._criteria)
-        self._state: CpuSession | Reference = session
+        self._state: DeviceSession | Reference = session
         self._floors: dict[str, float] | None = None
         self._noise: WeightedNoise | None = None
         if any("accuracy_drop" in spec.limits for spec in self._first_specs):
             self._reference()
 
-    def assess(self, session: DeviceSession, fresh: int = 0) -> Assessment:
+    def assess(
+        self, session: DeviceSession, fresh: int = 0, watcher: Watcher | None = None
+    ) -> Assessment:
         """Measures a candidate on every sample. Raises `RuntimeRefusal` if it does not run.
 
         A search gives `fresh`, the number of other samples that the candidate will have to pass on.
         Without it, these samples give the verdict.
         """
+        session = self._wrap(session)
         self._check_outputs(session)
         reference = self._reference()
         count = reference.goldens.sample_count
         findings = JudgeFindings(count, (fresh or count) / count, self._strict, final=not fresh)
         findings.warnings += reference.warnings
-        outputs = [scorer.score(findings) for scorer in self._compare(session, reference)]
+        outputs = [scorer.score(findings) for scorer in self._compare(session, reference, watcher)]
         if findings.final:
             self._add_floors(outputs, findings)
-        found = sorted(findings.found, key=lambda one: decisiveness(one.check))
-        misses = [one.miss for one in found if one.miss]
-        # Where the budget's own limits found nothing to measure, the implied ones prove too little.
+        if watcher:
+            watcher.add_to(findings)
         stated = any(spec.limits for spec in reference.specs)
-        judged = any(not (one.check.implied and stated) for one in found)
-        if not judged:
-            findings.warn(
-                "nothing_judged",
-                "The budget applies to no output that has values, so nothing was verified.",
-            )
-        slacks = np.clip(findings.slacks or [(MAX_SLACK_DB,) * 2], -MAX_SLACK_DB, MAX_SLACK_DB)
-        held = all(one.check.held for one in found)
-        too_few = [one.too_few for one in found if held and one.too_few][:1]
-        return Assessment(
-            outputs=outputs,
-            checks=[one.check for one in found],
-            judged=judged,
-            misses=misses,
-            warnings=findings.warnings,
-            sqnr_db=min(findings.levels_db, default=None),
-            slack_db=float(slacks[:, 0].min()),
-            safe_slack_db=float(slacks[:, 1].min()),
-            caveats=[*too_few, *findings.caveats, *reference.caveats][:_MOST_CAVEATS],
-        )
+        return Assessment.of(findings, outputs, stated, reference.caveats)
 
     def noise(self, index: int, outputs: Sequence[Any]) -> Array:
         """Gives each judged part's noise power on one run, over the power that it is held against.
@@ -160,7 +123,7 @@ class Judge:
     def _reference(self) -> Reference:
         """Runs the float model at first use, and then gives its memory back."""
         with self._lock:
-            if isinstance(self._state, CpuSession):
+            if not isinstance(self._state, Reference):
                 session, specs = self._state, self._first_specs
                 goldens = GoldenOutputs(session, self._samples, specs, self._scratch)
                 self._state = Reference(specs, goldens, self._criteria)
@@ -178,7 +141,9 @@ class Judge:
                 f"{session.output_names}. Give them the same names{way_out}.",
             )
 
-    def _compare(self, session: DeviceSession, reference: Reference) -> list[Scorer]:
+    def _compare(
+        self, session: DeviceSession, reference: Reference, watcher: Watcher | None
+    ) -> list[Scorer]:
         names = needed_outputs(reference.specs)
         scorers = [Scorer(spec, reference.surveys[spec.name]) for spec in reference.specs]
 
@@ -186,6 +151,8 @@ class Judge:
             values = session.run(self._samples[index].feed, names)
             outputs = RunOutputs.of(dict(zip(names, values, strict=True)))
             golden = reference.goldens[index]
+            if watcher:
+                watcher.see(index, golden.outputs.arrays, outputs.arrays)
             return [scorer.sums(golden, outputs) for scorer in scorers]
 
         for found in ordered_map(compare, range(len(self._samples) if names else 0)):

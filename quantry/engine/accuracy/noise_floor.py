@@ -16,6 +16,7 @@ from quantry.engine.accuracy.power_sums import NOISE, SIGNAL, power_sums
 from quantry.engine.accuracy.reference import Reference
 from quantry.engine.data.samples import Samples
 from quantry.engine.devices.cpu import CpuSession
+from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.tensors.arrays import Array, Feed
 from quantry.engine.tensors.perturbation import perturbed
 from quantry.engine.tensors.sqnr import sqnr_db
@@ -30,7 +31,7 @@ _UNSTABLE_DB, _STABLE_DB = 40.0, 80.0
 
 
 def floors_by_inputs(
-    session: CpuSession, samples: Samples, reference: Reference
+    session: DeviceSession, samples: Samples, reference: Reference
 ) -> dict[str, float]:
     """Measures each float output after the least change to the inputs, where they are floats."""
     feeds = {index: perturbed(samples[index].feed) for index in range(min(_RUNS, len(samples)))}
@@ -67,7 +68,7 @@ def warn_of_instability(
 
 
 def _floors(
-    session: CpuSession, feeds: Mapping[int, Feed], reference: Reference
+    session: DeviceSession, feeds: Mapping[int, Feed], reference: Reference
 ) -> dict[str, float]:
     specs = [spec for spec in reference.specs if spec.numeric]
     names = [spec.name for spec in specs]

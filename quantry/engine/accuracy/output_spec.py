@@ -52,6 +52,9 @@ class OutputSpec:
     implied: Mapping[str, float] = field(default_factory=dict)
     """The further limits that follow from the budget."""
 
+    subject: str = ""
+    """What a sentence calls it, if it is a task's result and not an output."""
+
     @property
     def has_scores(self) -> bool:
         """Whether its values are scores, from which classes or yes and no are decided."""

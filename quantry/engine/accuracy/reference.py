@@ -1,6 +1,6 @@
 """Settling how each output is judged, once the float model's values on all samples are known."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -50,7 +50,7 @@ class Reference:
             spec.name: OutputSurvey(powers.get(spec.name), tallies.get(spec.name, Tally()))
             for spec in specs
         }
-        self.specs = [self._with_implied(spec, specs) for spec in specs]
+        self.specs = [self._with_implied(spec, specs, criteria.covered) for spec in specs]
         self.warnings[:0] = guess_warnings(self.specs)
 
     def _doubt(self, code: str, message: str) -> None:
@@ -109,9 +109,13 @@ class Reference:
             self.warnings.append(Notice(code="labels_no_better_than_chance", message=message))
         return settled
 
-    def _with_implied(self, spec: OutputSpec, specs: Sequence[OutputSpec]) -> OutputSpec:
-        if not any(one.budget for one in specs):
+    def _with_implied(
+        self, spec: OutputSpec, specs: Sequence[OutputSpec], vouched: Collection[str] | None
+    ) -> OutputSpec:
+        if vouched is None and not any(one.budget for one in specs):
             return spec  # an empty budget asks for figures alone
+        if spec.name in (vouched or ()) and not spec.limits:
+            return spec
         survey = self.surveys[spec.name]
         detectors = (one.detector for one in specs if one.detector and limits_decisions(one))
         covered = any(spec.name in detector.companions for detector in detectors)

@@ -64,6 +64,8 @@ def cast(array: Array, expected: Input, where: str, typed: bool) -> Array:
 
 def as_labels(array: Array) -> Array:
     """Labels as int64 if they are whole numbers, however saved. Soft labels stay as they are."""
+    if array.dtype.kind == "U":
+        return array
     with np.errstate(all="ignore"):
         whole = array.astype(np.int64)
     return whole if np.array_equal(whole, array) else array

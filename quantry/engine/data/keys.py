@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from quantry.engine.data.axes import is_cache, is_cache_flag, is_mask, is_positions
 from quantry.engine.data.signature import Input
 from quantry.engine.data.stored import LABELS, UNNAMED, Arrays
 from quantry.errors import InputError
 from quantry.files.wording import listed, recipe_fields
+from quantry.schemas.inputs import Fill
 
 
 def by_input(arrays: Arrays, inputs: Mapping[str, Input], where: str) -> tuple[Arrays, list[str]]:
@@ -43,7 +45,12 @@ def _pattern(each: Input) -> str:
     return re.sub(r"\d.*", "*", each.name) if is_cache(each) else each.name
 
 
-def _usual_fill(each: Input) -> str | None:
+def with_usual_fills(inputs: Mapping[str, Input]) -> dict[str, Input]:
+    """The inputs, with a fill for each mask, cache or count of positions that has no rule."""
+    return {name: replace(one, fill=one.fill or _usual_fill(one)) for name, one in inputs.items()}
+
+
+def _usual_fill(each: Input) -> Fill | None:
     if is_cache(each):
         return "empty"
     if is_mask(each):

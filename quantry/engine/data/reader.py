@@ -19,30 +19,56 @@ from quantry.engine.data.batches import (
 )
 from quantry.engine.data.casts import as_labels, cast, type_name
 from quantry.engine.data.fills import check_size, filled
-from quantry.engine.data.formats.interface import DataSource, Preparer, Reader
+from quantry.engine.data.formats.interface import Reader
 from quantry.engine.data.indexing import index_samples
 from quantry.engine.data.keys import by_input
 from quantry.engine.data.rows import may_lead_a_batch
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.signature import Input, model_inputs
+from quantry.engine.data.source import DataSource, Processing
 from quantry.engine.data.stored import LABELS, Arrays, Dataset, Spool
 from quantry.engine.tensors.arrays import Feed
-from quantry.files.archives import open_archive
+from quantry.files.archives import Member, open_archive
 from quantry.files.datasets import inspect_dataset
+from quantry.files.tars import untarred
 from quantry.files.wording import listed
 from quantry.schemas.inputs import InputRule
 
 
 def open_samples(
-    path: Path, model: ir.Model, rules: Sequence[InputRule], context: Context
+    path: Path,
+    model: ir.Model,
+    rules: Sequence[InputRule],
+    context: Context,
+    processing: Processing | None = None,
 ) -> Samples:
     """Open a dataset of any format as samples for the model.
 
     Every sample is read and checked once here, so that reading it later cannot be refused.
     """
-    inputs = model_inputs(model, rules)
-    dataset = _read(path.absolute(), inputs, context)
-    runs = _runs(dataset, model, inputs, context)
+    return read_samples(path, model, model_inputs(model, rules), context, processing)
+
+
+def read_samples(
+    path: Path,
+    model: ir.Model,
+    inputs: Mapping[str, Input],
+    context: Context,
+    processing: Processing | None = None,
+) -> Samples:
+    """Like `open_samples`, for a task that wants other inputs from the data than the model has."""
+    path = untarred(path.absolute(), "dataset", context.scratch)
+    names_classes = any(value.dtype == ir.DataType.STRING for value in model.graph.outputs)
+    info = inspect_dataset(path)
+    with ExitStack() as stack:
+        members = [Member.of_file(path, "")]
+        if info.archived:
+            members = stack.enter_context(open_archive(path, "dataset"))
+        spool, processing = Spool(context.scratch), processing or Processing()
+        read: Reader = resolve_name(DATA_FORMATS[info.format].reader)
+        dataset = read(DataSource(path, members, inputs, spool, context, processing, names_classes))
+    captions = [caption for own in dataset.captions.values() for caption in own]
+    runs = _runs(dataset, model, inputs, names_classes, context)
 
     def fit(stored: Feed, position: int) -> Sample:
         arrays, where = dict(stored), sentence(runs.name(position))
@@ -56,25 +82,22 @@ def open_samples(
             if name in arrays
         }
         labels = None if LABELS in inputs else arrays.get(LABELS)
-        return Sample(filled(given, inputs), None if labels is None else as_labels(labels))
+        own = dataset.captions.get(runs.name(position), ())
+        if runs.batch > 1:
+            own = tuple(captions[position * runs.batch :][: runs.batch])
+        labels = None if labels is None else as_labels(labels)
+        return Sample(filled(given, inputs), labels, captions=own)
 
     return index_samples(fit, runs, model, inputs, context)
 
 
-def _read(path: Path, inputs: Mapping[str, Input], context: Context) -> Dataset:
-    row = DATA_FORMATS[inspect_dataset(path).format]
-    with ExitStack() as stack:
-        members = stack.enter_context(open_archive(path, "dataset")) if row.archived else []
-        source = DataSource(path, members, inputs, Spool(context.scratch), context)
-        read: Reader = resolve_name(row.reader)
-        dataset = read(source)
-        if row.preparer is None:
-            return dataset
-        prepare: Preparer = resolve_name(row.preparer)
-        return prepare(dataset, source)
-
-
-def _runs(dataset: Dataset, model: ir.Model, inputs: Mapping[str, Input], context: Context) -> Runs:
+def _runs(
+    dataset: Dataset,
+    model: ir.Model,
+    inputs: Mapping[str, Input],
+    names_classes: bool,
+    context: Context,
+) -> Runs:
     records: dict[str, Arrays] = {}
     extra: dict[str, None] = {}
     for name, arrays in dataset.records.items():
@@ -84,7 +107,7 @@ def _runs(dataset: Dataset, model: ir.Model, inputs: Mapping[str, Input], contex
         message = f"The model has no input for {listed(extra)} in the data, so that is ignored."
         context.warn("extra_keys", message)
     if LABELS not in inputs:
-        _drop_unusable_labels(list(records.values()), context)
+        _drop_unusable_labels(list(records.values()), names_classes, context)
     if dataset.typed:
         _note_casts(list(records.values()), inputs, context)
     if dataset.divisible:
@@ -127,9 +150,9 @@ def _divided(
     return divided
 
 
-def _drop_unusable_labels(records: list[Arrays], context: Context) -> None:
+def _drop_unusable_labels(records: list[Arrays], names_classes: bool, context: Context) -> None:
     labels = [arrays[LABELS] for arrays in records if LABELS in arrays]
-    if any(array.dtype.kind not in "biuf" for array in labels):
+    if any(array.dtype.kind not in ("biufU" if names_classes else "biuf") for array in labels):
         reason = "they are not numbers. Give each class's index"
     elif 0 < len(labels) < len(records):
         reason = f"only {len(labels)} of {len(records)} samples have them"

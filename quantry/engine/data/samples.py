@@ -12,6 +12,14 @@ REPEATED = -1
 _ROUNDED = "~"
 
 
+class Caption(NamedTuple):
+    """How a report names one row of raw data."""
+
+    shown: str
+    """The text itself, or the name of its file."""
+    label: str | None = None
+
+
 @dataclass(frozen=True)
 class Sample:
     """One run of the model: every input, exactly as the model takes it."""
@@ -23,6 +31,13 @@ class Sample:
 
     A run that is a single sample has one. With none, every row counts.
     """
+    captions: tuple[Caption, ...] = ()
+
+    def caption(self, row: int = 0) -> Caption:
+        """The caption of a row. One that came as arrays is named by its position."""
+        if row < len(self.captions):
+            return self.captions[row]
+        return Caption(f"sample {self.rows[row]}" if row < len(self.rows) else "a sample")
 
 
 class SampleRow(NamedTuple):

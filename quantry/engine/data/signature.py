@@ -11,7 +11,7 @@ import onnx_ir as ir
 from quantry.engine.graph.name_patterns import matching
 from quantry.errors import InputError
 from quantry.files.wording import shape_text
-from quantry.schemas.inputs import Fill, ImageRule, InputRule
+from quantry.schemas.inputs import AudioRule, Fill, ImageRule, InputRule
 
 Dim = int | str | None
 """A fixed size, the name of a free axis, or a free axis with no name."""
@@ -30,6 +30,7 @@ class Input:
     optional: bool = False
     fill: Fill | None = None
     image: ImageRule | None = None
+    audio: AudioRule | None = None
 
     @property
     def required(self) -> bool:
@@ -130,4 +131,4 @@ def _ruled(declared: Input, rule: InputRule | None) -> Input:
             )
         # An empty cache's length stays free, for data or a benchmark that has a past.
         dims = tuple("past" if dim == 0 and rule.fill == "empty" else dim for dim in rule.shape)
-    return replace(declared, dims=dims, fill=rule.fill, image=rule.image)
+    return replace(declared, dims=dims, fill=rule.fill, image=rule.image, audio=rule.audio)

@@ -9,7 +9,7 @@ from quantry.schemas.recipe import SampleLimits
 
 # These four are judgements, not tuned. More samples than the limits cost time and change little,
 # and a recipe's `samples` can ask for more. The two last only decide when to warn.
-_USUAL_LIMITS = {"calibration": 256, "search": 256, "verdict": 1024}
+USUAL_LIMITS = {"calibration": 256, "search": 256, "verdict": 1024}
 _ENOUGH_TO_CALIBRATE = 128
 _FEW_TO_CALIBRATE = 16
 _FEW_TO_JUDGE = 8
@@ -48,7 +48,7 @@ def split_samples(
     the same sets whatever the file's order. Calibration takes from the front and the verdict from
     the back, so a recipe with a report's counts gets the same two sets again.
     """
-    most = _USUAL_LIMITS | limits.model_dump(exclude_none=True)
+    most = USUAL_LIMITS | limits.model_dump(exclude_none=True)
     seen_rows = _rows_of_profile(profiled, (data, evaluation), context)
     known = data.row_marks() | seen_rows
     verdict = _distinct(evaluation, known, new=True)

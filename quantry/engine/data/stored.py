@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from quantry.engine.data.samples import Caption
 from quantry.engine.data.signature import Shape
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
@@ -76,8 +77,8 @@ class Dataset:
     """Whether each record is an unnamed array, which may be one sample or a stack of many."""
     typed: bool = True
     """False where the format has numbers but no number types, so that a cast is no news."""
-    files: dict[str, Member] = field(default_factory=dict)
-    """The file of each record that is still to be prepared as tensors, such as a picture."""
+    captions: Mapping[str, tuple[Caption, ...]] = field(default_factory=dict)
+    """For each record that was made from raw data, a caption for each of its rows."""
     finish: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
     """What is still to be done to the stored values of some inputs."""
 

@@ -15,6 +15,7 @@ from quantry.engine.devices.registry import get_device
 from quantry.engine.evaluation.benchmark import time_in_turns
 from quantry.engine.evaluation.float_baseline import FloatBaseline
 from quantry.engine.graph.inspect import all_nodes, attribute, is_op
+from quantry.engine.tensors.arrays import Feed
 from quantry.errors import InputError, RuntimeRefusal
 from quantry.schemas.measurements import Latency
 
@@ -79,16 +80,19 @@ class DeviceRunner:
     ) -> list[Latency]:
         """Time the models, if they can be timed. `opened` is a session of the only path."""
         feed, threads = self.baseline.feed, self.baseline.threads
-        if feed is None or self._float_session is None:
+        if feed is None or self.float_session is None:
             return []
         sessions = [opened] if opened and threads == 1 else [self.open(p, threads) for p in paths]
+        return self.time([self.float_session, *sessions], feed, seconds)
+
+    def time(self, sessions: Sequence[DeviceSession], feed: Feed, seconds: float) -> list[Latency]:
+        """Time each of the other sessions against the first."""
+        threads, clock = self.baseline.threads, self.baseline.context.clock
         inline = self.row.computes_on_calling_thread and threads == 1
-        clock = self.baseline.context.clock
-        every = [self._float_session, *sessions]
-        return time_in_turns(every, feed, seconds, clock, threads, inline)[1:]
+        return time_in_turns(sessions, feed, seconds, clock, threads, inline)[1:]
 
     @cached_property
-    def _float_session(self) -> DeviceSession | None:
+    def float_session(self) -> DeviceSession | None:
         """A device may refuse the float model, for its local functions say, and run the result."""
         baseline = self.baseline
         if self.row.timed_against_onnxruntime:

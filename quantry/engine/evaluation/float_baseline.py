@@ -24,6 +24,8 @@ class FloatBaseline:
     first_feed: Feed | None
     """The first sample in the user's own order."""
     context: Context
+    opened: CpuSession | None = None
+    """A session of the upload on one thread, if there is one already."""
 
     @cached_property
     def threads(self) -> int:
@@ -40,6 +42,8 @@ class FloatBaseline:
     @cached_property
     def session(self) -> CpuSession:
         """The upload in a stock ONNX Runtime session."""
+        if self.opened and self.threads == 1:
+            return self.opened
         return open_float_model(self.upload.path, self.threads)
 
     @cached_property

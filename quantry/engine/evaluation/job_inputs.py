@@ -1,17 +1,18 @@
 """What a job was given, read and checked before any heavy work."""
 
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from quantry.catalog.targets import TARGETS, Target
 from quantry.engine.accuracy.float_model import repeats_itself
-from quantry.engine.accuracy.judge import Judge
+from quantry.engine.accuracy.judge import Judge, Wrap
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.data.split import Splits
 from quantry.engine.evaluation.float_baseline import FloatBaseline
 from quantry.engine.graph.inspect import is_random
+from quantry.engine.loops.decoder import Decoder, Stage
+from quantry.engine.loops.stepping import ThroughCache, can_step, sound_schedule
 from quantry.engine.model_io.load import LoadedModel
 from quantry.schemas.outputs import Budget
 from quantry.schemas.recipe import Recipe, default_budget
@@ -19,14 +20,15 @@ from quantry.schemas.recipe import Recipe, default_budget
 
 @dataclass(frozen=True)
 class JobInputs:
-    """A job's model, samples and recipe. Only the job's flow and its report take them whole."""
+    """One model of a job, with its own samples and recipe."""
 
     upload: LoadedModel
     splits: Splits
     recipe: Recipe
     baseline: FloatBaseline
     context: Context
-    started: float = field(default_factory=time.monotonic)
+    name: str = ""
+    """Its file's name, in a job whose model has several."""
 
     @property
     def target(self) -> Target:
@@ -49,8 +51,20 @@ class JobInputs:
         if not samples or not repeats:
             return None
         upload, recipe = self.upload, self.recipe
-        rules, strict = recipe.outputs, recipe.strict
-        return Judge(upload.model, upload.path, samples, self.budget, rules, self.context, strict)
+        given = upload.model, upload.path, samples, self.budget, recipe.outputs, self.context
+        wrap = self.through_cache if samples is self.splits.verdict else None
+        return Judge(*given, recipe.strict, wrap) if wrap else Judge(*given, recipe.strict)
+
+    @cached_property
+    def through_cache(self) -> Wrap | None:
+        """If the verdict's samples leave a decoder's cache empty, this runs them through it."""
+        samples, decoder = self.splits.verdict, Decoder.of(self.upload.model)
+        if not (samples and decoder and self.comparable and can_step(decoder, samples[0].feed)):
+            return None
+        stage = Stage(decoder, self.baseline.session)
+        if not (schedule := sound_schedule(stage, stage, samples[0].feed)):
+            return None
+        return lambda session: ThroughCache(session, decoder, schedule)
 
     def _repeats(self, samples: Samples) -> bool:
         """Samples may silence random operators, as a noise scale of 0 does, but each one must."""

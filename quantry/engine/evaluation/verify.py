@@ -1,4 +1,4 @@
-"""Verifying the very file that the user gets, on each of the job's devices."""
+"""Verifying the very files that the user gets, on each of the job's devices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,15 +6,14 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from quantry.engine.accuracy.judge import Judge
-from quantry.engine.context import Context
-from quantry.engine.evaluation.device_runner import DeviceRunner
+from quantry.engine.accuracy.assessment import Assessment
+from quantry.engine.evaluation.application import Application, Assessor, Runners
 from quantry.engine.kernel_check.check import check_kernels
-from quantry.engine.tensors.arrays import Feed
 from quantry.errors import RuntimeRefusal
 from quantry.schemas.kernels import Kernels
 from quantry.schemas.measurements import OutputMetrics
 from quantry.schemas.report import Verdict, Verification
+from quantry.schemas.task_report import TaskReport
 
 # A judgement: enough rounds for an interval of a few percent on a model of tens of milliseconds.
 _TIMING_SECONDS = 1.2
@@ -31,9 +30,9 @@ class SavedModel:
 
 @dataclass(frozen=True)
 class Verified:
-    """What the devices showed about a saved model."""
+    """What the devices showed about the saved parts of a model."""
 
-    saved: SavedModel
+    saved: Sequence[SavedModel]
     first: Verification
     """On the device that the report is about."""
     others: list[Verification]
@@ -42,39 +41,42 @@ class Verified:
     """It was compared with the float model on the verdict's samples."""
     caveats: list[str]
     """Sentences on what the first device's verdict does not show."""
+    task: TaskReport | None
+
+    @property
+    def bytes(self) -> int:
+        """The size of all the parts."""
+        return sum(part.bytes for part in self.saved)
 
 
 def verify(
-    saved: SavedModel,
-    runners: Sequence[DeviceRunner],
-    judge: Judge | None,
-    feed: Feed | None,
-    context: Context,
+    application: Application,
+    saved: Sequence[SavedModel],
+    devices: Sequence[Runners],
+    judge: Assessor | None,
 ) -> Verified:
-    """Measure accuracy and latency, and check the kernels on `feed`, on every device.
+    """Measure accuracy and latency, and check the kernels, on every device.
 
     Raises `RuntimeRefusal` if the first device does not run the model.
     """
+    files, context = [part.path for part in saved], application.context
 
-    caveats: dict[str, list[str]] = {}
-
-    def on(runner: DeviceRunner, timed: bool) -> Verification:
-        session = runner.open(saved.path)
-        assessment = judge.assess(session) if judge else None
-        caveats[runner.device.name] = assessment.caveats if assessment else []
+    def on(runners: Runners, timed: bool) -> tuple[Verification, Assessment | None]:
+        sessions = application.open(runners, files)
+        assessment = judge.assess(sessions) if judge else None
         for notice in assessment.warnings if assessment else ():
             context.warn(notice.code, notice.message)
-        latencies = runner.benchmark([saved.path], _TIMING_SECONDS, session) if timed else []
-        unmeasured = [OutputMetrics(name=name) for name in session.output_names]
-        del session  # the kernel check opens sessions of its own
-        kernels = Kernels()
-        if feed:
-            kernels = check_kernels(saved.model, runner.open, [feed], context.scratch)
+        latencies = (
+            application.benchmark(runners, [files], _TIMING_SECONDS, sessions) if timed else []
+        )
+        unmeasured = [OutputMetrics(name=name) for name in sessions[-1].output_names]
+        del sessions  # the kernel check opens sessions of its own
+        kernels = _kernels(application, saved, runners)
         faults = [str(kernels.reason)] if kernels.verdict == "failed" else []
         faults += assessment.misses if assessment else []
         verdict: Verdict = "passed" if assessment and assessment.passed else "unverified"
-        return Verification(
-            device=runner.device.describe(),
+        verification = Verification(
+            device=runners[0].device.describe(),
             verdict="failed" if faults else verdict,
             faults=faults,
             outputs=assessment.outputs if assessment else unmeasured,
@@ -82,20 +84,32 @@ def verify(
             latency=next(iter(latencies), None),
             kernels=kernels,
         )
+        return verification, assessment
 
-    def on_further(runner: DeviceRunner) -> Verification:
+    def on_further(runners: Runners) -> Verification:
         try:
-            return on(runner, timed=runner.row.timed)
+            return on(runners, timed=runners[0].row.timed)[0]
         except RuntimeRefusal as refusal:
             return Verification(
-                device=runner.device.describe(),
+                device=runners[0].device.describe(),
                 verdict="failed",
                 faults=[f"The device does not run the model: {refusal.message}"],
                 outputs=[],
                 kernels=Kernels(),
             )
 
-    simulated = runners[0].simulated
-    first = on(runners[0], timed=not simulated)
-    others = list(map(on_further, runners[1:]))
-    return Verified(saved, first, others, simulated, bool(judge), caveats[runners[0].device.name])
+    simulated = devices[0][0].simulated
+    first, assessment = on(devices[0], timed=not simulated)
+    task = application.describe(assessment, None if simulated else devices[0], files)
+    others, caveats = list(map(on_further, devices[1:])), assessment.caveats if assessment else []
+    return Verified(saved, first, others, simulated, bool(judge), caveats, task)
+
+
+def _kernels(application: Application, saved: Sequence[SavedModel], runners: Runners) -> Kernels:
+    """The worst of the parts' checks, with the layers of all."""
+    found, scratch = [], application.context.scratch
+    for index, (part, runner) in enumerate(zip(saved, runners, strict=True)):
+        feeds = application.checked_feeds(index)
+        found.append(check_kernels(part.model, runner.open, feeds, scratch) if feeds else Kernels())
+    worst = min(found, key=lambda one: ("failed", "unverified", "passed").index(one.verdict))
+    return worst.model_copy(update={"judged": sum(one.judged for one in found)})

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from quantry.engine.evaluation.device_runner import device_runners
+from quantry.engine.evaluation.application import Application, runners_by_device
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.evaluation.verify import SavedModel, verify
 from quantry.engine.graph.layers import find_layers
@@ -15,11 +15,32 @@ from quantry.errors import InputError, RuntimeRefusal
 from quantry.schemas.report import Report
 
 
-def compare(job: JobInputs, devices: Sequence[str], candidate: LoadedModel) -> Report:
-    """Verify the candidate against the job's float model."""
+def compare(
+    application: Application, devices: Sequence[str], candidate: Sequence[LoadedModel]
+) -> Report:
+    """Verify the candidate, which has a model for each part, against the float model."""
+    for job, other in zip(application.parts, candidate, strict=True):
+        _check_inputs(job.upload, other)
+    judge = application.judge(application.splits.verdict)
+    application.context.stage("verify", 0.1, 1)
+    packed = any(find_packed(part.model.graph) for part in candidate)
+    runners = runners_by_device(application, devices, packed)
+    saved = [SavedModel(part.model, part.path, part.bytes) for part in candidate]
+    try:
+        verified = verify(application, saved, runners, judge)
+    except RuntimeRefusal as refusal:
+        raise InputError(
+            "candidate_refused", f"The device cannot run the other model: {refusal.message}"
+        ) from refusal
+    recipe = application.recipe.model_copy(update={"budget": application.budget})
+    caveats = [sentence for job in application.parts for sentence in _unexercised(job)]
+    return build_report(application, verified, Origin(recipe, caveats=caveats))
+
+
+def _check_inputs(upload: LoadedModel, candidate: LoadedModel) -> None:
     ours, theirs = (
         sorted(str(value.name) for value in one.model.graph.inputs if not value.is_initializer())
-        for one in (job.upload, candidate)
+        for one in (upload, candidate)
     )
     if ours != theirs:
         raise InputError(
@@ -27,19 +48,6 @@ def compare(job: JobInputs, devices: Sequence[str], candidate: LoadedModel) -> R
             f"The float model takes {ours}, but the other takes {theirs}. To be compared, they "
             "need the same inputs.",
         )
-    judge, samples = job.judge(job.splits.verdict), job.splits.verdict
-    job.context.stage("verify", 0.1, 1)
-    packed = bool(find_packed(candidate.model.graph))
-    runners = device_runners(devices, job.target, job.baseline, packed)
-    saved = SavedModel(candidate.model, candidate.path, candidate.bytes)
-    try:
-        verified = verify(saved, runners, judge, samples[0].feed, job.context)
-    except RuntimeRefusal as refusal:
-        raise InputError(
-            "candidate_refused", f"The device cannot run the other model: {refusal.message}"
-        ) from refusal
-    recipe = job.recipe.model_copy(update={"budget": job.budget})
-    return build_report(job, verified, Origin(recipe, caveats=_unexercised(job)))
 
 
 def _unexercised(job: JobInputs) -> list[str]:

@@ -5,22 +5,27 @@ Each imports its own flow when it is called, so that a profile does not wait for
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from quantry.catalog.targets import TARGETS
 from quantry.engine.accuracy.float_model import blaming_bad_input
 from quantry.engine.calibration.observe import observe, quantizable_tensors
 from quantry.engine.calibration.saved import load_profile, save_profile
 from quantry.engine.context import Context, Progress, quietly
-from quantry.engine.data.reader import open_samples
-from quantry.engine.data.samples import Samples, Seen
+from quantry.engine.data.samples import Sample, Seen
 from quantry.engine.data.split import NO_SAMPLES, Splits, split_samples
+from quantry.engine.jobs.opening import Upload, open_candidate, open_upload
 from quantry.engine.jobs.scope import job
-from quantry.engine.model_io.load import LoadedModel, load_model
 from quantry.engine.passes.prepare import prepare
+from quantry.engine.tasks.parts import warn_of_leftovers
 from quantry.errors import InputError
+from quantry.files.tars import untarred
 from quantry.schemas.admission import admit, has_budget
 from quantry.schemas.recipe import Recipe
 from quantry.schemas.report import ProfileReport, Report, SampleCounts
+
+if TYPE_CHECKING:
+    from quantry.engine.evaluation.application import Application
 
 
 def quantize(
@@ -35,31 +40,39 @@ def quantize(
     devices: Sequence[str] = (),
     progress: Progress = quietly,
 ) -> Report:
-    """Quantize a model to `output`, with any external data beside it as OUTPUT.data."""
+    """Quantize a model to the file `output`, or a model's folder to the folder `output`.
+
+    The external data of a file goes beside it, as OUTPUT.data.
+    """
     from quantry.engine.evaluation.device_runner import choose_devices
-    from quantry.engine.evaluation.float_baseline import FloatBaseline
-    from quantry.engine.evaluation.job_inputs import JobInputs
     from quantry.engine.jobs.quantize import quantize
+    from quantry.engine.jobs.result_files import ResultFiles
 
     admit(recipe, has_data=bool(data), has_evaluation=bool(evaluation), has_profile=bool(profile))
     devices = choose_devices(devices, TARGETS[recipe.target])
     with job(progress, devices) as context:
-        upload = load_model(model, context)
-        given, profiled = load_profile(profile, upload.fingerprint) if profile else (None, Seen())
-        samples, unseen = (_samples(path, upload, recipe, context) for path in (data, evaluation))
-        searching = recipe.scheme == "auto"
-        splits = split_samples(samples, unseen, profiled, searching, recipe.samples, context)
+        data, evaluation = (path and _unpacked(path, context) for path in (data, evaluation))
+        upload = open_upload(model, [*filter(None, (data, evaluation))], recipe, context)
+        if profile or recipe.dump:
+            _require_one_run(upload, "A profile" if profile else "`dump`")
+        fingerprint = upload.first.fingerprint
+        given, profiled = load_profile(profile, fingerprint) if profile else (None, Seen())
+        samples, unseen = upload.samples(data), upload.samples(evaluation)
+        limits = upload.task.sample_limits if upload.task else recipe.samples
+        splits = split_samples(samples, unseen, profiled, recipe.scheme == "auto", limits, context)
         if has_budget(recipe) and not splits.verdict:
             raise InputError(
                 "budget_needs_data",
                 "The budget cannot be checked: no sample is left that calibration has not seen. "
                 "Give more samples or an evaluation set, or leave the budget out.",
             )
-        first = (samples or unseen)[0].feed if samples or unseen else None
-        baseline = FloatBaseline(upload, recipe, first, context)
-        inputs = JobInputs(upload, splits, recipe, baseline, context)
-        with blaming_bad_input(upload.path, splits.calibration):
-            return quantize(inputs, devices, given, output, dump)
+        if upload.task:
+            warn_of_leftovers(upload.task.setup)
+        application = _application(
+            upload, splits, (samples or unseen)[0] if samples or unseen else None
+        )
+        with blaming_bad_input(upload.first.path, application.parts[0].splits.calibration):
+            return quantize(application, devices, given, ResultFiles(output, upload.folder), dump)
 
 
 def profile(
@@ -73,8 +86,10 @@ def profile(
 ) -> ProfileReport:
     """Save the ranges and histograms of a model's tensors to `output`."""
     with job(progress, devices) as context:
-        upload = load_model(model, context)
-        samples = _samples(data, upload, recipe, context)
+        data = _unpacked(data, context)
+        opened = open_upload(model, [data], recipe, context)
+        _require_one_run(opened, "A profile")
+        upload, samples = opened.first, opened.samples(data)
         samples = samples.first(recipe.samples.calibration or len(samples))
         context.stage("prepare", 0.03, 0.1)
         prepared = prepare(upload.model, [sample.feed for sample in samples.first(2)], context)
@@ -102,19 +117,42 @@ def compare(
 ) -> Report:
     """Judge another tool's model. Every sample counts, so that tool must not have seen any."""
     from quantry.engine.evaluation.device_runner import choose_devices
-    from quantry.engine.evaluation.float_baseline import FloatBaseline
-    from quantry.engine.evaluation.job_inputs import JobInputs
     from quantry.engine.jobs.compare import compare
 
     devices = choose_devices(devices, TARGETS[recipe.target])
     with job(progress, devices) as context:
-        upload, other = load_model(model, context), load_model(candidate, context)
-        samples = _samples(data, upload, recipe, context)
-        verdict = samples.counted_once().first(recipe.samples.verdict or len(samples))
-        splits = Splits(NO_SAMPLES, NO_SAMPLES, verdict)
-        baseline = FloatBaseline(upload, recipe, samples[0].feed, context)
-        return compare(JobInputs(upload, splits, recipe, baseline, context), devices, other)
+        data = _unpacked(data, context)
+        upload = open_upload(model, [data], recipe, context)
+        other, samples = open_candidate(candidate, upload), upload.samples(data)
+        most = (upload.task.sample_limits if upload.task else recipe.samples).verdict
+        splits = Splits(NO_SAMPLES, NO_SAMPLES, samples.counted_once().first(most or len(samples)))
+        return compare(_application(upload, splits, samples[0]), devices, other)
 
 
-def _samples(path: Path | None, upload: LoadedModel, recipe: Recipe, context: Context) -> Samples:
-    return open_samples(path, upload.model, recipe.inputs, context) if path else NO_SAMPLES
+def _unpacked(data: Path, context: Context) -> Path:
+    return untarred(data.absolute(), "dataset", context.scratch)
+
+
+def _application(upload: Upload, splits: Splits, first: Sample | None) -> "Application":
+    """`first` is the first sample in the user's own order, on which latency is measured."""
+    from quantry.engine.evaluation.application import Application
+    from quantry.engine.evaluation.float_baseline import FloatBaseline
+    from quantry.engine.evaluation.job_inputs import JobInputs
+    from quantry.engine.tasks.application import TaskApplication
+
+    if upload.task:
+        return TaskApplication(upload.task, splits, first)
+    recipe, context = upload.recipe, upload.context
+    baseline = FloatBaseline(upload.first, recipe, first.feed if first else None, context)
+    inputs = JobInputs(upload.first, splits, recipe, baseline, context)
+    return Application([inputs], splits, recipe, inputs.budget)
+
+
+def _require_one_run(upload: Upload, what: str) -> None:
+    if upload.task and upload.task.loops:
+        raise InputError(
+            "task_mismatch",
+            f"{what} needs a model that runs once on each sample, and the task "
+            f"{upload.task.row.name} runs a loop. Give one .onnx file and its own inputs, which "
+            "`quantry record` can capture.",
+        )

@@ -10,15 +10,19 @@ from quantry.catalog.schemes import SCHEMES
 from quantry.engine.algorithms.binarisation.binarise import binarise
 from quantry.engine.algorithms.binarisation.candidates import with_plain_binary_weights
 from quantry.engine.calibration.observe import Profile
-from quantry.engine.evaluation.device_runner import DeviceRunner, device_runners
+from quantry.engine.calibration.workload import TimedRun
+from quantry.engine.evaluation.application import Application, Runners, runners_by_device
+from quantry.engine.evaluation.device_runner import DeviceRunner
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.evaluation.verify import verify
+from quantry.engine.jobs.result_files import ResultFiles
 from quantry.engine.jobs.writing import Written, write_result
 from quantry.engine.passes.fuse import fuse_for_onnxruntime
 from quantry.engine.passes.loose_constants import expose_loose_constants
 from quantry.engine.passes.prepare import prepare
 from quantry.engine.plan.choices import asked_binary_bits, default_choice, resolve_choices
 from quantry.engine.plan.constraints import Constraints
+from quantry.engine.plan.joint import JointPlanner
 from quantry.engine.plan.plan import Selection
 from quantry.engine.plan.planner import Planner
 from quantry.engine.plan.planning import make_planner
@@ -39,43 +43,61 @@ from quantry.schemas.report import Layer, Report
 
 
 def quantize(
-    job: JobInputs, devices: Sequence[str], profile: Profile | None, output: Path, dump: Path | None
+    application: Application,
+    devices: Sequence[str],
+    profile: Profile | None,
+    files: ResultFiles,
+    dump: Path | None,
 ) -> Report:
-    """Write the quantized model to `output`, and the recipe's tensors to `dump`."""
-    context, splits, feed = job.context, job.splits, job.baseline.feed
-    judge = job.judge(splits.verdict)
-    model = _prepare(job, devices)
-    dumped = dumped_tensors(model, job.recipe.dump)
+    """Write the quantized parts to `files`, and the recipe's tensors to `dump`."""
+    context, parts = application.context, application.parts
+    runs = [application.timed_runs(index) for index in range(len(parts))]
+    judge = application.judge(application.splits.verdict)
+    planners, dumped = [], []
+    for index, job in enumerate(parts):
+        with context.within_part(index, len(parts), 0.03, 0.5):
+            model = _prepare(job, devices)
+            dumped = dumped_tensors(model, job.recipe.dump)
+            planners.append(_observe(job, model, profile, runs[index]))
+    joint = JointPlanner(planners)
+    packed = any(planner.constraints.binarisation.layers for planner in planners)
+    runners = runners_by_device(application, devices, packed)
 
-    planner = _observe(job, model, profile)
-    packed = bool(planner.constraints.binarisation.layers)
-    runners = device_runners(devices, job.target, job.baseline, packed)
-
-    probe = SensitivityProbe(planner, splits.calibration, job.judge, runners[0], context)
-    outcome = _search(job, probe, runners[0])
-    selection = outcome.selection if outcome else _choose_by_scheme(job, probe)
-    plan = planner.plan(selection, context.stage("solve", 0.9, 0.9))
-    written = write_result(job, planner, plan, output)
+    probes = [_probe(application, i, planner, runners[0][i]) for i, planner in enumerate(planners)]
+    outcome = _search(application, joint, probes, runners[0])
+    selections = outcome.selections(joint) if outcome else _choose_by_scheme(application, probes)
+    context.stage("solve", 0.9, 0.9)
+    written = [
+        write_result(job, planner, planner.plan(selection), path)
+        for job, planner, selection, path in zip(
+            parts, planners, selections, files.paths, strict=True
+        )
+    ]
+    files.complete()
 
     context.stage("verify", 0.9, 0.97)
-    shown = splits.verdict or splits.calibration
-    verified = verify(written.saved, runners, judge, shown[0].feed if shown else feed, context)
+    verified = verify(application, [one.saved for one in written], runners, judge)
 
     context.stage("explain", 0.97, 1)
-    layers = _describe_layers(job, planner, written, runners[0])
+    layers, caveats = [], []
+    for job, planner, result, runner in zip(parts, planners, written, runners[0], strict=True):
+        layers += (own := _describe_layers(job, planner, result, runner))
+        caveats += _caveats(job, planner, own)
     if dump and dumped:
-        dump_tensors(dumped, planner.rescaled, written.emitted, shown, dump, context)
-    quantized = [row.name for row in layers if row.form != "float"]
-    caveats = [*unexercised(job, planner.rescaled.model, quantized), *silent_in_calibration(job)]
+        shown = parts[0].splits.verdict or parts[0].splits.calibration
+        dump_tensors(dumped, planners[0].rescaled, written[0].emitted, shown, dump, context)
+    mix = {layer: form for selection in selections for layer, form in selection.mix.items()}
+    rejected = [one.rejected_bytes or 0 for one in written]
+    quantized = any(one.quantized for one in written)
     origin = Origin(
-        resolved_recipe(job, planner.constraints, selection.mix),
+        resolved_recipe(application, joint, mix),
         layers,
-        describe_search(outcome, job, planner.constraints) if outcome else None,
-        shortfall(job, verified, written.quantized, written.rejected_bytes),
+        describe_search(outcome, application, joint) if outcome else None,
+        shortfall(application, verified, quantized, sum(rejected) if all(rejected) else None),
         _objection(outcome),
-        [*caveats, *unbatched(job, [row.form for row in layers])],
+        caveats,
     )
-    return build_report(job, verified, origin)
+    return build_report(application, verified, origin)
 
 
 def _prepare(job: JobInputs, devices: Sequence[str]) -> ir.Model:
@@ -93,7 +115,9 @@ def _prepare(job: JobInputs, devices: Sequence[str]) -> ir.Model:
     return expose_loose_constants(model)
 
 
-def _observe(job: JobInputs, model: ir.Model, profile: Profile | None) -> Planner:
+def _observe(
+    job: JobInputs, model: ir.Model, profile: Profile | None, runs: Sequence[TimedRun]
+) -> Planner:
     recipe, target, context, samples = job.recipe, job.target, job.context, job.splits.calibration
     choices = resolve_choices(recipe, target, model, job.upload.model, context)
     asked = asked_binary_bits(choices, target)
@@ -101,32 +125,54 @@ def _observe(job: JobInputs, model: ir.Model, profile: Profile | None) -> Planne
     model = with_plain_binary_weights(model, asked)
     binarisation = binarise(model, asked, ruled, samples, profile, context)
     constraints = Constraints(target, default_choice(recipe, target), choices, binarisation)
-    return make_planner(model, constraints, samples, profile, job.baseline.feed, context)
+    return make_planner(model, constraints, samples, profile, runs, context)
 
 
-def _search(job: JobInputs, probe: SensitivityProbe, runner: DeviceRunner) -> SearchOutcome | None:
-    recipe, planner = job.recipe, probe.planner
-    if recipe.scheme != "auto" or not planner.options:
+def _probe(
+    application: Application, part: int, planner: Planner, runner: DeviceRunner
+) -> SensitivityProbe:
+    probing = application.probing(part)
+    return SensitivityProbe(planner, probing.samples, probing.meter_on, runner, application.context)
+
+
+def _search(
+    application: Application,
+    planner: JointPlanner,
+    probes: Sequence[SensitivityProbe],
+    runners: Runners,
+) -> SearchOutcome | None:
+    if application.recipe.scheme != "auto" or not planner.options:
         return None
-    if judge := job.judge(job.splits.search):
-        bench = TrialBench(
-            planner, runner, judge, job.splits.verdict.row_count, job.context.scratch
-        )
-        deadline = None if recipe.time_limit is None else job.started + recipe.time_limit
-        return AutoSearch(probe, bench, recipe.goal, job.budget, deadline).run()
-    why = "Random operators make the search's runs differ" if job.splits.search else None
-    job.context.warn(
+    if judge := application.judge(application.search_samples):
+        return AutoSearch(probes, TrialBench(planner, application, runners, judge)).run()
+    why = "Random operators make the search's runs differ" if application.search_samples else None
+    application.context.warn(
         "no_search",
         f"{why or 'There was nothing to compare candidates on'}, so each layer has its usual form.",
     )
     return None
 
 
-def _choose_by_scheme(job: JobInputs, probe: SensitivityProbe) -> Selection:
-    selection = balanced_selection(probe)
-    # The planner remembers what it solves here, where progress can be shown.
-    probe.planner.plan(selection, job.context.stage("solve", 0.75, 0.86))
-    return with_fallbacks(probe, selection, job.budget)
+def _choose_by_scheme(
+    application: Application, probes: Sequence[SensitivityProbe]
+) -> list[Selection]:
+    selections, context = [], application.context
+    for index, (job, probe) in enumerate(zip(application.parts, probes, strict=True)):
+        with context.within_part(index, len(probes), 0.5, 0.9):
+            selection = balanced_selection(probe)
+            # The planner remembers what it solves here, where progress can be shown.
+            probe.planner.plan(selection, context.stage("solve", 0.75, 0.86))
+            selections.append(with_fallbacks(probe, selection, job.budget))
+    return selections
+
+
+def _caveats(job: JobInputs, planner: Planner, layers: Sequence[Layer]) -> list[str]:
+    quantized = [row.name for row in layers if row.form != "float"]
+    return [
+        *unexercised(job, planner.rescaled.model, quantized),
+        *silent_in_calibration(job),
+        *unbatched(job, [row.form for row in layers]),
+    ]
 
 
 def _describe_layers(
@@ -139,7 +185,8 @@ def _describe_layers(
         errors = measure_layer_errors(planner.rescaled.model, plan, quantized, shown, context)
     if runner.row.onnxruntime_cpu and not runner.simulated:
         kernels = find_kernels(written.saved.path, written.weights, context.scratch)
-    return describe_layers(planner.rescaled, plan, kernels, errors)
+    rows = describe_layers(planner.rescaled, plan, kernels, errors)
+    return [row.model_copy(update={"part": job.name or None}) for row in rows]
 
 
 def _objection(outcome: SearchOutcome | None) -> str:

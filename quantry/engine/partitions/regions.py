@@ -24,10 +24,10 @@ _INT8_ACCURACY = 4
 _Kind = Literal["quantize", "dequantize", "rescale"]
 
 
-def integer_regions(model: ir.Model) -> Regions:
+def integer_regions(*models: ir.Model) -> Regions:
     """Find where a model computes in integers. Subgraphs come after the main graph."""
     found = Regions()
-    for graph in model.graphs():
+    for graph in (graph for model in models for graph in model.graphs()):
         _Survey(graph).add_to(found)
     return found
 

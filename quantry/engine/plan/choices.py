@@ -65,7 +65,7 @@ def resolve_choices(
                 f"The rule for {rule.name or rule.op!r} has no effect: its nodes were folded into "
                 "their neighbours before quantizing. Name the layer beside them instead.",
             )
-        settings = rule.model_dump(exclude={"name", "op"}, exclude_none=True)
+        settings = rule.model_dump(exclude={"name", "op", "part"}, exclude_none=True)
         if rule.scheme or rule.form:
             settings |= {"form": rule.form, "ruled": True}
         for name in present:

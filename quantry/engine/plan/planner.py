@@ -129,6 +129,10 @@ class Planner:
             noise += self.problem(layer).activation_noise(*scales)
         return noise
 
+    def follows_a_convolution(self, layer: Layer) -> bool:
+        """Whether the layer's input can come as integers, which saves converting it."""
+        return layer.input in self.widest.after_convolutions
+
     def result_of(self, layer: Layer) -> str | None:
         """The tensor that a calibrated layer rounds on its way out, if there is one."""
         return next((v.name for v in self._own_groups[layer.name].outputs.values()), None)

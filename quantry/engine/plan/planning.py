@@ -14,7 +14,7 @@ from quantry.engine.calibration.mixed_batches import ONE_RANGE_A_BATCH, mixes_lo
 from quantry.engine.calibration.observe import Profile, finished, observe, quantizable_tensors
 from quantry.engine.calibration.statistics import TensorObserver
 from quantry.engine.calibration.taps import visible_values
-from quantry.engine.calibration.workload import workloads
+from quantry.engine.calibration.workload import TimedRun, workloads
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.layers import Layer
@@ -25,7 +25,6 @@ from quantry.engine.plan.options import Options, find_options, restricted, wides
 from quantry.engine.plan.placement import Placer
 from quantry.engine.plan.planner import Planner
 from quantry.engine.plan.rescalings import RescaledModel, choose_rescalings, equalisable_groups
-from quantry.engine.tensors.arrays import Feed
 
 
 def make_planner(
@@ -33,10 +32,10 @@ def make_planner(
     constraints: Constraints,
     samples: Samples,
     profile: Profile | None,
-    feed: Feed | None,
+    runs: Sequence[TimedRun],
     context: Context,
 ) -> Planner:
-    """Observe the model, which is left as it is. `feed` is the run that it should be fast on."""
+    """Observe the model, which is left as it is. It should be fast on `runs`."""
     rescaled, statistics = RescaledModel(prepared), dict[str, InputStatistics]()
     if samples:
         options = find_options(prepared, constraints, profile).options
@@ -61,7 +60,7 @@ def make_planner(
 
     open_forms = find_options(rescaled.model, constraints, profile or {})
     # With no statistics, no channel is known to be an outlier.
-    options: Options = {
+    options = {
         layer: [f for f in forms if layer.name in statistics or not FORMS[f].outliers] or forms
         for layer, forms in open_forms.options.items()
     }
@@ -75,7 +74,7 @@ def make_planner(
         open_forms.reasons,
         profile or {},
         {layer: statistics[layer.name] for layer in options if layer.name in statistics},
-        workloads(rescaled.model, list(options), feed, context),
+        workloads(rescaled.model, list(options), runs, context),
     )
 
 

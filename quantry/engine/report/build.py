@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quantry.engine.evaluation.job_inputs import JobInputs
+from quantry.engine.evaluation.application import Application
 from quantry.engine.evaluation.verify import Verified
 from quantry.engine.partitions.regions import integer_regions
 from quantry.engine.report.gain import Shortfall
@@ -30,15 +30,15 @@ class Origin:
     """Sentences on what the samples never exercised."""
 
 
-def build_report(job: JobInputs, verified: Verified, origin: Origin) -> Report:
+def build_report(job: Application, verified: Verified, origin: Origin) -> Report:
     """Put the verdict, its summary and its warnings together."""
     first, saved, splits, context = verified.first, verified.saved, job.splits, job.context
-    float_bytes, layers = job.upload.bytes, origin.layers or []
-    size = Size(float_bytes=float_bytes, bytes=saved.bytes, ratio=float_bytes / saved.bytes)
+    float_bytes, layers = job.float_bytes, origin.layers or []
+    size = Size(float_bytes=float_bytes, bytes=verified.bytes, ratio=float_bytes / verified.bytes)
     target = TargetCheck(
         name=job.target.name,
         simulated=verified.simulated,
-        violations=violations(saved.model, job.target),
+        violations=[broken for part in saved for broken in violations(part.model, job.target)],
     )
     kernels = first.kernels.model_copy(update={"not_integer": not_integer(layers)})
     warn_of_result(job, verified, target)
@@ -63,6 +63,7 @@ def build_report(job: JobInputs, verified: Verified, origin: Origin) -> Report:
         outputs=first.outputs,
         checks=first.checks,
         deciding=next(iter(first.checks), None),
+        task=verified.task,
         size=size,
         latency=first.latency,
         kernels=kernels,
@@ -76,7 +77,7 @@ def build_report(job: JobInputs, verified: Verified, origin: Origin) -> Report:
         ),
         verdict_fingerprint=splits.verdict.fingerprint() if verified.judged else None,
         layers=layers,
-        regions=integer_regions(saved.model),
+        regions=integer_regions(*(part.model for part in saved)),
         search=origin.search,
         recipe=origin.recipe,
         warnings=context.warnings,

@@ -3,9 +3,11 @@
 from collections import Counter
 
 from quantry.catalog.schemes import schemes_of
+from quantry.engine.evaluation.application import Application
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.graph.name_patterns import literally
 from quantry.engine.plan.constraints import Constraints
+from quantry.engine.plan.joint import JointPlanner
 from quantry.engine.plan.plan import Mix
 from quantry.engine.search.search import SearchOutcome
 from quantry.engine.search.trials import Trial
@@ -13,9 +15,10 @@ from quantry.schemas import report
 from quantry.schemas.recipe import Recipe, Rule, SampleLimits
 
 
-def resolved_recipe(job: JobInputs, constraints: Constraints, mix: Mix) -> Recipe:
+def resolved_recipe(application: Application, planner: JointPlanner, mix: Mix) -> Recipe:
     """The recipe with its defaults filled in and, in place of `auto`, a rule for each layer."""
-    recipe, splits, default = job.recipe, job.splits, constraints.default
+    recipe, splits = application.recipe, application.splits
+    default = planner.planners[0].constraints.default
     samples = SampleLimits(
         calibration=len(splits.calibration) or None, verdict=len(splits.verdict) or None
     )
@@ -25,24 +28,33 @@ def resolved_recipe(job: JobInputs, constraints: Constraints, mix: Mix) -> Recip
         "samples": samples,
     }
     if splits.verdict:
-        changes["budget"] = job.budget
+        changes["budget"] = application.budget
     if recipe.scheme == "auto":
+        parts = zip(application.parts, planner.planners, planner.by_part(mix), strict=True)
         pinned = [
-            Rule(name=literally(name), form=form)
-            for layer, form in mix.items()
-            if constraints.choices[layer.name].scheme == "auto"
-            for name in layer.nodes
+            rule for job, own, share in parts for rule in _pinned(job, own.constraints, share)
         ]
-        # Only the scheme `float` also keeps equalisation away from a layer.
-        upstream = constraints.binarisation.upstream
-        pinned += [Rule(name=literally(name), scheme="float") for name in upstream]
-        scheme = next(name for name in schemes_of(constraints.target) if name != "auto")
-        changes |= {"scheme": scheme, "rules": [*recipe.rules, *pinned], "time_limit": None}
+        scheme = next(name for name in schemes_of(application.target) if name != "auto")
+        changes |= {"scheme": scheme, "rules": [*recipe.rules, *pinned]}
+        changes |= {"time_limit": None, "extra_accuracy_db": 0}
     return recipe.model_copy(update=changes)
 
 
+def _pinned(job: JobInputs, constraints: Constraints, mix: Mix) -> list[Rule]:
+    part = literally(job.name) or None
+    rules = [
+        Rule(name=literally(name), part=part, form=form)
+        for layer, form in mix.items()
+        if constraints.choices[layer.name].scheme == "auto"
+        for name in layer.nodes
+    ]
+    # Only the scheme `float` also keeps equalisation away from a layer.
+    upstream = constraints.binarisation.upstream
+    return rules + [Rule(name=literally(name), part=part, scheme="float") for name in upstream]
+
+
 def describe_search(
-    outcome: SearchOutcome, job: JobInputs, constraints: Constraints
+    outcome: SearchOutcome, application: Application, planner: JointPlanner
 ) -> report.Search:
     """List the trials from the cheapest up, each with a recipe that builds it."""
     trials = sorted(outcome.trials, key=lambda one: one.prediction.cost)
@@ -58,7 +70,7 @@ def describe_search(
             speedup=one.latency.speedup if one.latency else None,
             frontier=not any(_beats(other, one) for other in trials),
             chosen=one is outcome.chosen,
-            recipe=resolved_recipe(job, constraints, one.prediction.mix),
+            recipe=resolved_recipe(application, planner, one.prediction.mix),
         )
         for number, one in enumerate(trials, 1)
     ]

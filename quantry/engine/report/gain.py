@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from quantry.engine.evaluation.job_inputs import JobInputs
+from quantry.engine.evaluation.application import Application
 from quantry.engine.evaluation.verify import Verified
 from quantry.engine.graph.inspect import all_nodes
 from quantry.engine.graph.storage import stored_tensors
@@ -26,23 +26,25 @@ class Shortfall:
 
 
 def shortfall(
-    job: JobInputs, verified: Verified, quantized: bool, rejected_bytes: int | None
+    application: Application, verified: Verified, quantized: bool, rejected_bytes: int | None
 ) -> Shortfall | None:
     """Find the worst way in which the result falls short, if there is one.
 
     `quantized` says whether any layer was. `rejected_bytes` is the size of a quantized model that
     was not handed out, because it was no smaller than the upload.
     """
-    kept, latency = _float_share(job.upload.model, verified.saved.model), verified.first.latency
-    ratio = job.upload.bytes / verified.saved.bytes
+    before = sum((_float_weights(part.upload.model) for part in application.parts), Counter[int]())
+    after = sum((_float_weights(part.model) for part in verified.saved), Counter[int]())
+    kept, latency = _float_share(before, after), verified.first.latency
+    ratio = application.float_bytes / verified.bytes
     # Fake-quantized weights become integers with no layer's help.
     if not quantized and (kept * NOTICEABLE > 1 or ratio < NOTICEABLE):
-        why = "" if _float_weights(job.upload.model) else ": it has no weights worth quantizing"
+        why = "" if before else ": it has no weights worth quantizing"
         return Shortfall("nothing_quantized", f"Nothing was quantized{why}.", fails=True)
     if rejected_bytes is not None:
         return Shortfall(
             "no_gain",
-            f"Quantizing gained nothing: the file would go from {job.upload.bytes:,} to "
+            f"Quantizing gained nothing: the file would go from {application.float_bytes:,} to "
             f"{rejected_bytes:,} bytes, so the result is the float model.",
             fails=True,
         )
@@ -59,9 +61,8 @@ def shortfall(
     return None
 
 
-def _float_share(upload: ir.Model, result: ir.Model) -> float:
+def _float_share(before: Counter[int], after: Counter[int]) -> float:
     """The share of the upload's float weights that are still floats of as many bits."""
-    before, after = _float_weights(upload), _float_weights(result)
     if not before:
         return 1.0
     usual = min(before.most_common(1)[0][0], ir.DataType.FLOAT.bitwidth)

@@ -17,15 +17,20 @@ def unexercised(job: JobInputs, model: ir.Model, layers: Collection[str]) -> lis
     if not job.comparable:
         return sentences
     if unreached := unreached_nodes(model, layers, samples, job.context):
+        counted = f"{len(unreached)} of its {len(layers)} layers"
         sentences.append(
-            f"{len(unreached)} of its {len(layers)} layers never ran: no verdict sample "
-            "reached their branch."
+            f"{counted} lie in a branch that the samples never reached, and were exercised at "
+            "most by Quantry's own steps through the cache."
+            if job.through_cache
+            else f"{counted} never ran: no verdict sample reached their branch."
         )
         warn(
             "layers_not_exercised",
             f"{sentences[-1]} They include {_listed(unreached)}. Add samples that reach them.",
         )
     constant = constant_inputs(samples)
+    if job.through_cache:
+        constant = [one for one in constant if one.value.size]
     if silent := [one for one in constant if one.is_silent]:
         sentences.append(
             f"{_inputs(silent)} empty or all zeros in every verdict sample, so other values were "
@@ -46,6 +51,8 @@ def unexercised(job: JobInputs, model: ir.Model, layers: Collection[str]) -> lis
 def silent_in_calibration(job: JobInputs) -> list[str]:
     """Say which inputs only calibration left silent, which the verdict's samples did excite."""
     silent = [one for one in constant_inputs(job.splits.calibration) if one.is_silent]
+    if job.through_cache:  # the verdict has shown how the model does with a cache
+        silent = [one for one in silent if one.value.size]
     if silent:
         said = {one.name for one in constant_inputs(job.splits.verdict) if one.is_silent}
         silent = [one for one in silent if one.name not in said]

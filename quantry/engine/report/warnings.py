@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from quantry.catalog.forms import BINARY_FORMS, BLOCK_FORMS, INTEGER_FORMS
 from quantry.engine.context import Context
-from quantry.engine.evaluation.job_inputs import JobInputs
+from quantry.engine.evaluation.application import Application
 from quantry.engine.evaluation.verify import Verified
 from quantry.engine.report.summary import NOTICEABLE
 from quantry.engine.target_checks.saturation import saturating_layers
@@ -14,7 +14,7 @@ from quantry.schemas.report import Layer, Search, TargetCheck
 _IN_INTEGERS = frozenset((*INTEGER_FORMS, *BINARY_FORMS, *BLOCK_FORMS))
 
 
-def warn_of_result(job: JobInputs, verified: Verified, target: TargetCheck) -> None:
+def warn_of_result(job: Application, verified: Verified, target: TargetCheck) -> None:
     """Warn of what holds for a model whichever tool made it."""
     warn, latency = job.context.warn, verified.first.latency
     if not job.comparable:
@@ -32,7 +32,8 @@ def warn_of_result(job: JobInputs, verified: Verified, target: TargetCheck) -> N
             f"The model was not run on target {target.name}. Its accuracy was simulated on "
             f"device {verified.first.device.name}, and it has no latency.",
         )
-    if job.target.contrib and (layers := saturating_layers(verified.saved.model)):
+    parts = verified.saved if job.target.contrib else ()
+    if layers := [name for part in parts for name in saturating_layers(part.model)]:
         warn(
             "can_saturate",
             f"The weights of {len(layers)} layers, such as {layers[0]!r}, can saturate on x86 CPUs "

@@ -4,6 +4,7 @@ It is a mixed-precision search. Predictions order the mixes by cost, and a bisec
 candidates finds the cheapest that passes.
 """
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,14 +19,13 @@ from quantry.catalog.forms import (
 )
 from quantry.catalog.schemes import SCHEMES
 from quantry.engine.graph.layers import Layer
+from quantry.engine.plan.joint import JointPlanner
 from quantry.engine.plan.options import Options, restricted
 from quantry.engine.plan.plan import Selection
-from quantry.engine.search.costs import measure_times
+from quantry.engine.search.costs import LayerTimes, measure_times
 from quantry.engine.search.sensitivity import SensitivityProbe
 from quantry.engine.search.tradeoffs import Prediction, Tradeoffs
 from quantry.engine.search.trials import Trial, TrialBench, choose
-from quantry.schemas.outputs import Budget
-from quantry.schemas.recipe import Goal
 
 # All of these are judgements. benchmarks/budgets.py shows what they give on real models.
 _MOST_EVALUATIONS = 5
@@ -56,63 +56,75 @@ class SearchOutcome:
     """The chosen mix's layers that add the most noise."""
     timed_out: bool
 
-    @property
-    def selection(self) -> Selection:
-        """The chosen mix, for the planner."""
-        mix = self.chosen.prediction.mix
-        return Selection(mix, dict.fromkeys(mix, _REASON))
+    def selections(self, planner: JointPlanner) -> list[Selection]:
+        """The chosen mix, for each part's planner."""
+        mixes = planner.by_part(self.chosen.prediction.mix)
+        return [Selection(mix, dict.fromkeys(mix, _REASON)) for mix in mixes]
 
 
 class AutoSearch:
-    """One search. `deadline` is the time, on the monotonic clock, at which it has to stop."""
+    """One search, over all the parts of a model. It has a probe for each part."""
 
-    def __init__(
-        self,
-        probe: SensitivityProbe,
-        bench: TrialBench,
-        goal: Goal,
-        budget: Budget,
-        deadline: float | None,
-    ) -> None:
-        self._probe, self._bench, self._goal, self._budget = probe, bench, goal, budget
-        self._planner, self._context, self._deadline = probe.planner, probe.context, deadline
-        self._by_latency = goal == "latency" and not bench.runner.simulated
+    def __init__(self, probes: Sequence[SensitivityProbe], bench: TrialBench) -> None:
+        application, recipe = bench.application, bench.application.recipe
+        self._probes, self._bench, self._planner = probes, bench, bench.planner
+        self._goal, self._budget, self._context = (
+            recipe.goal,
+            application.budget,
+            application.context,
+        )
+        self._deadline = recipe.time_limit and application.started + recipe.time_limit
+        self._by_latency = self._goal == "latency" and not bench.simulated
         self._trials: list[Trial] = []
         self._timed_out = False
+        self._most_noise_db = math.inf
 
     def run(self) -> SearchOutcome:
         """Try candidates until the best is known, or the time is up."""
         tradeoffs = self._tradeoffs()
         self._advance()
         options = {layer: self._worth_trying(layer, tradeoffs) for layer in self._planner.options}
-        self._explore(tradeoffs, options)
-        if self._by_latency:
-            self._explore_for_speed(tradeoffs, options)
-        chosen = choose(self._trials, self._by_latency)
+        chosen, earlier = self._best(tradeoffs, options), list[Trial]()
+        if extra_db := self._bench.application.recipe.extra_accuracy_db:
+            self._most_noise_db = chosen.prediction.noise_db - extra_db
+            earlier, self._trials = self._trials, []
+            chosen = self._best(tradeoffs, options)
         mix = chosen.prediction.mix
         blame = sorted(mix, key=lambda layer: -tradeoffs.noise(layer, mix[layer]))[:_BLAMED]
         blame = [layer for layer in blame if mix[layer] != "float"]
-        return SearchOutcome(self._trials, chosen, blame, self._timed_out)
+        return SearchOutcome(earlier + self._trials, chosen, blame, self._timed_out)
+
+    def _best(self, tradeoffs: Tradeoffs, options: Options) -> Trial:
+        self._explore(tradeoffs, options)
+        if self._by_latency:
+            self._explore_for_speed(tradeoffs, options)
+        return choose(self._trials, self._by_latency)
 
     def _tradeoffs(self) -> Tradeoffs:
-        planner, context, times = self._planner, self._context, self._probe.estimated_times
-        can_time = planner.target.on_onnxruntime_cpu and context.clock.times_kernels
-        if self._by_latency and can_time and not self._out_of_time():
-            advance = context.stage("time layers", 0.5, 0.55)
-            threads = self._bench.runner.baseline.threads
-            times = measure_times(planner, threads, context.scratch, advance)
-        probed: Sequence[Form] = INTEGER_FORMS if self._goal == "latency" else ("w4", "static")
-        advance = context.stage("weigh layers", 0.55, 0.7)
-        sensitivities = self._probe.measure(
-            planner.options, probed.__contains__, advance, hurried=self._out_of_time()
-        )
-        return Tradeoffs(planner, sensitivities, times, self._goal)
+        context, application = self._context, self._bench.application
+        can_time = application.target.on_onnxruntime_cpu and context.clock.times_kernels
+        timing = self._by_latency and can_time and not self._out_of_time()
+        times, sensitivities = dict[Layer, LayerTimes](), dict[Layer, float]()
+        for index, probe in enumerate(self._probes):
+            with context.within_part(index, len(self._probes), 0.5, 0.7):
+                threads = application.parts[index].baseline.threads
+                if timing:
+                    advance = context.stage("time layers", 0.5, 0.55)
+                    times |= measure_times(probe.planner, threads, context.scratch, advance)
+                else:
+                    times |= probe.estimated_times
+                probed = INTEGER_FORMS if self._goal == "latency" else ("w4", "static")
+                advance = context.stage("weigh layers", 0.55, 0.7)
+                sensitivities |= probe.measure(
+                    probe.planner.options, probed.__contains__, advance, self._out_of_time()
+                )
+        return Tradeoffs(self._planner, sensitivities, times, self._goal)
 
     def _worth_trying(self, layer: Layer, tradeoffs: Tradeoffs) -> Sequence[Form]:
         """Under 8 bits only where samples vouch for the layer and, for latency, where it pays."""
         forms, times = self._planner.options[layer], tradeoffs.times[layer]
         wide = [form for form in forms if FORMS[form].weights.bits >= 8]
-        if not wide or (layer.input and layer not in self._planner.statistics):
+        if not wide or (layer.input and layer not in self._planner.owners[layer].statistics):
             return wide or forms
         if self._goal == "size":
             return forms
@@ -137,6 +149,10 @@ class AutoSearch:
         every = tradeoffs.frontier(options)
         mixes = [one for one in every if one.time <= _TIME_GAIN or one.bytes <= _BYTES_GAIN]
         mixes = mixes or every[:1]
+        quiet = [one for one in mixes if one.noise_db <= self._most_noise_db]
+        if not quiet and self._trials:
+            return
+        mixes = quiet or mixes[-1:]
         failing, passing = -1, len(mixes)
         allowed_db = self._first_guess()
         for _ in range(most):
@@ -179,13 +195,14 @@ class AutoSearch:
         passing = [one for one in self._trials if one.passes and one.is_gain]
         if len(passing) > 1 and not self._out_of_time():
             fastest = sorted(passing, key=lambda one: -one.speedups[1])[:3]
-            rerun = self._bench.runner.benchmark([one.path for one in fastest], seconds=2.0)
+            bench, files = self._bench, [one.files for one in fastest]
+            rerun = bench.application.benchmark(bench.runners, files, seconds=2.0)
             for trial, latency in zip(fastest, rerun, strict=False):
                 trial.latency = latency
                 trial.is_gain = self._is_gain(trial)
 
     def _is_gain(self, trial: Trial) -> bool:
-        smaller = trial.bytes < self._bench.runner.baseline.upload.bytes
+        smaller = trial.bytes < self._bench.application.float_bytes
         if trial.latency is None:
             return smaller
         speedup = trial.speedups[1]

@@ -16,11 +16,13 @@ from quantry.engine.accuracy.judge import Judge
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
-from quantry.engine.devices.interface import DeviceSession, on_disk
+from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.emit.emit import emit
 from quantry.engine.emit.probe_models import switchable
+from quantry.engine.evaluation.application import NoiseMeter
 from quantry.engine.evaluation.device_runner import DeviceRunner
 from quantry.engine.graph.layers import Layer
+from quantry.engine.graph.sharing import families
 from quantry.engine.plan.options import Options, restricted
 from quantry.engine.plan.plan import Mix, Selection
 from quantry.engine.plan.planner import Planner
@@ -45,7 +47,7 @@ class SensitivityProbe:
 
     planner: Planner
     samples: Samples
-    judge_on: Callable[[Samples], Judge | None]
+    judge_on: Callable[[Samples], NoiseMeter | None]
     runner: DeviceRunner
     context: Context
 
@@ -100,17 +102,19 @@ class SensitivityProbe:
     def meets_budget(self, mix: Mix) -> bool:
         """Whether the whole mix is within the job's budget on calibration samples."""
         samples, judge = self._whole_model_judge
+        if not isinstance(judge, Judge):
+            return False
         with self._opened(mix) as session:
-            return judge is not None and judge.assess(session, fresh=samples.row_count).passed
+            return judge.assess(session, fresh=samples.row_count).passed
 
     @contextmanager
     def _opened(self, mix: Mix) -> Iterator[DeviceSession]:
         model = emit(self.planner.prepared, self.planner.plan(Selection(mix))).model
-        with on_disk(model, self.context.scratch) as path:
+        with self.context.saved(model) as path:
             yield self.runner.open(path)
 
     @cached_property
-    def _whole_model_judge(self) -> tuple[Samples, Judge | None]:
+    def _whole_model_judge(self) -> tuple[Samples, NoiseMeter | None]:
         count = np.clip(_WHOLE_MODEL_EFFORT / self._run_effort, *_WHOLE_MODEL_SAMPLES)
         samples = self.samples.first(int(count))
         return samples, self.judge_on(samples)
@@ -126,7 +130,7 @@ class SensitivityProbe:
         return int(np.clip(affordable, 1, _MOST_SAMPLES))
 
     def _noises(
-        self, mix: Mix, judge: Judge, samples: Samples, advance: Callable[[float], None]
+        self, mix: Mix, judge: NoiseMeter, samples: Samples, advance: Callable[[float], None]
     ) -> list[float]:
         plan = self.planner.plan(Selection(mix), lambda share: advance(share / 3))
         model, switch = switchable(self.planner.rescaled.model, plan)
@@ -144,6 +148,9 @@ class SensitivityProbe:
             advance((1 + 2 * (done + 1) / len(runs)) / 3)
         # The last is with no layer quantized: a float16 model differs from itself in float32.
         own = np.maximum(totals[:-1] - totals[-1], 0)
-        # A layer that these samples never reached is taken to be an ordinary one.
+        # A layer that these samples never reached is like one with its weights, or else ordinary.
+        places = {layer: place for place, layer in enumerate(mix)}
+        for family in ([places[layer] for layer in one] for one in families(mix)):
+            own[family] = np.where(own[family] == 0, own[family].max(), own[family])
         own[own == 0] = np.median(own[own > 0]) if own.any() else 1e-12
         return list(map(float, own))

@@ -11,6 +11,7 @@ from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.forms.registry import HANDLERS
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
+from quantry.engine.plan.joint import JointPlanner
 from quantry.engine.plan.options import Options
 from quantry.engine.plan.plan import Mix
 from quantry.engine.plan.planner import Planner
@@ -46,7 +47,7 @@ class Prediction:
 class Tradeoffs:
     """Weighs the noise of each layer's forms against their time and bytes."""
 
-    planner: Planner
+    planner: Planner | JointPlanner
     sensitivities: Mapping[Layer, float]
     times: Mapping[Layer, LayerTimes]
     goal: Goal
@@ -69,7 +70,7 @@ class Tradeoffs:
         layers = list(options)
         noises = ordered_map(lambda one: [self.noise(one, f) for f in options[one]], layers)
         noise_rows = dict(zip(layers, map(np.array, noises), strict=True))
-        joined = self.planner.widest.after_convolutions
+        joined = set(filter(self.planner.follows_a_convolution, layers))
         all_time = sum(one.forms["float"] + one.around for one in self.times.values())
         sharers = {layer: len(family) for family in families(layers) for layer in family}
         all_bytes = sum(self._bytes(layer, "float") / sharers[layer] for layer in layers)
@@ -84,7 +85,7 @@ class Tradeoffs:
                 stored = np.array([self._bytes(layer, form) for form in forms])
                 if for_time and self.goal == "latency":  # accuracy is not spent on bytes alone
                     stored = np.maximum(stored, layer.size)
-                saving = (times.enter + leaving) * (layer.input in joined) * for_time / all_time
+                saving = (times.enter + leaving) * (layer in joined) * for_time / all_time
                 costs = (
                     taken * for_time / all_time + stored / sharers[layer] * for_bytes / all_bytes
                 )

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 
-from quantry.engine.accuracy.judge import Assessment, Judge
+from quantry.engine.accuracy.assessment import Assessment
 from quantry.engine.emit.emit import emit
-from quantry.engine.evaluation.device_runner import DeviceRunner
+from quantry.engine.evaluation.application import Application, Assessor, Files, Runners
 from quantry.engine.model_io.finish import finish
 from quantry.engine.model_io.save import save_model
+from quantry.engine.plan.joint import JointPlanner
 from quantry.engine.plan.plan import Selection
-from quantry.engine.plan.planner import Planner
 from quantry.engine.search.tradeoffs import Prediction
 from quantry.schemas.measurements import Latency
 
@@ -28,7 +28,7 @@ class Trial:
     """A candidate that was built, and measured on the search's samples."""
 
     prediction: Prediction
-    path: Path
+    files: Files
     bytes: int
     assessment: Assessment
     latency: Latency | None = None
@@ -68,24 +68,36 @@ class Trial:
 class TrialBench:
     """Builds candidates, and measures them as the verdict will."""
 
-    planner: Planner
-    runner: DeviceRunner
-    judge: Judge
-    verdict_samples: int
-    """How many fresh samples the chosen candidate will have to pass on."""
-    scratch: Path
+    planner: JointPlanner
+    application: Application
+    runners: Runners
+    judge: Assessor
 
     def run(self, prediction: Prediction) -> Trial:
         """Build the mix, save it, and measure its accuracy and, if it can be, its latency."""
-        path = Path(mkdtemp(dir=self.scratch), "candidate.onnx")
-        model = emit(self.planner.prepared, self.planner.plan(Selection(prediction.mix))).model
-        upload = self.runner.baseline.upload
-        finish(model, upload, self.scratch)
-        size = save_model(model, path, upload.external)
-        session = self.runner.open(path)
-        assessment = self.judge.assess(session, fresh=self.verdict_samples)
-        timed = [] if self.runner.simulated else self.runner.benchmark([path], _SECONDS, session)
-        return Trial(prediction, path, size, assessment, next(iter(timed), None))
+        application, runners, scratch = (
+            self.application,
+            self.runners,
+            self.application.context.scratch,
+        )
+        files, size = [], 0
+        mixes = self.planner.by_part(prediction.mix)
+        for part, planner, mix in zip(application.parts, self.planner.planners, mixes, strict=True):
+            files.append(Path(mkdtemp(dir=scratch), "candidate.onnx"))
+            model = emit(planner.prepared, planner.plan(Selection(mix))).model
+            finish(model, part.upload, scratch)
+            size += save_model(model, files[-1], part.upload.external)
+        sessions = application.open(runners, files)
+        assessment = self.judge.assess(sessions, fresh=application.splits.verdict.row_count)
+        timed = (
+            [] if self.simulated else application.benchmark(runners, [files], _SECONDS, sessions)
+        )
+        return Trial(prediction, files, size, assessment, next(iter(timed), None))
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the device only stands in for the target, so that nothing is timed."""
+        return self.runners[0].simulated
 
 
 def choose(trials: Sequence[Trial], by_latency: bool) -> Trial:

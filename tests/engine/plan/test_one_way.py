@@ -27,7 +27,7 @@ def test_rescalings_are_data_in_the_plan_and_the_prepared_model_stays_as_it_is(c
     choice = Choice("int8-static", "mse", "asymmetric", 32)
     constraints = Constraints(TARGETS["cpu"], choice, {}).covering(model)
     samples = Samples(lambda index: Sample(feeds[index]), range(48), [""] * 48)
-    planner = make_planner(model, constraints, samples, None, None, context)
+    planner = make_planner(model, constraints, samples, None, [], context)
     plan = planner.plan(Selection(dict.fromkeys(planner.options, "static")))
     quantized = emit(model, plan).model
     assert plan.rescalings.equalised

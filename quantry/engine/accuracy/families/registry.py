@@ -17,4 +17,5 @@ FAMILIES: Mapping[MetricFamilyName, type[MetricFamily[Any]]] = {
 
 def applies(metric: str, spec: OutputSpec) -> bool:
     """Whether the metric can be measured on such an output."""
-    return FAMILIES[METRICS[metric].family].applies(metric, spec)
+    family = FAMILIES.get(METRICS[metric].family)
+    return family is not None and family.applies(metric, spec)

@@ -5,7 +5,7 @@ from quantry.catalog.data_formats import NPY, ZIP, FileType
 from quantry.engine.context import Context
 from quantry.engine.data.batches import check_sample_count
 from quantry.engine.data.formats.array_keys import arranged, key_of
-from quantry.engine.data.formats.interface import DataSource
+from quantry.engine.data.source import DataSource
 from quantry.engine.data.stored import UNNAMED, Arrays, Dataset
 from quantry.errors import InputError
 from quantry.files.archives import Member, check_member_count, check_unpacked_size, open_archive
@@ -33,9 +33,18 @@ def read_npz(source: DataSource) -> Dataset:
 
 def read_npz_files(source: DataSource) -> Dataset:
     """A record for each .npz file in a zip or folder."""
-    members, inputs, spool, context = source.members, source.inputs, source.spool, source.context
+    records = records_of_npz_files(source)
+    if len(records) == 1:  # a whole dataset that was zipped once more
+        (arrays,) = records.values()
+        return arranged(arrays, source.inputs, source.context)
+    return Dataset(records)
+
+
+def records_of_npz_files(source: DataSource) -> dict[str, Arrays]:
+    """The arrays of each .npz file."""
+    members, spool, context = source.members, source.spool, source.context
     records, files, unpacked, copy = {}, 0, 0, spool.folder / "member"
-    for member in _holding(ZIP, members, context):
+    for member in holding(ZIP, members, context):
         member.copy_to(copy)
         try:
             with open_archive(copy, "dataset") as inner:
@@ -45,10 +54,7 @@ def read_npz_files(source: DataSource) -> Dataset:
                 records[f"file {member.name!r}"] = _inner_arrays(inner, source)
         except InputError as error:
             raise InputError(error.code, f"In {quoted(member.name)}: {error.message}") from error
-    if len(records) == 1:  # a whole dataset that was zipped once more
-        (arrays,) = records.values()
-        return arranged(arrays, inputs, context)
-    return Dataset(records)
+    return records
 
 
 def _inner_arrays(members: list[Member], source: DataSource) -> Arrays:
@@ -62,7 +68,8 @@ def _inner_arrays(members: list[Member], source: DataSource) -> Arrays:
     )
 
 
-def _holding(file_type: FileType, members: list[Member], context: Context) -> list[Member]:
+def holding(file_type: FileType, members: list[Member], context: Context) -> list[Member]:
+    """The files of this type. The others are named in a warning."""
     wanted, others = [], []
     for member in members:
         head = member.head()
@@ -79,7 +86,7 @@ def _holding(file_type: FileType, members: list[Member], context: Context) -> li
 
 def _arrays(members: list[Member], source: DataSource, in_place: bool) -> Arrays:
     arrays = {}
-    for member in _holding(NPY, members, source.context):
+    for member in holding(NPY, members, source.context):
         key = key_of(member.name, source.inputs)
         if key in arrays:
             raise InputError("duplicate_key", f"The data holds {key!r} twice. Keep only one.")

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 
 from quantry.catalog.data_formats import TEST_DATA_INPUT
-from quantry.engine.data.formats.interface import DataSource
+from quantry.engine.data.source import DataSource
 from quantry.engine.data.stored import Arrays, Dataset
 from quantry.engine.data.tensor_files import read_tensor
 from quantry.errors import InputError

@@ -53,7 +53,7 @@ export async function jobView({ id, signal }) {
 
 function actions(job) {
   if (!hasEnded(job)) return writeButton("Cancel", () => cancelJob(job), { symbol: "stop" });
-  const model = job.artifacts.find(({ name }) => ["model.onnx", "model.zip"].includes(name));
+  const model = job.artifacts.find(({ name }) => /^model(-folder)?\.(onnx|zip)$/.test(name));
   const label = [icon("download"), "Download model"];
   return [
     writeButton(null, () => deleteJob(job), {

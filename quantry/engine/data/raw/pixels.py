@@ -1,6 +1,6 @@
 """Turning a picture into the tensor that an input takes, as the recipe says."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,8 @@ class Preparation:
     """The height and the width, or None to keep each picture's own."""
     channels: int
     channels_first: bool
+    resizer: Callable[[Image.Image], Image.Image] | None = None
+    """Takes the place of the rule's own way to resize."""
 
     @classmethod
     def of(cls, each: Input, rule: ImageRule) -> "Preparation":
@@ -82,6 +84,8 @@ class Preparation:
         return values
 
     def _resized(self, picture: Image.Image) -> Image.Image:
+        if self.resizer:
+            return self.resizer(picture)
         if self.size is None:
             return picture
         height, width = self.size

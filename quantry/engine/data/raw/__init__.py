@@ -1,0 +1,1 @@
+"""Turning text, tables, sound and pictures into the tensors that a model takes."""

@@ -1,0 +1,50 @@
+"""What became of each ONNX file of a model's folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from quantry.engine.tasks.interface import TaskSetup
+from quantry.files.bundles import external_files
+from quantry.files.layouts import is_checkpoint_name
+from quantry.files.wording import listed
+from quantry.schemas.task_report import Part
+
+
+def describe_parts(setup: TaskSetup, results: Sequence[Path]) -> list[Part]:
+    """`results` has the quantized file of each part."""
+    if (folder := setup.configs.folder) is None:
+        return []
+    layout = folder.layout
+    parts = [
+        Part(
+            name=name,
+            role=role,
+            fate="The task runs it, and the verdict covers it.",
+            float_bytes=setup.models[role].bytes,
+            bytes=sum(file.stat().st_size for file in (path, *external_files(path).values())),
+        )
+        for (role, name), path in zip(layout.parts.items(), results, strict=True)
+    ]
+    for name, part in layout.alternatives.items():
+        parts.append(Part(name=name, fate=f"It is another form of {part}, and is left out."))
+    parts += [
+        Part(name=name, fate="The task does not run it, so it is copied as it is.")
+        for name in layout.others
+    ]
+    return parts
+
+
+def warn_of_leftovers(setup: TaskSetup) -> None:
+    """Say which files of the upload a result lacks, and which it has only in float."""
+    if (folder := setup.configs.folder) is None:
+        return
+    if left := folder.layout.alternatives:
+        setup.context.warn(
+            "files_left_out",
+            f"The result lacks {listed(left)}, which only repeat the files that were quantized. "
+            "To quantize those instead, give a folder without the others.",
+        )
+    kept = [*folder.layout.others, *filter(is_checkpoint_name, folder.kept)]
+    if kept:
+        message = f"The result also has {listed(kept)}, which were copied and are not quantized."
+        setup.context.warn("files_not_quantized", message)
