@@ -75,15 +75,13 @@ def _with_tries(report: Report, tries: list[CheckTry], recipe: Recipe) -> Report
     if passed:
         summary = f"{report.summary} Your check accepts it."
     elif recipe.scheme == "auto":
-        summary = (
-            f"Your check refused every model that was tried, {refusals} in all. {report.summary}"
-        )
+        summary = f"Your check refused all {refusals} models that it saw. {report.summary}"
     else:
         summary = f"Your check refused it, and only scheme `auto` tries others. {report.summary}"
     if recipe.scheme == "auto" and refusals:
         message = (
-            f"Your check refused {refusals} of the {len(tries)} models that it saw. These tries saw "
-            "its data and the verdict's, so neither is an unseen test of the one that was chosen."
+            f"Your check refused {refusals} of the {len(tries)} models that it saw. These tries "
+            "saw its data and the verdict's, so neither is an unseen test of the chosen model."
         )
         warnings.append(Notice(code="check_saw_data", message=message))
         summary += " The tries saw its data." * passed

@@ -27,7 +27,8 @@ class Classification(OneRunTask):
         if self.setup.configs.model.problem_type == "multi_label_classification":
             return [OutputRule(name=literally(name), threshold=0.0) for name in scores]
         several = (name for name, dims in scores.items() if dims and dims[1:] and dims[-1] != 1)
-        return [OutputRule(name=literally(name), class_axis=-1) for name in several]
+        classes = [OutputRule(name=literally(name), class_axis=-1) for name in several]
+        return super().output_rules() + classes
 
     def compare(self, sample: Sample, expected: Outputs, got: Outputs) -> Iterator[ChangedExample]:
         ours, theirs = expected[self.main], got[self.main]

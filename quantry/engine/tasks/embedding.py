@@ -84,7 +84,7 @@ class Embedding(OneRunTask):
         examples = []
         for row in np.flatnonzero(~kept.all(1)).tolist():
             lost, found = before[row][~kept[row]][0], np.setdiff1d(after[row], before[row])[0]
-            near = [f"near {compared[other].caption.shown}" for other in (lost, found)]
+            near = [f"A neighbour is: {compared[other].caption.shown}" for other in (lost, found)]
             examples.append(example(compared[row].caption, near[0], near[1], 1 - kept[row].mean()))
         said = f"{len(ours)} samples allow `recall` of only {count} neighbours each, and not ten."
         caveats = {"few_neighbours": said} if count < _NEIGHBOURS else {}

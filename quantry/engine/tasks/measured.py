@@ -38,10 +38,13 @@ class Measured:
     """Sentences for the summary, by the code of their warning."""
     broken: int = 0
     """On so many samples the candidate's answer could not be compared at all."""
+    samples: int | None = None
+    """The figures rest on so many samples, if that is not the number of rows."""
 
     def hold(self, name: str, budget: TaskBudget, findings: JudgeFindings) -> None:
         """Checks the figures of the task of this name against the budget."""
         spec = _spec(name, "The result", budget.own, budget.implied)
+        findings.samples = self.samples or findings.samples
         findings.hold(spec, self.estimates)
         findings.close(spec)
         for what, key, estimate, limit in self.guards:

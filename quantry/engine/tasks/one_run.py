@@ -14,9 +14,11 @@ from quantry.engine.data.signature import Dim, declared_dims
 from quantry.engine.data.source import LabelKind
 from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.evaluation.application import Assessor, Sessions
+from quantry.engine.graph.name_patterns import literally
 from quantry.engine.tasks.interface import Task
 from quantry.engine.tasks.measured import Measured, example, metric
 from quantry.engine.tensors.arrays import Array
+from quantry.schemas.outputs import OutputRule
 from quantry.schemas.task_report import TaskScore
 
 Outputs = Mapping[str, Array]
@@ -41,6 +43,15 @@ class OneRunTask(Task):
     def covered(self) -> Collection[str] | None:
         """The outputs that the task's own metrics vouch for, if it has any such metrics."""
         return () if self.budget.own else None
+
+    def output_rules(self) -> list[OutputRule]:
+        """A tokenizer's padding does not count, in any output that has a row for each token."""
+        mask = self.inputs.get("attention_mask")
+        tokens = mask.dims[1:] if mask and mask.dims and len(mask.dims) == 2 else ()
+        if not tokens or not isinstance(tokens[0], str):
+            return []
+        by_token = (name for name, dims in self.outputs.items() if dims and dims[1:2] == tokens)
+        return [OutputRule(name=literally(name), mask="attention_mask") for name in by_token]
 
     def wrap(self, session: DeviceSession) -> DeviceSession:
         """Makes a session take the task's samples."""

@@ -41,8 +41,8 @@ def warn_of_leftovers(setup: TaskSetup) -> None:
     if left := folder.layout.alternatives:
         setup.context.warn(
             "files_left_out",
-            f"The result lacks {listed(left)}, which only repeat the files that were quantized. "
-            "To quantize those instead, give a folder without the others.",
+            f"Other forms of the same model are left out of the result: {listed(left)}. "
+            "To quantize those instead, give a folder that holds only them.",
         )
     kept = [*folder.layout.others, *filter(is_checkpoint_name, folder.kept)]
     if kept:

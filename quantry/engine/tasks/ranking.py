@@ -7,11 +7,14 @@ import numpy as np
 from scipy.stats import rankdata
 
 from quantry.engine.accuracy.classes import compare_classes
+from quantry.engine.accuracy.fixes import limits_of
 from quantry.engine.accuracy.shares import DecisionSums, agreement
 from quantry.engine.data.samples import Caption, Sample
+from quantry.engine.graph.name_patterns import literally
 from quantry.engine.tasks.measured import Measured, example, mean_near_one
 from quantry.engine.tasks.one_run import OneRunTask, Outputs, counted_rows
 from quantry.engine.tensors.arrays import Array
+from quantry.schemas.outputs import OutputRule
 from quantry.schemas.task_report import ChangedExample, TaskScore
 
 _POOLED_PAIRS = 8  # a judgement: about as many as a reranker is usually given
@@ -28,6 +31,11 @@ class Ranking(OneRunTask):
 
     text = "queries"
     labels = "none"
+
+    def output_rules(self) -> list[OutputRule]:
+        """Only the order of the scores counts, unless the budget asks more of them."""
+        asks_more = bool(limits_of(self.budget.on_outputs))
+        return [] if asks_more else [OutputRule(name=literally(self.main), threshold=False)]
 
     def compare(self, sample: Sample, expected: Outputs, got: Outputs) -> Iterator[list[_Hit]]:
         ours, theirs = (self._scores(side[self.main]) for side in (expected, got))
@@ -61,9 +69,8 @@ class Ranking(OneRunTask):
             "agreement": agreement(DecisionSums(decisions, True, fresh)),
             "rank_correlation": mean_near_one(correlations, 2, -1),
         }
-        return Measured(
-            estimates, list(map(_example, lists, correlations)), scores, caveats=caveats
-        )
+        examples = list(map(_example, lists, correlations))
+        return Measured(estimates, examples, scores, caveats=caveats, samples=len(lists))
 
 
 def _spearman(ours: Array, theirs: Array) -> float:

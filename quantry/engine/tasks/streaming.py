@@ -107,7 +107,11 @@ class Streaming(OneRunTask):
 
     def _of_runs(self, runs: Samples) -> Samples:
         """A run with several rows is a stream. Otherwise the runs are the steps of one stream."""
-        is_stream = len(runs.rows_of(0)) > 1
+        first = self._without_states(runs[0].feed)
+        is_stream = any(
+            own.ndim > 1 and len(own) > 1 and (self._all_inputs[name].fixed_batch or 1) == 1
+            for name, own in first.items()
+        )
         length = (
             1 if is_stream else int(np.clip(len(runs) // _CUT_STREAMS, _FEWEST_STEPS, _MOST_STEPS))
         )

@@ -91,7 +91,7 @@ def _estimate(sums: SampleSums, compared: Sequence[Texts], spoken: bool, fresh: 
         ends = percentile_interval(value, ratio(sums.resampled), len(sums))
         low, high = max(min(low, ends[0]), 0), max(high, ends[1])
     rate = DecisionSums(decisions, scores=True).change_rate or 0
-    expected = max(value, rate * burst * sum(one.tokens for one in compared) / words)
+    expected = (value + rate * burst * sum(one.tokens for one in compared) / words) / 2
 
     def slack(limit: float) -> tuple[float, float]:
         if not expected:
