@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from tests.fixes.cases import QUANTIZE, WITH_DATA, case, dense, model, normal
-from tests.fixes.pasting import in_a_shell, in_python, quoted
+from tests.fixes.pasting import in_a_shell, in_python, quoted, shell
 from tests.small_models import build
 
 SAMPLES = "array = numpy.random.default_rng(0).normal(size=(96, 64)).astype('f')"
@@ -180,7 +180,7 @@ def in_place_of_null(message, command):
     return command
 
 
-@case("for a missing one", in_place_of_null)
+@case("for a missing one, or of strings", in_place_of_null)
 def a_null_for_a_missing_number():
     text = """(float[n, 64] x) => (float[n, 16] y) {
         missing = IsNaN (x)
@@ -223,3 +223,87 @@ def with_the_type(_, command):
 def a_cut_after_an_unknown_operator():
     model(CUSTOM.format(declared=""), w=(64, 16))
     return "quantry partition m.onnx --ops Other --runnable -o parts"
+
+
+def with_nan_for_the_word(message, command):
+    Path("d.json").write_text(Path("d.json").read_text().replace('"n/a"', quoted(message, "N")))
+    return command
+
+
+@case("is not a number. Write", with_nan_for_the_word)
+def a_word_for_a_missing_number():
+    command = a_null_for_a_missing_number()
+    Path("d.json").write_text(Path("d.json").read_text().replace("null", '"n/a"'))
+    return command
+
+
+@case(
+    "Name the arrays as you save",
+    in_python("numpy", "file, array = 'd.npz', numpy.load('d.npz')['arr_0']\nPASTED", INPUT="x"),
+)
+def an_unnamed_array_beside_another():
+    dense()
+    np.savez("d.npz", normal(96, 64), note=normal(3))
+    return WITH_DATA
+
+
+def saved_once(message, command):
+    join = np.concatenate if "numpy.concatenate" in message else np.vstack
+    np.save("d/x.npy", join([normal(48, 64), 2 * normal(48, 64)]))
+    return command
+
+
+@case("holds several arrays, one after", saved_once)
+def arrays_appended_in_a_folder():
+    dense(samples=False)
+    Path("d").mkdir()
+    with Path("d/x.npy").open("wb") as file:
+        np.save(file, normal(48, 64))
+        np.save(file, 2 * normal(48, 64))
+    return f"{QUANTIZE} --data d --scheme int8"
+
+
+@case("that its header does not count", saved_once)
+def rows_appended_to_an_array():
+    command = arrays_appended_in_a_folder()
+    np.save("d/x.npy", normal(48, 64))
+    with Path("d/x.npy").open("ab") as file:
+        file.write(normal(48, 64).tobytes())
+    return command
+
+
+def made_again_by_tar(message, command):
+    shell(f"{quoted(message, 'tar')} -cf d.tar d")
+    return command
+
+
+@case("Make the tar again", made_again_by_tar)
+def a_tar_with_a_link():
+    dense(samples=False)
+    Path("d").mkdir()
+    np.save("x.npy", normal(96, 64))
+    Path("d/x.npy").symlink_to("../x.npy")
+    shell("tar -cf d.tar d")
+    return f"{QUANTIZE} --data d.tar --scheme int8"
+
+
+def profiled_again(message, command):
+    shell(f"{quoted(message, 'quantry')} m.onnx --data d.npz -o p.json")
+    return command
+
+
+@case("A profile is the JSON file that", profiled_again)
+def samples_in_place_of_a_profile():
+    dense()
+    Path("p.json").write_bytes(Path("d.npz").read_bytes())
+    return f"{QUANTIZE} --profile p.json --scheme int8"
+
+
+@case("Make the profile again", profiled_again)
+def a_profile_that_knows_no_rows():
+    dense()
+    shell("quantry profile m.onnx --data d.npz -o p.json")
+    profile = json.loads(Path("p.json").read_text())
+    Path("p.json").write_text(json.dumps({**profile, "version": 1, "rows": None}))
+    np.savez("e.npz", x=normal(40, 64))
+    return f"{QUANTIZE} --profile p.json --eval e.npz --scheme int8"

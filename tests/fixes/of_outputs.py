@@ -18,7 +18,7 @@ def layer_and(outputs, nodes, path="m.onnx", width=16):
 IN_FOURS = "shape = Constant <value = int64[4] {0, 1, 4, 4}> () \n maps = Reshape (scores, shape)"
 
 
-@case("To name a class axis", into_the_recipe)
+@case("to your recipe", into_the_recipe)
 def a_limit_on_classes_where_none_are_guessed():
     layer_and("float[n, 1, 4, 4] maps", IN_FOURS)
     return f"{WITH_DATA} --budget kl=0.5"
@@ -34,12 +34,7 @@ def a_class_axis_for_class_numbers():
     return f"{WITH_DATA} {write_recipe(outputs=outputs, budget={'agreement': 0.8})}"
 
 
-def ignoring_the_second(recipe, names):
-    field, rules = names
-    recipe[rules] = [{"name": "positive", field: True}]
-
-
-@case("The candidate lacks the float model's outputs", in_the_recipe(ignoring_the_second))
+@case("or leave them out with", into_the_recipe)
 def a_candidate_with_fewer_outputs():
     layer_and("float[n, 16] scores, float[n, 16] positive", "positive = Relu (scores)")
     layer_and("float[n, 16] scores", "", "c.onnx")
@@ -85,3 +80,35 @@ def scores_in_another_output():
         layer_and("float[n, 20, 4] corners, float[n, 20, 4] chances", nodes, path, width=80)
     rule = {"name": "corners", "boxes": {"scores": "chances"}}
     return f"{COMPARE} {write_recipe(outputs=[rule])}"
+
+
+@case(
+    "To turn this guess off",
+    in_the_recipe(lambda r, n: r.update(outputs=[{"name": "*", n[0]: False}])),
+)
+def a_guess_that_is_not_wanted():
+    layer_and("float[n, 16] logits", "logits = Identity (scores)")
+    return f"{WITH_DATA} {write_recipe()}"
+
+
+@case("For a single score, leave", in_the_recipe(lambda r, n: r["outputs"][0].pop(n[0])))
+def a_class_axis_for_one_score():
+    for path in ("m.onnx", "c.onnx"):
+        layer_and("float[n, 1] yes", "yes = Sigmoid (scores)", path, width=1)
+    outputs = [{"name": "yes", "class_axis": -1}]
+    return f"{COMPARE} {write_recipe(outputs=outputs, budget={'agreement': 0.8})}"
+
+
+@case("No accuracy can be lost", into_the_recipe)
+def labels_of_another_model():
+    for path in ("m.onnx", "c.onnx"):
+        layer_and("float[n, 16] logits", "logits = Identity (scores)", path)
+    np.savez("d.npz", x=normal(800, 64), labels=np.arange(800) % 16)
+    return f"{COMPARE} {write_recipe(budget={'accuracy_drop': 0.02})}"
+
+
+@case("Run such samples apart", lambda message, _: f"{WITH_DATA[:-4]}{quoted(message, '')}")
+def one_range_for_loud_and_quiet_rows():
+    layer_and("float[n, 64] scores", "", width=64)
+    np.savez("d.npz", x=normal(96, 64) * np.float32([1, 1, 100] * 32)[:, None])
+    return f"{WITH_DATA} {write_recipe(rules=[{'op': 'MatMul', 'form': 'dynamic'}])}"

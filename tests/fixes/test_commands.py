@@ -4,7 +4,7 @@ import pytest
 
 from quantry.catalog import limits
 from tests.cli.conftest import run  # noqa: F401  (a fixture)
-from tests.fixes import of_files, of_options, of_outputs, of_recipes  # noqa: F401  (they fill the table)
+from tests.fixes import of_files, of_options, of_outputs, of_recipes, of_tasks  # noqa: F401
 from tests.fixes.cases import CASES
 from tests.fixes.pasting import arguments_of
 

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from tests.fixes import of_files, of_options, of_outputs, of_recipes, test_service  # noqa: F401  (the tables)
+from tests.fixes import of_files, of_options, of_outputs, of_recipes, of_tasks, test_service  # noqa: F401
 from tests.fixes.cases import CASES, COVERED_BY_TESTS
 from tests.fixes.offers import find_offers, offers
 
@@ -13,6 +13,7 @@ NOT_RUN = {
     "apt install redis-server": "It installs a package.",
     "git lfs pull": "It needs the repository that the pointer came from.",
     "torch.onnx.export": "It needs PyTorch, and the user's own network.",
+    "optimum-cli export": "It needs PyTorch. tests/tasks pastes it, to export its models.",
     "cannot be given in memory": "It takes 2 GiB. The same call is pasted for a large file.",
     "Quantize for target `cpu`": "It needs a CPU without VNNI, which test_without_vnni emulates.",
     "Give it `pads`": "It is a layer's reason and no error, and only a new export can follow it.",

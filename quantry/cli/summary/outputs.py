@@ -14,11 +14,21 @@ from quantry.schemas.limit_checks import LimitCheck
 from quantry.schemas.measurements import ChannelGroup, OutputMetrics
 from quantry.schemas.report import Report
 
+# With these too, the table would be wider than a terminal.
+_SHOWN_IF_MISSED = (
+    "centred_sqnr_db",
+    "p1_sample_sqnr_db",
+    "minority_agreement",
+    "unmasked_sqnr_db",
+)
+
 
 def output_tables(report: Report) -> Iterator[RenderableType]:
     """Yield a table of the outputs' metrics, with the outputs that missed a limit first."""
     shown = misses_first(report.outputs)[:MOST_ROWS]
     metrics = [name for name in OUTPUT_METRICS if any(_has(output, name) for output in shown)]
+    missed = {key for output in shown for key in output.missed}
+    metrics = [name for name in metrics if name in missed or name not in _SHOWN_IF_MISSED]
     if not metrics and not any(output.missed for output in shown):
         return
     table = _table(shown, metrics, report.checks)

@@ -35,7 +35,7 @@ def applicable_specs(
             with suppress(InputError):
                 left = _unused_limits(specs_of(fixed), list(outputs), fixed)
                 if not any(other in (key, "agreement") for other, _ in left):
-                    message += f" {purpose}, put {criteria.fix(fixed)} in the recipe."
+                    message += f" {purpose}, add {criteria.as_json(fixed)} to your recipe."
                     break
         raise InputError("budget_not_applicable", message)
     return specs

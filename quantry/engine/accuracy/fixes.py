@@ -36,7 +36,7 @@ class Criteria:
         ]
         return replace(self, budget=changed(self.budget), rules=rules)
 
-    def fix(self, fixed: "Criteria") -> str:
+    def as_json(self, fixed: "Criteria") -> str:
         """Writes whole fields, so that they may replace the recipe's or be merged with them."""
         fields: dict[str, Any] = {}
         if fixed.budget != self.budget:

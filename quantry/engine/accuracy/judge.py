@@ -133,7 +133,7 @@ class Judge:
     def _check_outputs(self, session: DeviceSession) -> None:
         names = needed_outputs(self._first_specs)
         if missing := [name for name in names if name not in session.output_names]:
-            fix = self._criteria.fix(self._criteria.with_rule(missing, ignore=True))
+            fix = self._criteria.as_json(self._criteria.with_rule(missing, ignore=True))
             way_out = f", or leave them out with {fix}" if len(missing) < len(names) else ""
             raise InputError(
                 "outputs_differ",

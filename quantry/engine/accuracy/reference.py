@@ -98,7 +98,7 @@ class Reference:
         limited = [fit for fit in fits.values() if "accuracy_drop" in fit.spec.limits]
         if limited and not any("accuracy_drop" in spec.limits for spec in settled):
             kept = round(1 - max(limited[0].spec.limits["accuracy_drop"], 0), 6)
-            fix = criteria.fix(criteria.with_limit("accuracy_drop", {"agreement": kept}))
+            fix = criteria.as_json(criteria.with_limit("accuracy_drop", {"agreement": kept}))
             raise InputError(
                 "labels_no_better_than_chance",
                 f"{limited[0].misfit} No accuracy can be lost on such labels. Correct them, or "
