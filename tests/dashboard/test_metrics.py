@@ -1,9 +1,13 @@
 """The dashboard knows metrics only from the capabilities, and limits only from the report."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.conftest import press, region
+from tests.engine.tasks import folders
 from tests.example_reports import output, report
 
 pytestmark = pytest.mark.browser
@@ -60,3 +64,17 @@ def test_strict_and_a_guess_that_is_turned_off_survive_edit_and_run(page, site, 
     press(page, "Start job")
     again = site.shown_job(page)["recipe"]
     assert "strict" not in again and again["outputs"] == first["outputs"]
+
+
+def test_a_tasks_figures_and_examples_are_shown_as_text(page, site, tmp_path):
+    model, texts = folders.translator(tmp_path / "model"), tmp_path / "texts.txt"
+    texts.write_text("\n".join(f"<b>{line}</b>" for line in folders.sentences(80)))
+    archive = Path(shutil.make_archive(tmp_path / "model", "zip", model))
+    ids = {"model": site.upload("model", archive), "dataset": site.upload("dataset", texts)}
+    job = site.run(**ids, recipe={"budget": {"wer": 0.6}, "goal": "size"})
+    example = site.get(f"jobs/{job['id']}/report")["task"]["examples"][0]
+    page.goto(f"{site.url}/#/jobs/{job['id']}")
+    expect(region(page, "Accuracy")).to_contain_text("Word error rate")
+    expect(region(page, "Task")).to_contain_text("≤ 60%")
+    expect(region(page, "Task")).to_contain_text(example["sample"])
+    page.screenshot(path="/tmp/scratch/task.png", full_page=True)

@@ -86,9 +86,9 @@ def json_that_is_cut_short():
 
 
 @case("Write an array of samples with", in_python("json", DUMP))
-def a_python_list_for_json():
+def a_printed_array_for_json():
     dense()
-    Path("d.npz").write_text(str([{"x": [1.0] * 64}]))
+    Path("d.npz").write_text(f'[{{"x": {np.ones(64)}}}]')
     return WITH_DATA
 
 

@@ -10,6 +10,7 @@ import httpx
 import onnx
 import pytest
 
+from quantry.cli.demo import sentences
 from tests.harness import ROOT, serving
 
 README = (ROOT / "README.md").read_text()
@@ -44,8 +45,15 @@ def test_the_walk_through_with_curl_and_then_python(paste, tmp_path):
 
 @pytest.mark.slow
 def test_the_commands(paste, tmp_path):
-    assert "PASSED" in paste("./run quantize")
+    assert "PASSED" in paste("--junit")
     assert all((tmp_path / name).stat().st_size for name in ("report.html", "junit.xml"))
+
+
+@pytest.mark.slow
+def test_the_first_example(paste, tmp_path):
+    (tmp_path / "sentences.txt").write_text("\n".join(sentences(200)))
+    assert "PASSED" in paste("hf://")
+    onnx.checker.check_model(tmp_path / "minilm-int8" / "onnx" / "model.onnx")
 
 
 @pytest.mark.slow

@@ -93,7 +93,9 @@ transformers.AutoTokenizer.from_pretrained(name).save_pretrained("short")
 """
     libraries.python(script, tmp_path)
     builder = "python -m onnxruntime_genai.models.builder -i short -o model -p fp32 -e cpu -c cache"
-    libraries.shell(f"{builder} --extra_options hf_token=false", tmp_path)
+    # The builder needs a newer transformers than Optimum allows.
+    libraries.shell("pip install --quiet --target newer transformers==5.27.1", tmp_path)
+    libraries.shell(f"PYTHONPATH=newer {builder} --extra_options hf_token=false", tmp_path)
     (tmp_path / "texts.txt").write_text(" ".join(sentences(100)))
     recipe = {"scheme": "w8", "budget": {"kl": 0.05}}
     report = quantry.quantize(

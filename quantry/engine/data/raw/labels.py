@@ -24,6 +24,7 @@ from quantry.files.wording import brief, listed, quoted
 
 _METADATA = ("metadata.csv", "metadata.tsv", "metadata.jsonl")
 _UNLABELLED = -1
+_MOST_UNKNOWN = 0.1  # a judgement: with more strangers, the labels belong to another model
 
 
 def as_text(label: Any) -> str | None:
@@ -46,25 +47,33 @@ def class_labels(given: Sequence[str | None], source: DataSource, sure: bool) ->
         if source.names_classes:
             return np.array([label or "" for label in given])
         numbers = {label: _number(label) for label in distinct}
-        found = numbers if None not in numbers.values() else found
+        named = {label: index for label, index in found.items() if index is not None}
+        found = numbers if None not in numbers.values() else numbers | named
     if unknown := sorted(label for label, index in found.items() if index is None):
-        classes = f"Its classes are {listed(names.values())}." if names else "It names no classes."
-        said = f"The labels {listed(unknown)} are not classes of the model. {classes}"
+        first_names = (name.partition(",")[0] for name in names.values())
+        classes = f"Its classes are {listed(first_names)}." if names else "It names no classes."
+        said = (
+            f"The labels {listed(unknown)} are not classes of the model, or fit several. {classes}"
+        )
         said += " Give each label as one of its names, or as a class number from 0."
         if source.processing.needs_labels:
             raise InputError("unknown_labels", said)
-        if sure or len(unknown) < len(distinct):
-            source.context.warn("labels_ignored", f"{said} The labels are ignored.")
-        return None
+        if len(unknown) > _MOST_UNKNOWN * len(distinct):
+            if sure or len(unknown) < len(distinct):
+                source.context.warn("labels_ignored", f"{said} All labels are ignored.")
+            return None
+        source.context.warn("labels_missing", f"{said} Their samples count as unlabelled.")
+        found |= dict.fromkeys(unknown, _UNLABELLED)
     return np.array([_UNLABELLED if label is None else found[label] for label in given])
 
 
 def _classes_by_name(names: Mapping[int, str]) -> dict[str, int]:
     """ImageNet lists synonyms, as in "tabby, tabby cat". One that two classes share names none."""
     whole = [(plain_name(name), index) for index, name in names.items()]
+    firsts = [(plain_name(name.partition(",")[0]), index) for index, name in names.items()]
     parts = [(plain_name(one), i) for i, name in names.items() for one in set(name.split(","))]
     found: dict[str, int] = {}
-    for pairs in (parts, whole):
+    for pairs in (parts, firsts, whole):
         uses = Counter(name for name, _ in pairs)
         found |= {name: index for name, index in pairs if name and uses[name] == 1}
     return found

@@ -11,8 +11,9 @@ export function budgetFields(budget, isStrict) {
   const limits = allMetrics()
     .filter(({ in_budget }) => in_budget)
     .map((metric) => ({ ...metric, input: inputFor(metric, budget[metric.name]) }));
-  // The first metric of each family is the usual one, and the others wait under a disclosure.
-  const usual = [...Map.groupBy(limits, ({ family }) => family).values()].map(([first]) => first);
+  // The first metric of each family of outputs is the usual one. The others wait under a disclosure.
+  const ofOutputs = limits.filter(({ family }) => family !== "task");
+  const usual = [...Map.groupBy(ofOutputs, ({ family }) => family).values()].map(([one]) => one);
   const others = limits.filter((limit) => !usual.includes(limit));
   const more = disclosure("More limits", () => h("div.fields", others.map(labelled)));
   more.open = others.some(({ input }) => input.value !== "");

@@ -50,7 +50,7 @@ const subject = ({ name, checks, mask, float_accuracy }) => [
     .map(({ metric }) => h("div", h("span.badge.bad", icon("cross"), BREAKAGES[metric]))),
 ];
 
-function measurement(row, { name, beside, limitInWords }) {
+export function measurement(row, { name, beside, limitInWords }) {
   if (row[name] == null) return NONE;
   const check = row.checks.find(({ metric }) => metric === name);
   const [tone, symbol, word] = check?.held ? ["good", "check", "Met"] : ["bad", "cross", "Missed"];

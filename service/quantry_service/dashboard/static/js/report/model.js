@@ -5,11 +5,13 @@ import { candidatesCard } from "./candidates.js";
 import { devicesCard, kernelsCard } from "./devices.js";
 import { headline } from "./headline.js";
 import { layerCards } from "./layers.js";
+import { taskCard } from "./task.js";
 import { warningsCard } from "./warnings.js";
 
 export const modelReport = (job, report) => [
   headline(report),
   warningsCard(report.warnings),
+  report.task && taskCard(report.task),
   report.search?.candidates.length > 0 && candidatesCard(job, report),
   report.outputs.length > 0 && accuracyCard(report),
   report.layers.length > 0 && layerCards(report),
