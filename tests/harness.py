@@ -21,7 +21,7 @@ QUANTRY = [sys.executable, "-m", "quantry"]
 UNPRIVILEGED = ["setpriv", "--bounding-set=-all"] if os.getuid() == 0 else []
 
 # Below the ports that the kernel hands out, and apart from those of another run of the tests.
-_PORTS = iter(range(10_000 + os.getpid() % 200 * 100, 32_000))
+_PORTS = iter(range(10_000 + os.getpid() % 70 * 300, 32_000))
 
 
 def until(condition, seconds=60):

@@ -51,8 +51,9 @@ class DataFormatRow:
     @property
     def extensions(self) -> tuple[str, ...]:
         """The usual extensions of the file that is uploaded."""
-        own = self.files.extensions if self.files and self.alone else ()
-        return (*own, *(ZIP.extensions + TAR.extensions) * self.archived)
+        return (
+            self.files.extensions if self.files and self.alone else ZIP.extensions + TAR.extensions
+        )
 
 
 NPY = FileType(

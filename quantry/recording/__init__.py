@@ -29,6 +29,9 @@ def record(
         samples: The most runs to keep of each model.
         megabytes: The most that the runs of one model may take together.
 
+    Returns:
+        A context manager. Sessions that were opened before it are recorded too.
+
     Raises:
         InputError: The folder cannot be written, or a limit is not positive.
     """

@@ -33,7 +33,7 @@ class ChangedExample(Reported):
     change: float = Field(description="This says how far the answers are apart. More is worse.")
 
 
-class Part(Reported):
+class FolderPart(Reported):
     """One ONNX file of a model's folder, and what became of it."""
 
     name: str = Field(description="This is the file's path in the folder.")
@@ -64,7 +64,7 @@ class TaskReport(Reported):
     latencies: dict[str, Latency] = Field(
         default={}, description="These time the steps of a loop: `first_token` and `next_token`."
     )
-    parts: list[Part] = Field(default=[], description="These are the folder's ONNX files.")
+    parts: list[FolderPart] = Field(default=[], description="These are the folder's ONNX files.")
 
 
 class CheckTry(Reported):

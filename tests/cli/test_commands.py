@@ -77,7 +77,7 @@ def test_bad_data_exits_2_and_spares_an_earlier_result(run, either_way, small, t
         ("m.onnx --data d.npz -o nowhere/q.onnx", "no folder"),
         ("m.onnx --data d.npz -o .", "it is a folder"),
         ("m.onnx --data lost.npz -o q.onnx", "no file lost.npz"),
-        (". --data d.npz -o q.onnx", "is a folder"),
+        (". --data d.npz -o q.onnx", "several models"),
         ("m.onnx -o q.onnx", "needs sample data"),
         ("m.onnx --data d.npz -o q.onnx --budget sqnr=3", "The keys are sqnr_db"),
         ("m.onnx --data d.npz -o q.onnx --budget cosine=2", "budget.cosine"),

@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from quantry import QuantryError
-from quantry.cli.demo import quiet_service, sentences, word_pieces
+from quantry.cli.demo import quiet_service, sentences
 from tests.harness import QUANTRY
 
 
@@ -15,18 +15,14 @@ def test_the_sentences_differ_in_words_and_length():
     assert len({len(text.split()) for text in texts}) > 25
 
 
-def test_words_are_cut_into_the_longest_pieces():
-    vocabulary = {"t": 1, "tu": 2, "##li": 3, "##lip": 4, "##s": 5, "s": 6, "'": 7}
-    assert list(word_pieces("Tulips's t", vocabulary)) == [2, 4, 5, 7, 6, 1]
-
-
 @pytest.mark.slow
 def test_the_demo_starts_a_service_and_passes(tmp_path):
     command = [*QUANTRY, "demo", "--report", tmp_path / "report.json"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "PASSED" in done.stdout
     assert '"logger"' not in done.stdout + done.stderr
-    assert json.loads((tmp_path / "report.json").read_text())["size"]["ratio"] > 2
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["task"]["name"], report["size"]["ratio"] > 2) == ("embedding", True)
 
 
 @pytest.mark.slow

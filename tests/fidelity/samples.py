@@ -1,14 +1,12 @@
 """Seeded inputs for the two models, as a list with one feed for each sample."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from sklearn.datasets import load_sample_images
+from tokenizers import Tokenizer
 
-from quantry.cli.demo import sentences, word_pieces
+from quantry.cli.demo import sentences
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 IMAGENET_MEAN, IMAGENET_STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
@@ -34,11 +32,11 @@ def pictures(count):
 
 def texts(count):
     """The demo's made-up sentences as MiniLM's tokens, with no padding."""
-    tokenizer = Path(hf_hub_download(MINILM, "tokenizer.json"))
-    vocabulary = json.loads(tokenizer.read_bytes())["model"]["vocab"]
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
+    tokenizer.no_padding()
     feeds = []
     for text in sentences(count):
-        ids = np.int64([[vocabulary["[CLS]"], *word_pieces(text, vocabulary), vocabulary["[SEP]"]]])
+        ids = np.int64([tokenizer.encode(text).ids])
         feeds.append(
             {
                 "input_ids": ids,

@@ -38,6 +38,9 @@ MISTAKES = {
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_wrong_file_is_named_for_what_it_is(tmp_path, inspect, mistake):
     content, code, words = MISTAKES[mistake]
+    if inspect is inspect_dataset and mistake.startswith("safetensors"):
+        assert inspect(upload(tmp_path, content)).format == "safetensors"
+        return
     with refused(code, words):
         inspect(upload(tmp_path, content))
 

@@ -1,5 +1,6 @@
 """Every limit is documented, admits a file that reaches it, and refuses one that passes it."""
 
+import io
 import json
 import re
 from functools import partial
@@ -7,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from pydantic import ValidationError
 
 from quantry.catalog import limits
 from quantry.files.datasets import inspect_dataset
+from quantry.files.folders import ModelFolder
 from quantry.files.models import inspect_model
 from quantry.files.profiles import inspect_profile
 from quantry.schemas.inputs import ImageRule
@@ -31,6 +34,10 @@ def samples(path):
     return Opener(path.parent)({"x": ["n", 3]}, path)
 
 
+def waves(path):
+    return Opener(path.parent)({"x": [1, "t"]}, path)
+
+
 def images(path):
     return Opener(path.parent)({"x": [1, 3, 8, 8]}, path, [{"name": "x", "image": {}}])
 
@@ -45,8 +52,23 @@ def two_data_files():
     return zipped({"m": proto.SerializeToString(), "a": WEIGHT.tobytes(), "b": WEIGHT.tobytes()})
 
 
+def sound():
+    file = io.BytesIO()
+    soundfile.write(file, np.zeros(16_000), 8000, format="WAV")
+    return file.getvalue()
+
+
+def config(path):
+    return ModelFolder.of(path).read("config.json")
+
+
 # A limit, a reader, a file, and how much of that limit the file takes.
 CASES = [
+    ("TEXT_BYTES", samples, b"a,b,c\n1,2,3\n", 12),
+    ("TABLE_COLUMNS", samples, b"a,b,c\n1,2,3\n", 3),
+    ("AUDIO_SECONDS", waves, sound(), 2),
+    ("AUDIO_RATE", waves, sound(), 8000),
+    ("CONFIG_BYTES", config, zipped({"model.onnx": b"", "config.json": b"{}"}), 2),
     ("ARCHIVE_MEMBERS", inspect_dataset, npz({"x": X, "y": X, "z": X}), 3),
     ("ARCHIVE_MEMBERS", model, two_data_files(), 3),
     ("ARCHIVE_MEMBERS", samples, zipped(dict.fromkeys("ab", npz({"x": X, "y": X}))), 4),

@@ -7,16 +7,16 @@ from quantry.engine.tasks.interface import TaskSetup
 from quantry.files.bundles import external_files
 from quantry.files.layouts import is_checkpoint_name
 from quantry.files.wording import listed
-from quantry.schemas.task_report import Part
+from quantry.schemas.task_report import FolderPart
 
 
-def describe_parts(setup: TaskSetup, results: Sequence[Path]) -> list[Part]:
+def describe_parts(setup: TaskSetup, results: Sequence[Path]) -> list[FolderPart]:
     """`results` has the quantized file of each part."""
     if (folder := setup.configs.folder) is None:
         return []
     layout = folder.layout
     parts = [
-        Part(
+        FolderPart(
             name=name,
             role=role,
             fate="The task runs it, and the verdict covers it.",
@@ -26,9 +26,9 @@ def describe_parts(setup: TaskSetup, results: Sequence[Path]) -> list[Part]:
         for (role, name), path in zip(layout.parts.items(), results, strict=True)
     ]
     for name, part in layout.alternatives.items():
-        parts.append(Part(name=name, fate=f"It is another form of {part}, and is left out."))
+        parts.append(FolderPart(name=name, fate=f"It is another form of {part}, and is left out."))
     parts += [
-        Part(name=name, fate="The task does not run it, so it is copied as it is.")
+        FolderPart(name=name, fate="The task does not run it, so it is copied as it is.")
         for name in layout.others
     ]
     return parts

@@ -1,4 +1,4 @@
-from quantry.catalog.metrics import BUDGET_METRICS, METRICS
+from quantry.catalog.metrics import BUDGET_METRICS, OUTPUT_METRICS
 from quantry.schemas.limit_checks import derive_checks
 from quantry.schemas.measurements import ChannelGroup, OutputMetrics
 from quantry.schemas.outputs import Budget
@@ -6,7 +6,7 @@ from quantry.schemas.outputs import Budget
 
 def test_the_schemas_have_a_field_for_each_row():
     assert list(Budget.model_fields) == list(BUDGET_METRICS)
-    assert list(OutputMetrics.model_fields)[: len(METRICS) + 1] == ["name", *METRICS]
+    assert list(OutputMetrics.model_fields)[: len(OUTPUT_METRICS) + 1] == ["name", *OUTPUT_METRICS]
 
 
 def test_the_nearest_limit_decides_a_pass():

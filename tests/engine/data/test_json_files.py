@@ -106,7 +106,6 @@ def test_one_long_string_does_not_multiply_by_the_numbers_beside_it(load):
         ('```json\n[{"x": [1, 2, 3]}]\n```', "not_a_dataset", "code fence"),
         ("{'x': [1, 2, 3]}", "invalid_json", "double quotes"),
         ('{"x": [1, "n/a", 3]}', "type_mismatch", "'n/a' is not a number"),
-        ("# a,b,c\n1,2,3", "not_a_dataset", "numpy.savez"),
     ],
 )
 def test_a_slip_of_the_hand_is_named(load, text, code, cause):

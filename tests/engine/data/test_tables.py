@@ -38,6 +38,7 @@ def rows(samples, name="x"):
     [
         b"a,b\n1.5,-2000.25\n0.125,3\n",
         b"1.5,-2000.25\n0.125,3",
+        b"# a,b\n1.5,-2000.25\n0.125,3",
         b"\xef\xbb\xbfa;b\r\n1,5;-2.000,25\r\n0,125;3\r\n;\r\n",
         "a\tb\r\n1.5\t\u22122000.25\r\n0.125\t3\r\n".encode("utf-16"),
         b'sep=,\nReadings of May,\n\na,b,\n1.5,"-2,000.25",\n0.125,3,\n',
