@@ -77,4 +77,3 @@ def test_a_tasks_figures_and_examples_are_shown_as_text(page, site, tmp_path):
     expect(region(page, "Accuracy")).to_contain_text("Word error rate")
     expect(region(page, "Task")).to_contain_text("≤ 60%")
     expect(region(page, "Task")).to_contain_text(example["sample"])
-    page.screenshot(path="/tmp/scratch/task.png", full_page=True)
