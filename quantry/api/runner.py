@@ -10,12 +10,11 @@ from typing import Any, TypeVar, Unpack
 from pydantic import ValidationError
 
 from quantry.api.destinations import (
-    check_destinations,
-    check_folder_destination,
     save_text,
     staged,
     staged_folder,
 )
+from quantry.api.job_files import check_outputs, weight_files
 from quantry.api.job_options import JobKeywords, JobOptions
 from quantry.api.own_check import Check, check_is_usable, run_checked
 from quantry.api.sources import DataLike, ModelLike, PathLike, as_file, check_source
@@ -34,8 +33,6 @@ from quantry.schemas.task import (
     AnyReport,
     JobKind,
     Task,
-    dump_of,
-    external_data_of,
 )
 
 RecipeLike = Recipe | Mapping[str, Any] | None
@@ -276,8 +273,8 @@ class JobRunner(ABC):
                 field: as_file(UPLOAD_FIELDS[field], source, Path(scratch, field))
                 for field, source in sources.items()
             }
-            task, inputs = task.model_copy(update=paths), [*paths.values(), *_weights(paths)]
-            _check_outputs(task, reports, inputs)
+            task, inputs = task.model_copy(update=paths), [*paths.values(), *weight_files(paths)]
+            check_outputs(task, reports, inputs)
 
             def attempt(recipe: Recipe) -> Any:
                 changed = (
@@ -322,14 +319,6 @@ def as_names(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def model_files(output: Path, *, dump: bool) -> list[Path]:
-    """List every file that `quantize` may write for one output path."""
-    if output.is_dir():
-        return [output]
-    model = output.resolve()
-    return [output, external_data_of(model), *([dump_of(model)] if dump else [])]
-
-
 def _task(
     kind: JobKind, recipe: RecipeLike, devices: Sequence[str], output: PathLike | None = None
 ) -> Task:
@@ -339,29 +328,3 @@ def _task(
         devices=[*parse_devices(devices)],
         output=None if output is None else Path(output),
     )
-
-
-def _check_outputs(task: Task, reports: list[Path], inputs: Sequence[Path]) -> None:
-    from quantry.api.folder_results import check_shape
-    from quantry.files.folders import may_be_folder
-
-    outputs = _outputs(task)
-    if task.kind == "quantize" and task.model and task.output and may_be_folder(task.model):
-        check_shape(task.model, task.output)
-        check_folder_destination(task.output, inputs)
-        outputs = [path for path in outputs if not path.is_dir()]
-    check_destinations(outputs + reports, inputs)
-
-
-def _outputs(task: Task) -> list[Path]:
-    if task.output and task.kind == "quantize":
-        return model_files(task.output, dump=bool(task.recipe.dump))
-    return [task.output] if task.output else []
-
-
-def _weights(paths: Mapping[str, Path]) -> list[Path]:
-    """List the external data files of the models among a job's inputs."""
-    from quantry.files.bundles import external_files
-
-    models = (path for field, path in paths.items() if UPLOAD_FIELDS[field] == "model")
-    return [file for model in models for file in external_files(model).values()]

@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from quantry.api.destinations import check_destinations
+from quantry.api.job_files import model_files
 from quantry.api.local import replay
-from quantry.api.runner import model_files
 from quantry.catalog.schemes import Scheme
 from quantry.catalog.targets import TargetName
 from quantry.catalog.tasks import TaskName

@@ -67,6 +67,8 @@ def inspect_dataset(path: Path) -> DatasetInfo:
     if is_text(file.head()) and not slip:
         return DatasetInfo(_OF_ONE_FILE[TEXT.name].name)
     fix = slip or ADVICE["dataset"]
+    if not slip and is_text(file.head().replace(b"\0", b"")):
+        fix = "It looks like text with NUL bytes in it: remove them."
     raise InputError(
         "not_a_dataset",
         f"The dataset starts with {head[:16]!r}, which none of the known formats does: "

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 from quantry.engine.accuracy.assessment import Assessment
-from quantry.engine.accuracy.fixes import limits_of
 from quantry.engine.accuracy.float_model import open_float_model, run_float_model
 from quantry.engine.calibration.workload import TimedRun
 from quantry.engine.data.samples import Sample, Samples
@@ -23,16 +21,12 @@ from quantry.engine.evaluation.application import (
 )
 from quantry.engine.evaluation.float_baseline import FloatBaseline
 from quantry.engine.evaluation.job_inputs import JobInputs
-from quantry.engine.graph.inspect import all_nodes
-from quantry.engine.graph.name_patterns import matching
-from quantry.engine.model_io.load import LoadedModel
 from quantry.engine.tasks.interface import WHOLE, Play, Task
+from quantry.engine.tasks.part_recipes import part_recipes
 from quantry.engine.tasks.parts import describe_parts
 from quantry.engine.tensors.arrays import Feed
 from quantry.errors import InputError, RuntimeRefusal
 from quantry.schemas.measurements import Latency
-from quantry.schemas.outputs import Benchmark
-from quantry.schemas.recipe import Recipe, Rule
 from quantry.schemas.task_report import TaskReport
 
 # These are judgements. So many of a loop's samples show its parts' kernels and layers. A search on
@@ -62,7 +56,7 @@ class TaskApplication(Application):
         folder = setup.configs.folder
         names = list(folder.layout.parts.values()) if folder else [""]
         parts = []
-        for index, recipe in enumerate(_part_recipes(task, uploads, names)):
+        for index, recipe in enumerate(part_recipes(task, uploads, names)):
             feed = self._runs[index][-1].feed if self._runs[index] else None
             baseline = FloatBaseline(uploads[index], recipe, feed, setup.context, stock[index])
             own = Splits(calibration[index], NO_SAMPLES, verdict[index])
@@ -154,9 +148,8 @@ class TaskApplication(Application):
         self, assessment: Assessment | None, runners: Runners | None, files: Files
     ) -> TaskReport:
         task, latencies = self._task, dict[str, Latency]()
-        if runners and (
-            steps := {name: play for name, play in self._plays.items() if name != WHOLE}
-        ):
+        steps = {name: play for name, play in self._plays.items() if name != WHOLE}
+        if runners and steps:
             opened = _opened(runners, [files], None)
             for name, play in steps.items():
                 for latency in _timed(play, runners, opened, _STEP_SECONDS):
@@ -198,33 +191,3 @@ def _timed(
     if len(floats) < len(runners):
         return []
     return runners[0].time([_Action(play(one), []) for one in (floats, *candidates)], {}, seconds)
-
-
-def _part_recipes(task: Task, uploads: Sequence[LoadedModel], names: Sequence[str]) -> list[Recipe]:
-    """The recipe as each part gets it: with its own rules, and only limits on its own outputs."""
-    recipe = task.setup.recipe
-    rules: list[list[Rule]] = [[] for _ in uploads]
-    for rule in recipe.rules:
-        if rule.part and names[0]:
-            meant = [names.index(name) for name in matching(rule.part, names, "part")]
-        else:  # a rule that fits no part goes to the first, which refuses it
-            meant = [index for index, upload in enumerate(uploads) if _fits(rule, upload)] or [0]
-        for index in meant:
-            rules[index].append(rule)
-    on_outputs = task.budget.on_outputs if limits_of(task.budget.on_outputs) else None
-    changes: dict[str, Any] = {
-        "budget": on_outputs,
-        "outputs": [*task.output_rules(), *recipe.outputs],
-    }
-    if task.loops:
-        benchmark = Benchmark(threads=recipe.benchmark.threads)
-        changes = {"budget": None, "outputs": [], "inputs": [], "benchmark": benchmark}
-    return [recipe.model_copy(update=changes | {"rules": own}) for own in rules]
-
-
-def _fits(rule: Rule, upload: LoadedModel) -> bool:
-    return any(
-        (rule.name in (None, node.name) or fnmatchcase(node.name or "", rule.name or ""))
-        and fnmatchcase(node.op_type, rule.op or "*")
-        for node in all_nodes(upload.model)
-    )

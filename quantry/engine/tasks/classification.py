@@ -1,13 +1,11 @@
 """Picking a class for a sample, or for each of its tokens."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, softmax
 
 from quantry.engine.accuracy.classes import are_probabilities
-from quantry.engine.data.raw.tokenizer import TOKENIZER_FILE, TextTokenizer
 from quantry.engine.data.samples import Sample
 from quantry.engine.graph.name_patterns import literally
 from quantry.engine.tasks.measured import example
@@ -67,11 +65,6 @@ class Classification(OneRunTask):
 
     def _token(self, sample: Sample, row: int, position: int) -> str:
         tokens = sample.feed.get("input_ids")
-        if tokens is None or self._tokenizer is None or position >= tokens.shape[-1]:
+        if tokens is None or self.tokenizer is None or position >= tokens.shape[-1]:
             return f"position {position}: "
-        return f"{self._tokenizer.decode([int(tokens[row, position])], special=True).strip()}: "
-
-    @cached_property
-    def _tokenizer(self) -> TextTokenizer | None:
-        configs = self.setup.configs
-        return TextTokenizer(configs) if configs.has(TOKENIZER_FILE) else None
+        return f"{self.tokenizer.decode([int(tokens[row, position])], special=True).strip()}: "

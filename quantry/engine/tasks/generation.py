@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from quantry.engine.accuracy.classes import Decisions, compare_classes
 from quantry.engine.calibration.workload import TimedRun
 from quantry.engine.data.digests import feed_digest
-from quantry.engine.data.raw.tokenizer import TOKENIZER_FILE, TextTokenizer
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.stored import Spool, StoredArray
 from quantry.engine.evaluation.application import Probing, Sessions
@@ -50,14 +49,9 @@ class Generation(LoopTask):
         self._answers: dict[str, _Answer] = {}
         self.remarks += [self._decoders.remark, *self._prompts.remarks]
 
-    @cached_property
-    def _tokenizer(self) -> TextTokenizer | None:
-        configs = self.setup.configs
-        return TextTokenizer(configs) if configs.has(TOKENIZER_FILE) else None
-
     def _text(self, tokens: Sequence[int]) -> str:
         said = [token for token in tokens if token not in self._prompts.ends]
-        return self._tokenizer.decode(said) if self._tokenizer else " ".join(map(str, said))
+        return self.tokenizer.decode(said) if self.tokenizer else " ".join(map(str, said))
 
     def _context(self, sample: Sample, hidden: Array) -> Feed:
         mask = sample.feed.get("attention_mask")

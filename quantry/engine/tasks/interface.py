@@ -7,6 +7,7 @@ each sample subclass `one_run.OneRunTask`, and those that run a loop subclass `l
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,6 +15,7 @@ from quantry.catalog.tasks import TaskRow
 from quantry.engine.calibration.workload import TimedRun
 from quantry.engine.context import Context
 from quantry.engine.data.keys import with_usual_fills
+from quantry.engine.data.raw.tokenizer import TOKENIZER_FILE, TextTokenizer
 from quantry.engine.data.reader import read_samples
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.signature import Input, model_inputs
@@ -112,6 +114,12 @@ class Task(ABC):
     def inputs(self) -> Mapping[str, Input]:
         """What each sample is made to hold."""
         return with_usual_fills(model_inputs(self.setup.first.model, self.setup.recipe.inputs))
+
+    @cached_property
+    def tokenizer(self) -> TextTokenizer | None:
+        """The folder's tokenizer, if it has one."""
+        configs = self.setup.configs
+        return TextTokenizer(configs) if configs.has(TOKENIZER_FILE) else None
 
     def read(self, path: Path) -> Samples:
         """Opens a dataset as the task's samples."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,6 @@ from quantry.engine.accuracy.estimates import Estimate, SampleSums, bootstrapped
 from quantry.engine.accuracy.shares import DecisionSums, agreement, mean_divergence
 from quantry.engine.calibration.workload import TimedRun
 from quantry.engine.data.digests import feed_digest
-from quantry.engine.data.raw.tokenizer import TOKENIZER_FILE, TextTokenizer
 from quantry.engine.data.samples import REPEATED, Caption, Sample, Samples
 from quantry.engine.data.signature import Input
 from quantry.engine.evaluation.application import Probing, Sessions
@@ -53,11 +52,6 @@ class TextGeneration(LoopTask):
         self._decoders = Decoders.of(self)
         self._schedule: Schedule | None = None
         self.remarks.append(self._decoders.remark)
-
-    @cached_property
-    def _tokenizer(self) -> TextTokenizer | None:
-        configs = self.setup.configs
-        return TextTokenizer(configs) if configs.has(TOKENIZER_FILE) else None
 
     @property
     def inputs(self) -> Mapping[str, Input]:
@@ -114,7 +108,7 @@ class TextGeneration(LoopTask):
             best[at : at + 1],
             picked[at : at + 1],
         )
-        tokenizer = self._tokenizer
+        tokenizer = self.tokenizer
         texts = [tokenizer.decode(one.tolist(), True) if tokenizer else str(one) for one in pieces]
         return example(Caption(texts[0]), texts[1], texts[2], float(min(leads[at], 1e4)))
 

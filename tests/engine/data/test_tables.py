@@ -172,11 +172,29 @@ def test_prose_with_commas_or_brackets_is_not_a_table(read_text):
         (b"text,label\nbam ben bin,positive\ndam den din,NEUTRAL\n", {}),
         (b"My reviews;\n;\n Label ;TEXT\n2;bam ben bin\n1,0;dam den din\n", {}),
         (b"id,body,stars\n7,bam ben bin,2\n8,dam den din,1\n", {"text": "body", "label": "Stars"}),
+        ("text,label\nbam ben bin,\uff30OSITIVE\ndam den din,neutral\n".encode(), {}),
         (b"bam ben bin\t2\ndam den din\t1\n", {"label": "2"}),
     ],
 )
 def test_texts_with_labels(read_text, saved, columns):
     assert read_text(saved, **columns) == [("bam ben bin", 2), ("dam den din", 1)]
+
+
+@pytest.mark.parametrize("stray", ["n/a", "NaN", "", "#DIV/0!"])
+def test_one_stray_label_does_not_cost_the_others(read_text, stray):
+    texts = list(dict.fromkeys(folders.sentences(20)))
+    labels = [stray, *["2"] * (len(texts) - 1)]
+    saved = "text,label\n" + "".join(f"{a},{b}\n" for a, b in zip(texts, labels, strict=True))
+    assert dict(read_text(saved.encode())) == dict.fromkeys(texts, 2) | {texts[0]: -1}
+
+
+@pytest.mark.parametrize(
+    ("saved", "words"),
+    [(b"text,label\n,1\n,2\n", "'text' of the data is blank"), (b"text\nbam\0\nben\n", "NUL")],
+)
+def test_text_that_cannot_be_read_is_refused_with_its_cause(read_text, saved, words):
+    with pytest.raises(InputError, match=words):
+        read_text(saved)
 
 
 def test_two_columns_that_could_be_the_text_are_not_guessed_at(read_text):

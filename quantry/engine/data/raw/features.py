@@ -10,7 +10,7 @@ import numpy as np
 from quantry.engine.data.batches import no_samples
 from quantry.engine.data.raw.columns import LABEL_NAMES, first_of, position_of
 from quantry.engine.data.raw.labels import as_text, class_labels
-from quantry.engine.data.raw.tables import Table, subject
+from quantry.engine.data.raw.tables import MISSING_CELLS, Table, subject
 from quantry.engine.data.signature import Input
 from quantry.engine.data.source import DataSource
 from quantry.engine.data.stored import LABELS, Dataset
@@ -19,7 +19,7 @@ from quantry.errors import InputError
 from quantry.files.wording import listed, quoted, recipe_fields
 
 _INDEX_NAMES = ("", "unnamed_0", "index", "id")
-_WORDS = {"true": 1, "false": 0} | dict.fromkeys(("", "na", "n/a", "#n/a", "null", "none"), np.nan)
+_WORDS = {"true": 1, "false": 0} | dict.fromkeys(MISSING_CELLS, np.nan)
 _SPACES_AND_MINUS = str.maketrans({"\u2212": "-", "\xa0": None, "\u202f": None})
 _GROUPED = r"[-+]?[1-9]\d{0,2}(%s\d{3})+"
 _COMMA_GROUPS = re.compile(_GROUPED % "," + r"(\.\d*)?")

@@ -15,7 +15,14 @@ from quantry.engine.data.raw.columns import (
     known_names,
     position_of,
 )
-from quantry.engine.data.raw.tables import Row, Table, decoded, parse_table, plain_name
+from quantry.engine.data.raw.tables import (
+    MISSING_CELLS,
+    Row,
+    Table,
+    decoded,
+    parse_table,
+    plain_name,
+)
 from quantry.engine.data.source import DataSource
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
@@ -24,7 +31,7 @@ from quantry.files.wording import brief, listed, quoted
 
 _METADATA = ("metadata.csv", "metadata.tsv", "metadata.jsonl")
 _UNLABELLED = -1
-_MOST_UNKNOWN = 0.1  # a judgement: with more strangers, the labels belong to another model
+_MOST_UNKNOWN = 0.1  # a judgement: with more such samples, the labels belong to another model
 
 
 def as_text(label: Any) -> str | None:
@@ -48,6 +55,9 @@ def class_labels(given: Sequence[str | None], source: DataSource, sure: bool) ->
             return np.array([label or "" for label in given])
         numbers = {label: _number(label) for label in distinct}
         named = {label: index for label, index in found.items() if index is not None}
+        # "None" may be a class. Where it is not, it says that the label is missing.
+        blanks = {one: _UNLABELLED for one in distinct - set(named) if one.lower() in MISSING_CELLS}
+        numbers |= blanks
         found = numbers if None not in numbers.values() else numbers | named
     if unknown := sorted(label for label, index in found.items() if index is None):
         first_names = (name.partition(",")[0] for name in names.values())
@@ -58,7 +68,8 @@ def class_labels(given: Sequence[str | None], source: DataSource, sure: bool) ->
         said += " Give each label as one of its names, or as a class number from 0."
         if source.processing.needs_labels:
             raise InputError("unknown_labels", said)
-        if len(unknown) > _MOST_UNKNOWN * len(distinct):
+        uses = Counter(given)
+        if sum(uses[label] for label in unknown) > _MOST_UNKNOWN * len(given):
             if sure or len(unknown) < len(distinct):
                 source.context.warn("labels_ignored", f"{said} All labels are ignored.")
             return None
@@ -98,9 +109,8 @@ def file_labels(files: Sequence[Member], source: DataSource) -> tuple[list[str |
         listing |= _listing(member, source)
     if not listing:
         folders = (posixpath.basename(posixpath.dirname(file.name)) or None for file in files)
-        return list(folders) if source.processing.labels == "classes" else [None] * len(
-            files
-        ), False
+        are_classes = source.processing.labels == "classes"
+        return [folder if are_classes else None for folder in folders], False
     paths = [posixpath.normpath(file.name) for file in files]
     if unlisted := [path for path in paths if path not in listing]:
         source.context.warn(

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from charset_normalizer import from_bytes
 
@@ -20,6 +21,7 @@ from quantry.files.wording import brief, quoted
 
 csv.field_size_limit(limits.TEXT_BYTES)
 
+MISSING_CELLS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _NO_DELIMITER = "\x1f"
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
@@ -47,8 +49,8 @@ class Table:
 
 
 def plain_name(name: str) -> str:
-    """A column's name without what people vary: case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+    """A name without what people vary: case, spaces, punctuation and the width of letters."""
+    return re.sub(r"[\W_]+", "_", normalize("NFKC", name).casefold()).strip("_")
 
 
 def subject(file: str) -> str:

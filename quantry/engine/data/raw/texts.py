@@ -12,13 +12,14 @@ from quantry.engine.data.raw.columns import text_columns
 from quantry.engine.data.raw.features import prepare_features
 from quantry.engine.data.raw.labels import as_text, class_labels
 from quantry.engine.data.raw.phonemes import spoken_sentences
-from quantry.engine.data.raw.tables import Table
+from quantry.engine.data.raw.tables import Table, subject
 from quantry.engine.data.raw.tokenizer import TOKENIZER_FILE, TextTokenizer
 from quantry.engine.data.samples import Caption
 from quantry.engine.data.signature import Input
 from quantry.engine.data.source import DataSource
 from quantry.engine.data.stored import LABELS, Arrays, Dataset
 from quantry.errors import InputError
+from quantry.files.wording import quoted
 
 _SEGMENTS = re.compile("token_type|segment")
 # These are judgements. A window is long enough for attention to matter, and a short text gets
@@ -80,10 +81,11 @@ def _texts(table: Table, source: DataSource) -> Iterator[Text]:
     at = text_columns(table, processing.columns, processing.text == "queries", source.context)
     folder = posixpath.basename(posixpath.dirname(table.file)) or None
     is_chat = table.columns[at.text] == "messages" and processing.text == "running"
+    if not any(as_text(cells[at.text]) for _, cells in table.rows):
+        column = quoted(table.columns[at.text])
+        raise InputError("no_samples", f"The column {column} of {subject(table.file)} is blank.")
     for where, cells in table.rows:
-        text = (
-            cells[at.text] if is_chat or processing.text == "running" else as_text(cells[at.text])
-        )
+        text = cells[at.text] if processing.text == "running" else as_text(cells[at.text])
         pair = None if at.pair is None else as_text(cells[at.pair])
         label = None if at.label is None else as_text(cells[at.label])
         if len(table.columns) == 1 and processing.labels == "classes":
