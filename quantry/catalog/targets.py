@@ -22,6 +22,7 @@ Fault = Literal[
     "global-pool-of-one-axis",
     "tiny-pool",
     "shared-square-weight",
+    "transposed-pointwise",
 ]
 """The runtime bugs that models for a target work around. docs/targets.md has each."""
 
@@ -123,7 +124,7 @@ TARGETS: Mapping[str, Target] = {
             concat_shares_parameters=True,
             faults=frozenset(
                 {
-                    *("fused-products", "shared-square-weight"),
+                    *("fused-products", "shared-square-weight", "transposed-pointwise"),
                     *("pool-pads-with-code-0", "global-pool-of-one-axis", "tiny-pool"),
                 }
             ),

@@ -1,4 +1,5 @@
 import json
+import re
 
 import onnx
 import pytest
@@ -123,7 +124,8 @@ def test_two_jobs_go_side_by_side(page, site, inputs):
     page.get_by_label("Pick Rival w4").check()
     page.get_by_role("link", name="See side by side").click()
     expect(page.get_by_role("row", name="Size")).to_contain_text("Better")
-    expect(region(page, "Figures").get_by_role("row", name="SQNR")).to_contain_text("Worse")
+    sqnr = region(page, "Figures").get_by_role("row", name=re.compile("^SQNR"))
+    expect(sqnr).to_contain_text("Worse")
     expect(region(page, "Layers").get_by_role("row", name="first")).to_contain_text("w4")
 
 

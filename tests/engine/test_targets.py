@@ -1,3 +1,5 @@
+from functools import partial
+
 import onnx_ir as ir
 import pytest
 
@@ -34,11 +36,14 @@ PAIRS = [
 @pytest.mark.slow
 @pytest.mark.parametrize(("target", "scheme"), PAIRS)
 def test_each_target_gets_a_model_that_keeps_its_rules(tmp_path, target, scheme):
-    result = quantize(tmp_path, residual_network(), images(24), scheme=scheme, target=target)
+    model, data = residual_network(), images
+    if scheme == "w4" and TARGETS[target].blocks_for_matmuls_only:  # which that network lacks
+        model, data = perceptron(128, 128, 16), partial(draws, 1, 128)
+    result = quantize(tmp_path, model, data(count=24), scheme=scheme, target=target)
     report = result.report
     assert report.target.violations == []
     assert report.verdict == "passed"
-    assert result.sqnr(images(8, seed=1)) > (16 if scheme == "w4" else 24)
+    assert result.sqnr(data(count=8, seed=1)) > (16 if scheme == "w4" else 24)
     if report.device.name != TARGETS[target].device or (target == "cpu-vnni" and saturates()):
         assert report.target.simulated
         assert "simulation" in report.summary

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.graph.inspect import constant, is_op, made_by, operand, source
+from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, operand, source
 from quantry.engine.graph.runtime_bugs import (
     averages_its_padding,
     averages_one_axis,
@@ -86,3 +86,14 @@ def has_dequantized_values(node: ir.Node) -> bool:
 
 def recurs_on_8_bits(node: ir.Node) -> bool:
     return is_op(node, "LSTM", "GRU") and _bits(_input_zero_point(node)) == 8
+
+
+def clips_8_bits(node: ir.Node) -> bool:
+    return is_op(node, "Clip") and _bits(_input_zero_point(node)) == 8
+
+
+def recurs_both_ways_with_an_offset(node: ir.Node) -> bool:
+    if not is_op(node, "RNN") or attribute(node, "direction") != "bidirectional":
+        return False
+    zero_point = _input_zero_point(node, 2)
+    return zero_point is not None and bool(zero_point.any())

@@ -174,4 +174,28 @@ FAULTS: Sequence[Fault] = (
         h = LSTM<hidden_size = 1>(d, w, r)  y = QuantizeLinear(h, t, o) }""",
         {"x": [[[1]], [[0.5]]]},
     ),
+    Fault(
+        "truncated-clip-bounds",
+        ("openvino",),
+        "A Clip of 8-bit values moves each bound inward to a whole step of its input.",
+        affected.clips_8_bits,
+        """g (int8[1, 1, 1, 2] x) => (int8[1, 1, 1, 2] y)
+        <float s = {0.7}, float t = {0.02}, int8 z = {0}, float low = {-1.3}, float high = {1.3}> {
+        a = DequantizeLinear(x, s, z)  c = Clip(a, low, high)  y = QuantizeLinear(c, t, z) }""",
+        {"x": [[[[100, -100]]]]},
+    ),
+    Fault(
+        "offset-recurrence",
+        ("openvino",),
+        "A bidirectional RNN whose recurrent weights have a zero point gets later steps wrong.",
+        affected.recurs_both_ways_with_an_offset,
+        """g (uint8[2, 1, 1] x) => (uint8[2, 2, 1, 1] y)
+        <float s = {0.5}, uint8 z = {107}, float u = {0.02}, float v = {0.021}, float t = {0.004},
+        int8 o = {0}, uint8 p = {128}, uint8 e = {0}, int8[2, 1, 1] k = {50, 50},
+        uint8[2, 1, 1] j = {168, 168}> {
+        d = DequantizeLinear(x, s, z)  w = DequantizeLinear(k, u, o)  r = DequantizeLinear(j, v, p)
+        h = RNN<hidden_size = 1, direction = "bidirectional">(d, w, r)
+        y = QuantizeLinear(h, t, e) }""",
+        {"x": [[[108]], [[108]]]},
+    ),
 )

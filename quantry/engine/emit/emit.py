@@ -11,6 +11,7 @@ from quantry.engine.emit.quantized_nodes import wrap_nodes
 from quantry.engine.emit.requantize import remove_requantizations
 from quantry.engine.emit.runtime_workarounds import (
     shield_float_layers,
+    shield_pointwise_convolutions,
     shield_pools,
     unshare_square_weights,
 )
@@ -52,6 +53,8 @@ def emit(model: ir.Model, plan: Plan) -> Emitted:
         to_float16(builder.model, plan.float16_nodes)
     if "shared-square-weight" in faults:
         unshare_square_weights(builder)
+    if "transposed-pointwise" in faults:
+        shield_pointwise_convolutions(builder, plan)
     _move_into_bodies(builder.model)
     return Emitted(builder.model, builder.weights, builder.altered)
 

@@ -16,6 +16,7 @@ from quantry.engine.graph.runtime_bugs import (
     may_average_into_few_values,
     may_overhang,
 )
+from quantry.engine.plan.plan import Plan
 
 _LOWEST = np.array(np.finfo(np.float32).min)
 
@@ -52,6 +53,20 @@ def shield_pools(builder: Builder, prepared: ir.Model, faults: Collection[Fault]
         node = builder.named[str(original.name)]
         params = params_of(made_by(source(node), "DequantizeLinear"))
         if _is_dequantized(source(node)) and (always or params is None or params.zero_point):
+            builder.set_input(node, 0, builder.add(node, "Max", [source(node), _LOWEST]))
+
+
+def shield_pointwise_convolutions(builder: Builder, plan: Plan) -> None:
+    """Keep OpenVINO from making a matmul of a 1x1 Conv with compressed weights after a Transpose.
+
+    It takes any Transpose there for one from channels last, even its own after a recurrent layer.
+    """
+    for layer, solution in plan.layers.items():
+        if not (layer.window and layer.taps == 1 and solution.weights):
+            continue
+        node = builder.named[layer.name]
+        before = made_by(source(node), "Transpose", "RNN", "GRU", "LSTM")
+        if before and list(attribute(before, "perm", ())) != [0, 3, 1, 2]:
             builder.set_input(node, 0, builder.add(node, "Max", [source(node), _LOWEST]))
 
 
