@@ -35,7 +35,7 @@ def run_checked(
 ) -> Report:
     """Quantize to `output` until the check accepts the result, more accurately each time."""
     tries, refused = list[CheckTry](), None
-    for extra_db in _EXTRA_DB if recipe.scheme == "auto" else _EXTRA_DB[:1]:
+    for extra_db in _EXTRA_DB if recipe.spends_budget else _EXTRA_DB[:1]:
         extra_db = min(extra_db + recipe.extra_accuracy_db, 200)
         report = quantize(
             recipe.model_copy(update={"extra_accuracy_db": extra_db}) if tries else recipe

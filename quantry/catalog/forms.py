@@ -5,7 +5,7 @@ has one handler in `quantry.engine.forms`.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 FamilyName = Literal["floats", "static", "dynamic", "rows", "folded", "blocks", "binary"]
@@ -41,6 +41,8 @@ class FormRow:
     """How many input channels are multiplied in float32, as in LLM.int8()."""
     folded: bool = False
     """The runtime turns the weights into float32 when it loads the model."""
+    widened_to: str | None = None
+    """No kernel takes its bits, so the runtime makes this form of it when it loads the model."""
     least_opset: int = 0
     matmul_time: float = 1.0
     """The time of a multiply-add, relative to float32, for when layers are not timed.
@@ -108,6 +110,16 @@ def _blocks(bits: int, matmul_time: float) -> FormRow:
     )
 
 
+def _widened(bits: int, kernel: FormRow) -> FormRow:
+    return replace(
+        kernel,
+        name=f"w{bits}",
+        description=f"{bits}-bit weights in the file, which run as `{kernel.name}` once loaded",
+        weights=replace(kernel.weights, bits=bits),
+        widened_to=kernel.name,
+    )
+
+
 def _binary(bits: int, matmul_time: float) -> FormRow:
     description = f"{bits}-bit activations and 1-bit weights, on bit-serial kernels"
     weights, activations = Numbers("int", 1, "channel"), Numbers("int", bits, "tensor")
@@ -116,6 +128,7 @@ def _binary(bits: int, matmul_time: float) -> FormRow:
     )
 
 
+_W8, _W4 = _blocks(8, matmul_time=0.65), _blocks(4, matmul_time=0.55)
 _ROWS = (
     _int8("static", "static", "int8, with activation ranges from calibration", _INT8_TENSOR),
     _int8("dynamic", "dynamic", "int8, with the input's range taken at run time", _INT8_TENSOR),
@@ -149,8 +162,11 @@ _ROWS = (
         FLOAT32,
         folded=True,
     ),
-    _blocks(8, matmul_time=0.65),
-    _blocks(4, matmul_time=0.55),
+    _W8,
+    _widened(6, _W8),
+    _widened(5, _W8),
+    _W4,
+    _widened(3, _W4),
     _blocks(2, matmul_time=0.5),
     FormRow(
         "int16",

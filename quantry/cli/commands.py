@@ -60,6 +60,10 @@ def quantize(
     scheme: Annotated[Scheme | None, Option(help="By default auto, which searches.")] = None,
     target: Annotated[TargetName | None, Option(help="Where it will run. By default cpu.")] = None,
     goal: Annotated[Goal | None, Option(help="What auto minimises. By default latency.")] = None,
+    max_size: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="Find the most accurate model under this size, such as 100MB."),
+    ] = None,
     budget: BudgetLimits = None,
     strict: Strict = False,
     task: TaskOption = None,
@@ -83,6 +87,7 @@ def quantize(
 
     def work() -> Report:
         overrides = {"scheme": scheme, "target": target, "goal": goal, "dump": dump}
+        overrides["max_size"] = max_size
         recipe = build_recipe(recipe_file, budget, strict=strict, task=task, **overrides)
         with service.open(report) as (runner, options):
             return runner.quantize(

@@ -48,6 +48,8 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
     size, latency = report.size, report.latency
     yield from task_facts(report)
     yield "Size", f"{file_size(size.float_bytes)} -> {file_size(size.bytes)} ({times(size.ratio)})"
+    if size.bits_per_weight:
+        yield "Bits", f"{size.bits_per_weight:.2f} for each weight"
     if latency:
         both = f"{duration(latency.float_ms)} -> {duration(latency.ms)}"
         yield (

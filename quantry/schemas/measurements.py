@@ -110,6 +110,11 @@ class Size(Reported):
     float_bytes: int = Field(description="This is the size of the uploaded model.")
     bytes: int = Field(description="This is the size of the quantized model.")
     ratio: float = Field(description="The quantized model is this many times smaller.")
+    bits_per_weight: float | None = Field(
+        default=None,
+        description="The quantized model has this many bits for each weight, with its scales and "
+        "its graph included. A tied weight counts once.",
+    )
 
 
 class Latency(Reported):

@@ -157,3 +157,12 @@ class Benchmark(BaseModel):
     shapes: Annotated[dict[Name, _Shape], AtMost(MOST_ENTRIES)] = Field(
         default={}, description="These are the shapes to time, by an input's name or a shell glob."
     )
+    prompt_tokens: int | None = Field(
+        default=None,
+        ge=1,
+        le=8192,
+        description="A language model is timed, and made fast, on a prompt of this many tokens.",
+    )
+    answer_tokens: int | None = Field(
+        default=None, ge=1, le=1024, description="It then decodes this many tokens, one at a time."
+    )

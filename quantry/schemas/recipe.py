@@ -1,8 +1,17 @@
 """What a user asks for. Every field is optional, and an unknown one is refused."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    model_validator,
+)
 
 from quantry.catalog.forms import Form
 from quantry.catalog.schemes import SCHEMES, RuleScheme, Scheme
@@ -15,6 +24,17 @@ from quantry.schemas.recipe_limits import MOST_ENTRIES, MOST_RULES, AtMost, Name
 Goal = Literal["latency", "size"]
 Calibration = Literal["mse", "minmax", "percentile", "entropy"]
 Count = Annotated[int, Field(ge=1)]
+
+
+def _in_bytes(size: object) -> object:
+    if not isinstance(size, str):
+        return size
+    if not re.fullmatch(r"\s*\d+(\.\d+)?\s*([kmgt]i?)?b?\s*", size, re.IGNORECASE):
+        raise ValueError("a size is a number of bytes, or one with a unit, such as `1.5GB`")
+    return int(TypeAdapter(ByteSize).validate_python(size.strip()))
+
+
+Bytes = Annotated[int, Field(ge=1), BeforeValidator(_in_bytes)]
 
 
 class Rule(BaseModel):
@@ -87,6 +107,11 @@ class Recipe(BaseModel):
     goal: Goal = Field(
         default="latency", description="`auto` makes this as small as the budget allows."
     )
+    max_size: Bytes | None = Field(
+        default=None,
+        description="The model may take at most this many bytes, which may be written as `100MB`. "
+        "`auto` then looks for the most accurate model that fits, whatever the goal.",
+    )
     budget: Budget | None = Field(
         default=None,
         description="The outputs must stay within these limits. The default is `sqnr_db` 25 for "
@@ -123,6 +148,11 @@ class Recipe(BaseModel):
         default=None,
         description="This many weights share a scale. The default is 32, if the target has it.",
     )
+    rotate: bool | None = Field(
+        default=None,
+        description="This says whether a transformer's residual stream is rotated, where its norms "
+        "allow it. By default both are tried for weights of under 8 bits, and the better is kept.",
+    )
     rules: Annotated[list[Rule], AtMost(MOST_RULES)] = Field(
         default=[], description="These rules make exceptions for some nodes. The last match wins."
     )
@@ -153,6 +183,16 @@ class Recipe(BaseModel):
         description="The float and quantized values of these tensors are saved. Each is a name or"
         " a shell glob.",
     )
+
+    @property
+    def spends_budget(self) -> bool:
+        """Whether a search trades accuracy away until the budget is used up."""
+        return self.scheme == "auto" and self.max_size is None
+
+    @property
+    def usual_budget(self) -> Budget:
+        """The budget if it sets none. One that no search spends only catches a collapse."""
+        return default_budget("auto" if self.spends_budget else "int8")
 
 
 def default_budget(scheme: Scheme) -> Budget:

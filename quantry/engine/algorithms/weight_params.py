@@ -18,7 +18,14 @@ within ±64, where it is unsure which rows a kernel pairs."""
 _PAIR_SAFE_LEVELS = 100
 # How much of a block's range is tried, from each end. Fewer levels gain more from clipping.
 # These are judgements; a test shows that they beat a block's own extremes.
-_SHARES = {8: (1.0,), 4: (1.04, 1.0, 0.95, 0.9, 0.85, 0.78), 2: (1.0, 0.85, 0.7, 0.58, 0.46, 0.35)}
+_SHARES = {
+    8: (1.0,),
+    6: (1.02, 1.0, 0.97),
+    5: (1.03, 1.0, 0.96, 0.92),
+    4: (1.04, 1.0, 0.95, 0.9, 0.85, 0.78),
+    3: (1.0, 0.92, 0.84, 0.76, 0.68, 0.58),
+    2: (1.0, 0.85, 0.7, 0.58, 0.46, 0.35),
+}
 
 
 def usable_levels(largest: int = 127) -> int:

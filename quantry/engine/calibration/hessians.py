@@ -101,6 +101,42 @@ def in_blocks(rows: Array, taps: int, blocks: int) -> Array:
     return split.transpose(2, 0, 1, 3).reshape(blocks, len(rows), rows.shape[1] // blocks)
 
 
+@dataclass(frozen=True)
+class Moments:
+    """What was seen of a layer's input rows. See `InputStatistics`."""
+
+    hessian: Array
+    mean: Array
+    count: int
+    extremes: Array
+    held_out: Array | None
+
+    def statistics(self, layer: Layer, path: Path, algebra: Algebra) -> InputStatistics | None:
+        """Allow for silent channels, and store the Hessian at `path`. None if it overflowed."""
+        hessian, extremes, held_out = self.hessian, self.extremes, self.held_out
+        diagonals = np.diagonal(hessian, axis1=1, axis2=2)
+        if not np.isfinite(diagonals).all():
+            return None
+        by_tap = diagonals.reshape(len(hessian), layer.taps, -1).transpose(1, 0, 2)
+        variance = np.maximum(by_tap.reshape(-1), 0)
+        assumed = assumed_variance(self.mean, variance)
+        if assumed.any():
+            along = np.arange(hessian.shape[1])
+            hessian[:, along, along] += in_blocks(assumed[None], layer.taps, len(hessian))[:, 0]
+            extremes = widened(extremes, assumed[: layer.channels])
+            held_out = None if held_out is None else excited(held_out, assumed)
+        return InputStatistics(
+            mean=self.mean,
+            variance=variance + assumed,
+            lows=extremes[:, 0],
+            highs=extremes[:, 1],
+            count=self.count,
+            held_out=held_out,
+            stored=StoredArray.write(hessian, path),
+            algebra=algebra,
+        )
+
+
 class _Gatherer:
     """One family's running sums. Rows wait until there are enough for an efficient matmul."""
 
@@ -167,31 +203,10 @@ class _Gatherer:
         offsets = in_blocks(offset[None], self.layer.taps, self._blocks)
         hessian /= self._count
         hessian -= offsets.transpose(0, 2, 1) * offsets
-        diagonals = np.diagonal(hessian, axis1=1, axis2=2)
-        if not np.isfinite(diagonals).all():
-            return None
-        by_tap = diagonals.reshape(self._blocks, self.layer.taps, -1).transpose(1, 0, 2)
-        mean, variance = self._origin + offset, np.maximum(by_tap.reshape(-1), 0)
         extremes = np.array(self._extremes).reshape(-1, 2, self.layer.channels)
         held_out = np.concatenate(self._held) if self._held else None
-        assumed = assumed_variance(mean, variance)
-        if assumed.any():
-            along = np.arange(hessian.shape[1])
-            hessian[:, along, along] += in_blocks(assumed[None], self.layer.taps, self._blocks)[
-                :, 0
-            ]
-            extremes = widened(extremes, assumed[: self.layer.channels])
-            held_out = None if held_out is None else excited(held_out, assumed)
-        return InputStatistics(
-            mean=mean,
-            variance=variance + assumed,
-            lows=extremes[:, 0],
-            highs=extremes[:, 1],
-            count=self._count,
-            held_out=held_out,
-            stored=StoredArray.write(hessian, path),
-            algebra=self._algebra,
-        )
+        moments = Moments(hessian, self._origin + offset, self._count, extremes, held_out)
+        return moments.statistics(self.layer, path, self._algebra)
 
 
 def gather_input_statistics(

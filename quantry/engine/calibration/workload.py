@@ -1,7 +1,7 @@
 """How much each layer computes in one run of the model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
@@ -21,6 +21,8 @@ class Workload:
     inputs: int
     outputs: int
     multiply_adds: int
+    rarer: tuple["Workload", ...] = ()
+    """Its work in the runs that a task repeats less often, such as a decoder's first step."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,15 @@ def workloads(
     A layer that none reaches may run for another sample, so it works on one position.
     """
     found = {layer: _workload(layer, {}, 1) for layer in layers}
+    reached: dict[Layer, list[Workload]] = {}
     names = {name for one in layers for name in (one.input, one.weights[0].output) if name}
     taps = Taps(model, names, context) if runs else None
     for run in sorted(runs, key=lambda run: run.repeats):
         seen = taps.run(run.feed) if taps else {}
         for layer in layers:
             if seen.get(layer.weights[0].output) or seen.get(str(layer.input)):
-                found[layer] = _workload(layer, seen, run.repeats)
-    return found
+                reached.setdefault(layer, []).append(_workload(layer, seen, run.repeats))
+    return found | {one: replace(own[-1], rarer=tuple(own[:-1])) for one, own in reached.items()}
 
 
 def _workload(layer: Layer, seen: Mapping[str, Sequence[Array]], repeats: int) -> Workload:

@@ -15,7 +15,7 @@ from quantry.engine.loops.decoder import Decoder, Stage
 from quantry.engine.loops.stepping import ThroughCache, can_step, sound_schedule
 from quantry.engine.model_io.load import LoadedModel
 from quantry.schemas.outputs import Budget
-from quantry.schemas.recipe import Recipe, default_budget
+from quantry.schemas.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class JobInputs:
     @property
     def budget(self) -> Budget:
         """The recipe's budget, or its scheme's."""
-        return self.recipe.budget or default_budget(self.recipe.scheme)
+        return self.recipe.budget or self.recipe.usual_budget
 
     @cached_property
     def comparable(self) -> bool:

@@ -100,8 +100,20 @@ class Rewrite:
 Lowering = Callable[[Rewrite], ir.Value]
 
 
+_BITWISE = {
+    "LEFT": np.left_shift,
+    "RIGHT": np.right_shift,
+    "BitwiseAnd": np.bitwise_and,
+    "BitwiseOr": np.bitwise_or,
+}
+
+
 def _stored(value: ir.Value | None) -> Array | None:
-    """A constant, also one that is shared with another layer in another shape."""
+    """A constant, also one that is shared in another shape, or put together from bit planes."""
+    if node := made_by(value, "BitShift", "BitwiseAnd", "BitwiseOr"):
+        first, second = map(_stored, node.inputs)
+        combine = _BITWISE[attribute(node, "direction") or node.op_type]
+        return None if first is None or second is None else np.asarray(combine(first, second))
     if node := made_by(value, "Reshape", "Transpose", "Identity"):
         array, shape = _stored(node.inputs[0]), constant(operand(node, 1))
         if array is None or node.op_type == "Identity":

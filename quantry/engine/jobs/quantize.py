@@ -1,6 +1,7 @@
 """The `quantize` job: prepare, observe, choose, solve, emit, verify and report, in that order."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import onnx_ir as ir
@@ -15,6 +16,7 @@ from quantry.engine.evaluation.application import Application, Runners, runners_
 from quantry.engine.evaluation.device_runner import DeviceRunner
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.evaluation.verify import verify
+from quantry.engine.graph.sharing import families
 from quantry.engine.jobs.result_files import ResultFiles
 from quantry.engine.jobs.writing import Written, write_result
 from quantry.engine.passes.fuse import fuse_for_onnxruntime
@@ -36,9 +38,11 @@ from quantry.engine.report.runtime_kernels import find_kernels
 from quantry.engine.report.unexercised import silent_in_calibration, unbatched, unexercised
 from quantry.engine.search.balanced import balanced_selection
 from quantry.engine.search.fallbacks import with_fallbacks
+from quantry.engine.search.rotation import rotated_if_better
 from quantry.engine.search.search import AutoSearch, SearchOutcome
 from quantry.engine.search.sensitivity import SensitivityProbe
 from quantry.engine.search.trials import TrialBench
+from quantry.engine.sequential.planner import SequentialPlanner
 from quantry.schemas.report import Layer, Report
 
 
@@ -58,24 +62,32 @@ def quantize(
         with context.within_part(index, len(parts), 0.03, 0.5):
             model = _prepare(job, devices)
             dumped = dumped_tensors(model, job.recipe.dump)
-            planners.append(_observe(job, model, profile, runs[index]))
+            observe = partial(_observe, job, profile=profile, runs=runs[index])
+            rotatable = profile is None and not dumped
+            planners.append(
+                rotated_if_better(application, index, model, observe)
+                if rotatable
+                else observe(model)
+            )
+    finishers = [
+        SequentialPlanner(planner, job.splits.calibration, context)
+        for job, planner in zip(parts, planners, strict=True)
+    ]
     joint = JointPlanner(planners)
     packed = any(planner.constraints.binarisation.layers for planner in planners)
     runners = runners_by_device(application, devices, packed)
 
     probes = [_probe(application, i, planner, runners[0][i]) for i, planner in enumerate(planners)]
-    outcome = _search(application, joint, probes, runners[0])
+    outcome = _search(application, joint, finishers, probes, runners[0])
     selections = outcome.selections(joint) if outcome else _choose_by_scheme(application, probes)
-    context.stage("solve", 0.9, 0.9)
-    written = [
-        write_result(job, planner, planner.plan(selection), path)
-        for job, planner, selection, path in zip(
-            parts, planners, selections, files.paths, strict=True
-        )
-    ]
+    written = []
+    for index, (job, path) in enumerate(zip(parts, files.paths, strict=True)):
+        with context.within_part(index, len(parts), 0.9, 0.93):
+            plan = finishers[index].plan(selections[index], context.stage("solve", 0.9, 0.93))
+        written.append(write_result(job, planners[index], plan, path))
     files.complete()
 
-    context.stage("verify", 0.9, 0.97)
+    context.stage("verify", 0.93, 0.97)
     verified = verify(application, [one.saved for one in written], runners, judge)
 
     context.stage("explain", 0.97, 1)
@@ -96,6 +108,7 @@ def quantize(
         shortfall(application, verified, quantized, sum(rejected) if all(rejected) else None),
         _objection(outcome),
         caveats,
+        sum(family[0].size for one in planners for family in families(one.options)),
     )
     return build_report(application, verified, origin)
 
@@ -138,13 +151,14 @@ def _probe(
 def _search(
     application: Application,
     planner: JointPlanner,
+    finishers: Sequence[SequentialPlanner],
     probes: Sequence[SensitivityProbe],
     runners: Runners,
 ) -> SearchOutcome | None:
     if application.recipe.scheme != "auto" or not planner.options:
         return None
     if judge := application.judge(application.search_samples):
-        return AutoSearch(probes, TrialBench(planner, application, runners, judge)).run()
+        return AutoSearch(probes, TrialBench(planner, finishers, application, runners, judge)).run()
     why = "Random operators make the search's runs differ" if application.search_samples else None
     application.context.warn(
         "no_search",

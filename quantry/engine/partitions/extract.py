@@ -65,17 +65,17 @@ class Wiring:
 
     def __init__(self, graph: ir.Graph, ends: Collection[str] = ()) -> None:
         self.nodes = list(graph)
-        self._reads = [_reads(node) for node in self.nodes]
-        self._makers = {v: index for index, node in enumerate(self.nodes) for v in node.outputs}
-        self._readers: dict[ir.Value, list[int]] = {}
+        self.reads = [_reads(node) for node in self.nodes]
+        self.makers = {v: index for index, node in enumerate(self.nodes) for v in node.outputs}
+        self.readers: dict[ir.Value, list[int]] = {}
         self.edges: list[tuple[int, int]] = []
-        for index, values in enumerate(self._reads):
+        for index, values in enumerate(self.reads):
             for value in values:
-                if value in self._makers:
-                    self._readers.setdefault(value, []).append(index)
-                    self.edges.append((self._makers[value], index))
+                if value in self.makers:
+                    self.readers.setdefault(value, []).append(index)
+                    self.edges.append((self.makers[value], index))
         self._ends = {value.name for value in graph.outputs}.union(ends)
-        known = {value.name for value in (*graph.inputs, *self._makers) if value.name}
+        known = {value.name for value in (*graph.inputs, *self.makers) if value.name}
         if unknown := [end for end in ends if end not in known and end not in graph.initializers]:
             raise InputError(
                 "unknown_tensor",
@@ -87,10 +87,10 @@ class Wiring:
         """The nodes with these numbers as a group."""
         inside = set(group)
         nodes = [self.nodes[index] for index in group]
-        read = dict.fromkeys(value for index in group for value in self._reads[index])
+        read = dict.fromkeys(value for index in group for value in self.reads[index])
         return NodeGroup(
             nodes,
-            [value for value in read if self._makers.get(value) not in inside],
+            [value for value in read if self.makers.get(value) not in inside],
             [
                 value
                 for node in nodes
@@ -100,7 +100,7 @@ class Wiring:
         )
 
     def _is_wanted(self, value: ir.Value, inside: set[int]) -> bool:
-        return value.name in self._ends or not inside.issuperset(self._readers[value])
+        return value.name in self._ends or not inside.issuperset(self.readers[value])
 
 
 def _reads(node: ir.Node) -> list[ir.Value]:

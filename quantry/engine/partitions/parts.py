@@ -41,7 +41,7 @@ def split(
     if stored := [value for value in dict.fromkeys(model.graph.outputs) if value.is_initializer()]:
         found.append((NodeGroup([], stored, stored), None))
     describe_boundaries(model, [v for partition, _ in found for v in partition.outputs], scratch)
-    return [Submodel(_standalone(model, partition), partition, owner) for partition, owner in found]
+    return [Submodel(standalone(model, partition), partition, owner) for partition, owner in found]
 
 
 def _groups(wiring: Wiring, owners: Sequence[int | None], takers: int) -> list[list[int]]:
@@ -59,7 +59,8 @@ def _is_copied(node: ir.Node) -> bool:
     return is_op(node, "Constant") and not node.outputs[0].is_graph_output()
 
 
-def _standalone(model: ir.Model, partition: NodeGroup) -> ir.Model:
+def standalone(model: ir.Model, partition: NodeGroup) -> ir.Model:
+    """A copy of the group as a model, with the constants and functions that it uses."""
     constants = [node for value in partition.inputs if (node := made_by(value, "Constant"))]
     fed = [
         value

@@ -45,6 +45,8 @@ class Planner:
     profile: Profile
     statistics: Mapping[Layer, InputStatistics]
     work: Mapping[Layer, Workload]
+    rotated: bool = False
+    """The prepared model's residual stream was rotated."""
 
     @property
     def target(self) -> Target:

@@ -28,13 +28,20 @@ class Origin:
     """A sentence that fails the model however accurate it is."""
     caveats: Sequence[str] = ()
     """Sentences on what the samples never exercised."""
+    weights: int = 0
+    """How many weights the layers have. Those that are tied or shared count once."""
 
 
 def build_report(job: Application, verified: Verified, origin: Origin) -> Report:
     """Put the verdict, its summary and its warnings together."""
     first, saved, splits, context = verified.first, verified.saved, job.splits, job.context
     float_bytes, layers = job.float_bytes, origin.layers or []
-    size = Size(float_bytes=float_bytes, bytes=verified.bytes, ratio=float_bytes / verified.bytes)
+    size = Size(
+        float_bytes=float_bytes,
+        bytes=verified.bytes,
+        ratio=float_bytes / verified.bytes,
+        bits_per_weight=8 * verified.bytes / origin.weights if origin.weights else None,
+    )
     target = TargetCheck(
         name=job.target.name,
         simulated=verified.simulated,
@@ -45,10 +52,15 @@ def build_report(job: Application, verified: Verified, origin: Origin) -> Report
     if origin.layers is not None:
         warn_of_kernels(kernels, context)
     if origin.search:
-        for_speed = job.recipe.goal == "latency" and first.latency is not None
+        for_speed = (
+            job.recipe.goal == "latency" and job.recipe.spends_budget and first.latency is not None
+        )
         warn_of_search(origin.search, layers, for_speed, context)
 
     faults = [f"On {one.device.name}: {one.faults[0]}" for one in verified.others if one.faults]
+    if (ceiling := job.recipe.max_size) and size.bytes > ceiling:
+        smallest = ", and no mix of forms is smaller" if origin.search else ""
+        faults.append(f"It takes {size.bytes:,} bytes, over `max_size` of {ceiling:,}{smallest}.")
     short = origin.shortfall
     if short:
         context.warn(short.code, f"{short.sentence} The report's `layers` have each node's form.")

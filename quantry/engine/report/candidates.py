@@ -27,6 +27,8 @@ def resolved_recipe(application: Application, planner: JointPlanner, mix: Mix) -
         "block_size": default.block_size,
         "samples": samples,
     }
+    if any(own.rotated for own in planner.planners):
+        changes["rotate"] = True
     if splits.verdict:
         changes["budget"] = application.budget
     if recipe.scheme == "auto":

@@ -26,6 +26,7 @@ from quantry.engine.search.costs import LayerTimes, measure_times
 from quantry.engine.search.sensitivity import SensitivityProbe
 from quantry.engine.search.tradeoffs import Prediction, Tradeoffs
 from quantry.engine.search.trials import Trial, TrialBench, choose
+from quantry.schemas.recipe import Goal
 
 # All of these are judgements. benchmarks/budgets.py shows what they give on real models.
 _MOST_EVALUATIONS = 5
@@ -68,11 +69,8 @@ class AutoSearch:
     def __init__(self, probes: Sequence[SensitivityProbe], bench: TrialBench) -> None:
         application, recipe = bench.application, bench.application.recipe
         self._probes, self._bench, self._planner = probes, bench, bench.planner
-        self._goal, self._budget, self._context = (
-            recipe.goal,
-            application.budget,
-            application.context,
-        )
+        self._budget, self._context = application.budget, application.context
+        self._goal: Goal = "size" if recipe.max_size else recipe.goal
         self._deadline = recipe.time_limit and application.started + recipe.time_limit
         self._by_latency = self._goal == "latency" and not bench.simulated
         self._trials: list[Trial] = []
@@ -95,10 +93,27 @@ class AutoSearch:
         return SearchOutcome(earlier + self._trials, chosen, blame, self._timed_out)
 
     def _best(self, tradeoffs: Tradeoffs, options: Options) -> Trial:
+        if ceiling := self._bench.application.recipe.max_size:
+            return self._most_accurate_under(ceiling, tradeoffs, options)
         self._explore(tradeoffs, options)
         if self._by_latency:
             self._explore_for_speed(tradeoffs, options)
         return choose(self._trials, self._by_latency)
+
+    def _most_accurate_under(self, ceiling: int, tradeoffs: Tradeoffs, options: Options) -> Trial:
+        """If no mix fits, this is the smallest."""
+        mixes = _gaining(tradeoffs.frontier(options))
+        sizes = [tradeoffs.stored_bytes(one.mix) for one in mixes]
+
+        def fitting(besides: float) -> int:
+            return max((i for i, size in enumerate(sizes) if size + besides <= ceiling), default=0)
+
+        # The file also holds the graph and other constants, which a quick sketch shows.
+        index = fitting(0)
+        index = fitting(self._bench.sketched_bytes(mixes[index].mix) - sizes[index])
+        while (trial := self._try(mixes[index])).bytes > ceiling and index:
+            index = min(index - 1, fitting(trial.bytes - sizes[index]))
+        return trial
 
     def _tradeoffs(self) -> Tradeoffs:
         context, application = self._context, self._bench.application
@@ -129,7 +144,8 @@ class AutoSearch:
         if self._goal == "size":
             return forms
         to_beat = min(times.forms[form] for form in wide) * _CLEARLY_QUICKER - times.resolution
-        return [form for form in forms if form in wide or times.forms[form] < to_beat]
+        quicker = [f for f in forms if times.forms[f] < to_beat and not FORMS[f].widened_to]
+        return [form for form in forms if form in wide or form in quicker]
 
     def _explore_for_speed(self, tradeoffs: Tradeoffs, options: Options) -> None:
         # Layers timed alone can mislead about a mix, so plain integers get their chance too.
@@ -146,9 +162,7 @@ class AutoSearch:
         self, tradeoffs: Tradeoffs, options: Options, most: int = _MOST_EVALUATIONS
     ) -> None:
         """Narrow down the cheapest mix that passes. Each trial corrects the predictions near it."""
-        every = tradeoffs.frontier(options)
-        mixes = [one for one in every if one.time <= _TIME_GAIN or one.bytes <= _BYTES_GAIN]
-        mixes = mixes or every[:1]
+        mixes = _gaining(tradeoffs.frontier(options))
         quiet = [one for one in mixes if one.noise_db <= self._most_noise_db]
         if not quiet and self._trials:
             return
@@ -215,6 +229,10 @@ class AutoSearch:
     def _out_of_time(self) -> bool:
         self._timed_out |= self._deadline is not None and time.monotonic() > self._deadline
         return self._timed_out
+
+
+def _gaining(every: Sequence[Prediction]) -> Sequence[Prediction]:
+    return [one for one in every if one.time <= _TIME_GAIN or one.bytes <= _BYTES_GAIN] or every[:1]
 
 
 def _as_cheap(one: Prediction, other: Prediction) -> bool:

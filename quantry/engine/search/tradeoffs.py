@@ -64,6 +64,10 @@ class Tradeoffs:
     def _bytes(self, layer: Layer, form: Form) -> float:
         return HANDLERS[form].stored_bytes(self.planner.problem(layer))
 
+    def stored_bytes(self, mix: Mix) -> float:
+        """The bytes that the mix's weights are predicted to take."""
+        return sum(self._bytes(family[0], mix[family[0]]) for family in families(mix))
+
     def frontier(self, options: Options) -> list[Prediction]:
         """The mixes that no other beats, from the cheapest to the most accurate."""
         time_weight, byte_weight = _WEIGHTS[self.goal]

@@ -11,8 +11,9 @@ from quantry.engine.evaluation.application import Application, Assessor, Files, 
 from quantry.engine.model_io.finish import finish
 from quantry.engine.model_io.save import save_model
 from quantry.engine.plan.joint import JointPlanner
-from quantry.engine.plan.plan import Selection
+from quantry.engine.plan.plan import Mix, Plan, Selection
 from quantry.engine.search.tradeoffs import Prediction
+from quantry.engine.sequential.planner import SequentialPlanner
 from quantry.schemas.measurements import Latency
 
 # These two are judgements. Among equally fast models, accuracy is not worth more bytes.
@@ -69,30 +70,38 @@ class TrialBench:
     """Builds candidates, and measures them as the verdict will."""
 
     planner: JointPlanner
+    finishers: Sequence[SequentialPlanner]
     application: Application
     runners: Runners
     judge: Assessor
 
     def run(self, prediction: Prediction) -> Trial:
         """Build the mix, save it, and measure its accuracy and, if it can be, its latency."""
-        application, runners, scratch = (
-            self.application,
-            self.runners,
-            self.application.context.scratch,
-        )
-        files, size = [], 0
-        mixes = self.planner.by_part(prediction.mix)
-        for part, planner, mix in zip(application.parts, self.planner.planners, mixes, strict=True):
-            files.append(Path(mkdtemp(dir=scratch), "candidate.onnx"))
-            model = emit(planner.prepared, planner.plan(Selection(mix))).model
-            finish(model, part.upload, scratch)
-            size += save_model(model, files[-1], part.upload.external)
+        application, runners = self.application, self.runners
+        shares = zip(self.finishers, self.planner.by_part(prediction.mix), strict=True)
+        files, size = self._save([finisher.plan(Selection(mix)) for finisher, mix in shares])
         sessions = application.open(runners, files)
         assessment = self.judge.assess(sessions, fresh=application.splits.verdict.row_count)
         timed = (
             [] if self.simulated else application.benchmark(runners, [files], _SECONDS, sessions)
         )
         return Trial(prediction, files, size, assessment, next(iter(timed), None))
+
+    def sketched_bytes(self, mix: Mix) -> int:
+        """The size of the mix's files, found without solving its layers."""
+        shares = zip(self.planner.planners, self.planner.by_part(mix), strict=True)
+        return self._save([own.plan(Selection(share), sketch=True) for own, share in shares])[1]
+
+    def _save(self, plans: Sequence[Plan]) -> tuple[Files, int]:
+        files, size, scratch = [], 0, self.application.context.scratch
+        for part, planner, plan in zip(
+            self.application.parts, self.planner.planners, plans, strict=True
+        ):
+            files.append(Path(mkdtemp(dir=scratch), "candidate.onnx"))
+            model = emit(planner.prepared, plan).model
+            finish(model, part.upload, scratch)
+            size += save_model(model, files[-1], part.upload.external)
+        return files, size
 
     @property
     def simulated(self) -> bool:

@@ -49,9 +49,10 @@ class TaskApplication(Application):
         ]
         self._runs = self._timed_runs(len(uploads))
         shown = splits.verdict.first(_SHOWN_SAMPLES) if task.loops else splits.verdict
+        studied = splits.calibration and task.calibration_samples(self._floats, splits.calibration)
         calibration, verdict = (
             task.part_samples(self._floats, samples) if samples else [NO_SAMPLES] * len(uploads)
-            for samples in (splits.calibration, shown)
+            for samples in (studied, shown)
         )
         folder = setup.configs.folder
         names = list(folder.layout.parts.values()) if folder else [""]

@@ -9,7 +9,7 @@ from quantry.engine.accuracy.fixes import limits_of
 from quantry.errors import InputError
 from quantry.files.wording import recipe_fields
 from quantry.schemas.outputs import Budget
-from quantry.schemas.recipe import Recipe, default_budget
+from quantry.schemas.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class TaskBudget:
     @classmethod
     def of(cls, row: TaskRow, recipe: Recipe) -> "TaskBudget":
         """Raises `InputError` for a limit that the task cannot check."""
-        usual = row.default if recipe.scheme == "auto" else row.collapse
-        default = Budget(**usual) if usual else default_budget(recipe.scheme)
+        usual = row.default if recipe.spends_budget else row.collapse
+        default = Budget(**usual) if usual else recipe.usual_budget
         limits = limits_of(whole := recipe.budget or default)
         own = {key: limit for key, limit in limits.items() if key in row.metrics}
         rest = {key: limit for key, limit in limits.items() if key not in own}

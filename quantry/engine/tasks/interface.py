@@ -135,6 +135,10 @@ class Task(ABC):
         """Opens a part so that its answers repeat."""
         return opener(path)
 
+    def calibration_samples(self, floats: Sessions, samples: Samples) -> Samples:
+        """What to calibrate on, given the user's samples for that."""
+        return samples
+
     def part_samples(self, floats: Sessions, samples: Samples) -> list[Samples]:
         """For each part, the runs that it makes on these samples."""
         return [samples]

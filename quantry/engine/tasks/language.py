@@ -23,14 +23,16 @@ from quantry.engine.tasks.decoders import Decoders, Sequencer
 from quantry.engine.tasks.interface import WHOLE, Play, only
 from quantry.engine.tasks.loop import LoopTask
 from quantry.engine.tasks.measured import Measured, example, ratio
+from quantry.engine.tasks.own_text import sampled_texts
 from quantry.engine.tensors.arrays import Array, Feed
-from quantry.errors import InputError
+from quantry.errors import InputError, RuntimeRefusal
 from quantry.schemas.task_report import ChangedExample, TaskScore
 
 # These are judgements: the prompt and the answer that are timed, and the tokens that an example
 # shows. Single steps are few, so their KL may be this many times the budget's.
 _PROMPT_TOKENS, _ANSWER_TOKENS, _SHOWN_TOKENS = 64, 32, 24
 _SINGLE_STEPS_ALLOWANCE = 4
+_LONGEST_OWN_TEXT = 128
 
 
 class _Window(NamedTuple):
@@ -135,6 +137,23 @@ class TextGeneration(LoopTask):
     def _sequencer(self, samples: Samples) -> Sequencer:
         return lambda index: (self._tokens(samples[index]), {})
 
+    def calibration_samples(self, floats: Sessions, samples: Samples) -> Samples:
+        """After every two of the user's texts comes one that the model wrote itself."""
+        first, later = self._decoders.first, self._decoders.later
+        if not later.pasts or later.inputs[later.tokens].fixed_batch:
+            return samples
+        length = min(self._tokens(samples[0]).shape[1], _LONGEST_OWN_TEXT)
+        try:
+            own = sampled_texts(
+                partial(self._decoders.start, floats, {}), len(samples) // 2, length
+            )
+        except RuntimeRefusal:  # some exports declare a free batch size, and take only 1
+            return samples
+        mixed = []
+        for index, sample in enumerate(samples):
+            mixed += [sample, *([Sample({first.tokens: own[index // 2]})] if index % 2 else [])]
+        return Samples(mixed.__getitem__, range(len(mixed)), [feed_digest(s.feed) for s in mixed])
+
     def part_samples(self, floats: Sessions, samples: Samples) -> list[Samples]:
         return self._decoders.part_samples(floats, samples, self._sequencer(samples))
 
@@ -143,6 +162,11 @@ class TextGeneration(LoopTask):
 
     def _timed(self, sample: Sample) -> tuple[Array, int, Feed]:
         """The tokens that are timed, how many of them are the prompt, and their context."""
+        asked = self.setup.recipe.benchmark
+        if asked.prompt_tokens or asked.answer_tokens:
+            prompt = asked.prompt_tokens or _PROMPT_TOKENS
+            length = prompt + (asked.answer_tokens or _ANSWER_TOKENS)
+            return np.resize(self._tokens(sample), (1, length)), prompt, {}
         tokens = self._tokens(sample)[:, : _PROMPT_TOKENS + _ANSWER_TOKENS]
         return tokens, tokens.shape[1] * _PROMPT_TOKENS // (_PROMPT_TOKENS + _ANSWER_TOKENS), {}
 

@@ -99,7 +99,7 @@ def test_the_layer_that_matters_gets_the_bits(tmp_path):
     )
     result = quantize(tmp_path, model, draws(8, 128), goal="size", budget={"sqnr_db": 33})
     assert result.layer("faint").form == "w2"
-    assert result.layer("loud").parameters["weight_bits"] == 8
+    assert result.layer("loud").parameters["weight_bits"] == 6  # the fewest that give 33 dB
 
 
 def test_rules_bind_the_search(tmp_path):

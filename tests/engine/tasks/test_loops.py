@@ -15,6 +15,8 @@ from scipy.special import log_softmax
 import quantry
 from quantry.engine.loops.stepping import in_portions, singly
 from quantry.engine.loops.streams import plain_states
+from quantry.engine.tasks.decoders import Decoders
+from quantry.engine.tasks.own_text import sampled_texts
 from quantry.engine.tasks.spectral import Spectrogram, spectral_distance
 from quantry.engine.tasks.words import word_errors
 from tests.engine.graphs import normal
@@ -251,3 +253,36 @@ def test_a_schedule_covers_every_token_once_and_has_a_single_cached_step(length,
 )
 def test_word_errors(reference, text, spoken, expected):
     assert word_errors(reference, text, spoken) == expected
+
+
+def test_a_decoder_is_timed_on_the_prompt_and_the_answer_that_the_recipe_gives(
+    tmp_path, texts, monkeypatch
+):
+    model, replay, seen = folders.chat(tmp_path / "model"), Decoders.replay, set()
+
+    def watched(self, sessions, tokens, prompt, context):
+        seen.add((prompt, tokens.shape[1] - prompt))
+        return replay(self, sessions, tokens, prompt, context)
+
+    monkeypatch.setattr(Decoders, "replay", watched)
+    recipe = {"benchmark": {"prompt_tokens": 200, "answer_tokens": 5}}
+    assert quantry.quantize(model, tmp_path / "out", data=texts, recipe=recipe).latency
+    assert seen == {(200, 5), (200, 0)}
+
+
+def test_a_models_own_text_is_drawn_as_it_predicts_and_repeats():
+    class Counting:
+        """It mostly counts up, and says 0 one time in four."""
+
+        def step(self, tokens):
+            logits = np.full((len(tokens), 1, 50), -np.inf, np.float32)
+            logits[:, 0, 0] = np.log(0.25)
+            logits[np.arange(len(tokens)), 0, tokens[:, 0] % 49 + 1] = np.log(0.75)
+            return logits
+
+    texts = np.concatenate(sampled_texts(Counting, 20, 100))
+    assert texts.shape == (20, 100) and len(set(texts[:, 0])) > 10
+    before, after = texts[:, :-1], texts[:, 1:]
+    assert ((after == 0) | (after == before % 49 + 1)).all()
+    assert (after == 0).mean() == pytest.approx(0.25, abs=0.03)
+    assert np.array_equal(texts, np.concatenate(sampled_texts(Counting, 20, 100)))

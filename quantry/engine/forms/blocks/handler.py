@@ -8,6 +8,7 @@ from quantry.engine.algorithms.gptq.fitting import LayerInputs, fit
 from quantry.engine.algorithms.smoothquant import Design
 from quantry.engine.algorithms.weight_params import block_params
 from quantry.engine.calibration.workload import Workload
+from quantry.engine.forms.blocks.widening import kernel_bits, planes
 from quantry.engine.forms.blocks.writing import store_blocks, store_weight_blocks
 from quantry.engine.forms.builder import Builder
 from quantry.engine.forms.interface import FormHandler, Surroundings
@@ -26,7 +27,7 @@ _FEWEST_ROWS_OF_A_MATMUL = 8
 
 
 class BlocksHandler(FormHandler):
-    """Handles `w8`, `w4` and `w2`."""
+    """Handles `w2` to `w8`."""
 
     def applies(self, problem: LayerProblem) -> bool:
         layer, target = problem.layer, problem.target
@@ -58,11 +59,12 @@ class BlocksHandler(FormHandler):
         return replace(solution, parameters={**solution.parameters, "block_size": block})
 
     def stored_bytes(self, problem: LayerProblem) -> float:
-        # A block holds its weights, a zero point of as many bits, and a float16 scale.
-        block = problem.block_size
-        each = (block + 1) * self.row.weights.bits / 8 + 2
+        # A block holds its weights, a zero point as the kernel takes it, and a float16 scale.
+        block, bits = problem.block_size, self.row.weights.bits
+        each = (block * bits + kernel_bits(bits)) / 8 + 2
+        wrapping = WRAPPING_BYTES * (1 + len(list(planes(bits))) if self.row.widened_to else 1)
         shapes = (weight.shape for weight in problem.layer.weights)
-        return WRAPPING_BYTES + sum(columns * -(-rows // block) * each for rows, columns in shapes)
+        return wrapping + sum(columns * -(-rows // block) * each for rows, columns in shapes)
 
     def time(self, problem: LayerProblem, work: Workload) -> float:
         # Only a matmul has a kernel for blocks. Other layers' blocks are unpacked at load.

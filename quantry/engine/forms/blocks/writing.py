@@ -1,4 +1,4 @@
-"""Writing weights of 8, 4 or 2 bits, in the operators that each target takes them in."""
+"""Writing weights of 2 to 8 bits, in the operators that each target takes them in."""
 
 from functools import partial
 
@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.catalog.targets import Target
+from quantry.engine.forms.blocks.widening import kernel_bits, store_in_planes
 from quantry.engine.forms.builder import FLOAT, Builder, along_rows
 from quantry.engine.forms.smoothed_input import smoothed_input
 from quantry.engine.forms.solution import QuantizedWeight, Solution
@@ -70,11 +71,13 @@ def _packed(
     """Values as [columns, blocks, bytes], then scales and zero points as [columns, blocks]."""
     assert quantized.block and quantized.zero_points is not None
     rows, columns = quantized.values.shape
-    values = pack(
-        np.pad(quantized.values.T, [(0, 0), (0, -rows % quantized.block)]), quantized.bits
-    )
-    shape = (columns, -1) if flat else (columns, len(quantized.scales), -1)
-    stored = builder.stored(node, values.reshape(shape), f"int{quantized.bits}")
+    bits = kernel_bits(quantized.bits)
+    values = pack(np.pad(quantized.values.T, [(0, 0), (0, -rows % quantized.block)]), bits)
+    values = values.reshape((columns, -1) if flat else (columns, len(quantized.scales), -1))
+    if bits == quantized.bits:
+        loaded = stored = builder.stored(node, values, f"int{bits}")
+    else:
+        loaded, stored = store_in_planes(builder, node, values, quantized.bits)
     builder.weights[str(node.name)] = str(stored.name)
     with np.errstate(over="ignore"):
         halves = quantized.scales.T.astype(np.float16)
@@ -82,11 +85,7 @@ def _packed(
         scales = builder.add(node, "Cast", [builder.stored(node, halves, "scales")], to=FLOAT)
     else:
         scales = builder.stored(node, quantized.scales.T, "scales")
-    return [
-        stored,
-        scales,
-        builder.stored(node, pack(quantized.zero_points.T, quantized.bits), "zeros"),
-    ]
+    return [loaded, scales, builder.stored(node, pack(quantized.zero_points.T, bits), "zeros")]
 
 
 def _multiply(
@@ -100,7 +99,7 @@ def _multiply(
     inputs = [floats, *_packed(builder, node, quantized), *([] if bias is None else [None, bias])]
     rows, columns = weight.shape
     settings = {
-        "bits": quantized.bits,
+        "bits": kernel_bits(quantized.bits),
         "block_size": quantized.block,
         "accuracy_level": _INTEGER_ACCURACY,
     }
@@ -115,7 +114,7 @@ def _look_up(builder: Builder, weight: Weight, quantized: QuantizedWeight) -> No
     result = rows = add(
         "com.microsoft.GatherBlockQuantized",
         [values, source(node, 1), *parameters],
-        bits=quantized.bits,
+        bits=kernel_bits(quantized.bits),
         block_size=quantized.block,
         gather_axis=0,
         quantize_axis=1,
@@ -130,13 +129,13 @@ def _look_up(builder: Builder, weight: Weight, quantized: QuantizedWeight) -> No
 def _unpacked(builder: Builder, node: ir.Node, quantized: QuantizedWeight) -> ir.Value:
     """The float matrix, by operators that ONNX Runtime evaluates once, at load."""
     add = partial(builder.add, node)
-    rows, columns = quantized.values.shape
+    (rows, columns), bits = quantized.values.shape, kernel_bits(quantized.bits)
     last, by_column = np.array([-1], np.int64), np.array([columns, -1], np.int64)
 
     def spread(packed: ir.Value) -> ir.Value:
-        places = np.arange(0, 8, quantized.bits, dtype=np.uint8)
+        places = np.arange(0, 8, bits, dtype=np.uint8)
         shifted = add("BitShift", [add("Unsqueeze", [packed, last]), places], direction="RIGHT")
-        masked = add("BitwiseAnd", [shifted, np.array(2**quantized.bits - 1, np.uint8)])
+        masked = add("BitwiseAnd", [shifted, np.array(2**bits - 1, np.uint8)])
         return add("Cast", [add("Reshape", [masked, by_column])], to=FLOAT)
 
     values, scales, zeros = _packed(builder, node, quantized)
