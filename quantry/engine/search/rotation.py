@@ -52,8 +52,8 @@ def _may_gain(application: Application, part: int) -> bool:
     if not (job.splits.calibration and job.comparable):
         return False
     if job.recipe.scheme == "auto":
-        decodes = any(run.repeats > 1 for run in application.timed_runs(part))
-        return bool(job.recipe.goal == "size" or job.recipe.max_size or decodes)
+        recipe = application.recipe
+        return bool(recipe.goal == "size" or recipe.max_size or recipe.benchmark.answer_tokens)
     return FORMS[default_choice(job.recipe, job.target).forms[0]].weights.bits in range(2, 8)
 
 

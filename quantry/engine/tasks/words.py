@@ -19,10 +19,11 @@ from quantry.schemas.task_report import TaskScore
 
 # Chinese, Japanese and Thai are written without spaces, so each of their characters is a word.
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
-# These are judgements. Until the samples show otherwise, a changed token is taken to change so many
-# words, as if that had been seen twice. Nine fresh sets in ten lie within 1.28 standard errors.
-_WORDS_A_CHANGE = {True: 1.0, False: 3.0}
-_PRIOR_CHANGES, _SAFE_ERRORS = 2, 1.28
+# Until the samples show otherwise, a changed token is taken to change so many words, as if that had
+# been seen eight times. For speech it is about what Whisper tiny shows, and the rest is judgement.
+_WORDS_A_CHANGE = {True: 1.5, False: 3.0}
+# Five fresh sets in six lie under one standard error.
+_PRIOR_CHANGES, _SAFE_ERRORS = 8, 1.0
 
 
 class Texts(NamedTuple):
@@ -86,12 +87,13 @@ def _estimate(sums: SampleSums, compared: Sequence[Texts], spoken: bool, fresh: 
     value, decisions = errors / words, [one.decisions for one in compared]
     changes = sum(one.changed for one in decisions)
     burst = (errors + _PRIOR_CHANGES * _WORDS_A_CHANGE[spoken]) / (changes + _PRIOR_CHANGES)
-    low, high = wilson(min(value, 1), words / max(burst, 1))
+    low, high = wilson(min(value, 1), words / max(burst, errors / max(changes, 1), 1))
     if len(sums) > 1:
         ends = percentile_interval(value, ratio(sums.resampled), len(sums))
         low, high = max(min(low, ends[0]), 0), max(high, ends[1])
     rate = DecisionSums(decisions, scores=True).change_rate or 0
-    expected = (value + rate * burst * sum(one.tokens for one in compared) / words) / 2
+    # The errors themselves are too few to go by: a search would pick the candidate that was lucky.
+    expected = rate * burst * sum(one.tokens for one in compared) / words or value
 
     def slack(limit: float) -> tuple[float, float]:
         if not expected:
