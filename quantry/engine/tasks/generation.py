@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from quantry.engine.accuracy.classes import Decisions, compare_classes
 from quantry.engine.calibration.workload import TimedRun
 from quantry.engine.data.digests import feed_digest
 from quantry.engine.data.samples import Sample, Samples
@@ -18,7 +17,7 @@ from quantry.engine.tasks.interface import WHOLE, Play
 from quantry.engine.tasks.loop import LoopTask
 from quantry.engine.tasks.measured import Measured
 from quantry.engine.tasks.prompts import Prompts
-from quantry.engine.tasks.words import Texts, measure_words
+from quantry.engine.tasks.words import Texts, leads_of, measure_words
 from quantry.engine.tensors.arrays import Array, Feed
 
 _HIDDEN, _MASK = "encoder_hidden_states", "encoder_attention_mask"
@@ -115,10 +114,9 @@ class Generation(LoopTask):
                 faced.append(scores[answer.tops[step][0]])
             chosen.append(int(scores.argmax()))
         expected = np.stack([logits for _, logits in answer.tops[: len(faced)]])
-        decisions: Decisions = compare_classes(expected, np.stack(faced), 1, False, None, None)
-        decisions.changed = int(chosen != answer.chosen)
         texts = self._text(answer.chosen), self._text(chosen)
-        return Texts(sample.caption(), *texts, len(answer.chosen), decisions)
+        leads = leads_of(expected, np.stack(faced))
+        return Texts(sample.caption(), *texts, len(answer.chosen), chosen != answer.chosen, leads)
 
     def measure(self, compared: Sequence[Texts], fresh: float) -> Measured:
         return measure_words(compared, self.row.name == "speech-to-text", fresh)

@@ -5,14 +5,13 @@ from functools import cached_property
 from itertools import groupby
 
 from quantry.catalog.tasks import TaskRow
-from quantry.engine.accuracy.classes import compare_classes
 from quantry.engine.data.samples import Sample
 from quantry.engine.graph.name_patterns import literally
 from quantry.engine.tasks.generation import Generation
 from quantry.engine.tasks.interface import Task, TaskSetup
 from quantry.engine.tasks.measured import Measured
 from quantry.engine.tasks.one_run import OneRunTask, Outputs, counted_rows
-from quantry.engine.tasks.words import Texts, measure_words
+from quantry.engine.tasks.words import Texts, leads_of, measure_words
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.outputs import OutputRule
 
@@ -53,9 +52,10 @@ class FrameByFrame(OneRunTask):
     def compare(self, sample: Sample, expected: Outputs, got: Outputs) -> Iterator[Texts]:
         ours, theirs = expected[self.main], got[self.main]
         for row in counted_rows(sample, len(ours)):
-            decisions = compare_classes(ours[row], theirs[row], 1, False, None, None)
+            changed = int((ours[row].argmax(1) != theirs[row].argmax(1)).sum())
+            leads = leads_of(ours[row], theirs[row])
             texts = self._text(ours[row]), self._text(theirs[row])
-            yield Texts(sample.caption(row), *texts, decisions.count, decisions)
+            yield Texts(sample.caption(row), *texts, len(leads), changed, leads)
 
     def _text(self, logits: Array) -> str:
         return "".join(

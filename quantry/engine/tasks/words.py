@@ -9,12 +9,11 @@ from typing import NamedTuple
 import jiwer
 import numpy as np
 
-from quantry.engine.accuracy.classes import Decisions
 from quantry.engine.accuracy.estimates import MAX_SLACK_DB, Estimate, SampleSums
 from quantry.engine.accuracy.intervals import percentile_interval, wilson
-from quantry.engine.accuracy.shares import DecisionSums
 from quantry.engine.data.samples import Caption
 from quantry.engine.tasks.measured import Measured, example, ratio
+from quantry.engine.tensors.arrays import Array
 from quantry.schemas.task_report import TaskScore
 
 # Chinese, Japanese and Thai are written without spaces, so each of their characters is a word.
@@ -34,8 +33,29 @@ class Texts(NamedTuple):
     got: str
     tokens: int
     """The float model made so many decisions."""
-    decisions: Decisions
-    """Those of them that the candidate faced too."""
+    changed: int
+    """The candidate made so many of them otherwise. A decoder counts only the first."""
+    leads: Array
+    """See `leads_of`. It has the decisions that the candidate faced too."""
+
+
+def leads_of(expected: Array, got: Array) -> Array:
+    """For each row of logits, the float model's lead over its runner-up, and how far that moved."""
+    two = np.argsort(expected, 1)[:, -2:]
+    with np.errstate(invalid="ignore"):
+        ours, theirs = (np.diff(np.take_along_axis(one, two, 1), axis=1) for one in (expected, got))
+        return np.hstack([ours, np.nan_to_num(np.abs(theirs - ours))]).astype(float)
+
+
+def change_rate(leads: Array) -> float:
+    """How often a decision would change, if any of the closer ones' errors could befall it.
+
+    Which error met which lead is luck, and a search would pick the candidate that had most of it.
+    """
+    margins, errors = leads[np.argsort(leads[:, 0])].T
+    errors = np.sort(errors[: -(-len(errors) // 2)])
+    larger = len(errors) - np.searchsorted(errors, margins, side="right")
+    return float(larger.mean() / len(errors) / 2)  # half of the errors widen the lead
 
 
 def words_of(text: str, spoken: bool) -> list[str]:
@@ -84,15 +104,13 @@ def measure_words(compared: Sequence[Texts], spoken: bool, fresh: float) -> Meas
 def _estimate(sums: SampleSums, compared: Sequence[Texts], spoken: bool, fresh: float) -> Estimate:
     """A few samples show few errors, so the slack also goes by how near tokens came to changing."""
     errors, words = map(float, sums.total)
-    value, decisions = errors / words, [one.decisions for one in compared]
-    changes = sum(one.changed for one in decisions)
+    value, changes = errors / words, sum(one.changed for one in compared)
     burst = (errors + _PRIOR_CHANGES * _WORDS_A_CHANGE[spoken]) / (changes + _PRIOR_CHANGES)
     low, high = wilson(min(value, 1), words / max(burst, errors / max(changes, 1), 1))
     if len(sums) > 1:
         ends = percentile_interval(value, ratio(sums.resampled), len(sums))
         low, high = max(min(low, ends[0]), 0), max(high, ends[1])
-    rate = DecisionSums(decisions, scores=True).change_rate or 0
-    # The errors themselves are too few to go by: a search would pick the candidate that was lucky.
+    rate = change_rate(np.concatenate([one.leads for one in compared]))
     expected = rate * burst * sum(one.tokens for one in compared) / words or value
 
     def slack(limit: float) -> tuple[float, float]:

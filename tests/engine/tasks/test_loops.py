@@ -18,7 +18,7 @@ from quantry.engine.loops.streams import plain_states
 from quantry.engine.tasks.decoders import Decoders
 from quantry.engine.tasks.own_text import sampled_texts
 from quantry.engine.tasks.spectral import Spectrogram, spectral_distance
-from quantry.engine.tasks.words import word_errors
+from quantry.engine.tasks.words import change_rate, leads_of, word_errors
 from tests.engine.graphs import normal
 from tests.engine.runs import sqnr
 from tests.engine.tasks import folders
@@ -286,3 +286,13 @@ def test_a_models_own_text_is_drawn_as_it_predicts_and_repeats():
     assert ((after == 0) | (after == before % 49 + 1)).all()
     assert (after == 0).mean() == pytest.approx(0.25, abs=0.03)
     assert np.array_equal(texts, np.concatenate(sampled_texts(Counting, 20, 100)))
+
+
+def test_the_expected_changes_do_not_depend_on_which_error_met_which_lead():
+    random = np.random.default_rng(0)
+    floats = np.stack([random.uniform(0, 4, 20000), np.zeros(20000)], 1)
+    noisy = floats + np.array([1, 0]) * random.normal(0, 0.2, (20000, 1))
+    actual = np.mean(noisy.argmax(1) != floats.argmax(1))
+    lucky = floats + np.abs(noisy - floats)
+    rates = [change_rate(leads_of(floats, one)) for one in (noisy, lucky)]
+    assert rates == pytest.approx([actual] * 2, rel=0.1)
