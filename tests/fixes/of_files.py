@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from tests.fixes.cases import QUANTIZE, WITH_DATA, case, dense, model, normal
-from tests.fixes.pasting import in_a_shell, in_python, quoted, shell
+from tests.fixes.pasting import in_a_shell, in_python, profiled_again, quoted, shell
 from tests.small_models import build
 
 SAMPLES = "array = numpy.random.default_rng(0).normal(size=(96, 64)).astype('f')"
@@ -285,11 +285,6 @@ def a_tar_with_a_link():
     Path("d/x.npy").symlink_to("../x.npy")
     shell("tar -cf d.tar d")
     return f"{QUANTIZE} --data d.tar --scheme int8"
-
-
-def profiled_again(message, command):
-    shell(f"{quoted(message, 'quantry')} m.onnx --data d.npz -o p.json")
-    return command
 
 
 @case("A profile is the JSON file that", profiled_again)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.example_reports import report
 from tests.fixes.cases import QUANTIZE, WITH_DATA, case, dense, model, normal
-from tests.fixes.pasting import as_options, instead, quoted, shell
+from tests.fixes.pasting import as_options, instead, profiled_again, quoted, shell
 
 PARTITION = "quantry partition m.onnx --ops MatMul"
 
@@ -124,12 +124,7 @@ def two_bits_for_a_float_model_with_no_data():
     return f"{QUANTIZE} --scheme a2w1"
 
 
-def with_a_real_profile(message, command):
-    shell(f"{quoted(message, 'quantry')} m.onnx --data d.npz -o p.json")
-    return command
-
-
-@case("This is not a valid profile", with_a_real_profile)
+@case("This is not a valid profile", profiled_again)
 def a_profile_that_is_none():
     dense()
     Path("p.json").write_text("{}")

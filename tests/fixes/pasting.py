@@ -111,3 +111,8 @@ def arguments_of(command):
     program, *arguments = shlex.split(command)
     assert program == "quantry"
     return arguments
+
+
+def profiled_again(message, command):
+    shell(f"{quoted(message, 'quantry')} m.onnx --data d.npz -o p.json")
+    return command
