@@ -49,6 +49,7 @@ def _follow_recipe(task: Task, progress: OnProgress) -> AnyReport:
         evaluation=task.evaluation,
         profile=task.profile,
         dump=dump,
+        checkpoints=task.checkpoints,
         **shared,
     )
 

@@ -55,3 +55,9 @@ def _groups(root: Path, controller: str) -> Iterator[tuple[Path, bool]]:
                 group = Path(path.lstrip("/"))
                 for part in (group, *group.parents):
                     yield mount / part, not controllers
+
+
+def own_memory(process: psutil.Process) -> int:
+    """Return a process's memory without its mapped files, which the system can always drop."""
+    found = process.memory_info()
+    return int(found.rss - getattr(found, "shared", 0))

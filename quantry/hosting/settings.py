@@ -63,6 +63,7 @@ class Settings(BaseSettings):
 
     devices: str = ""
     concurrency: int = Field(default=1, ge=1)
+    checkpoint_bytes: int = Field(default=4 << 30, ge=0)
     job_seconds: float = Field(default=6 * 3600, gt=0)
     job_memory_bytes: int | None = Field(default=None, gt=0)
     stall_seconds: float = Field(default=300, gt=0)

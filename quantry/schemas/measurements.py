@@ -115,6 +115,11 @@ class Size(Reported):
         description="The quantized model has this many bits for each weight, with its scales and "
         "its graph included. A tied weight counts once.",
     )
+    loaded_bytes: int | None = Field(
+        default=None,
+        description="Its weights take this many bytes once ONNX Runtime has loaded them. A run "
+        "needs more, for its activations and its cache. It is null for other runtimes.",
+    )
 
 
 class Latency(Reported):

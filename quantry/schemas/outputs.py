@@ -166,3 +166,8 @@ class Benchmark(BaseModel):
     answer_tokens: int | None = Field(
         default=None, ge=1, le=1024, description="It then decodes this many tokens, one at a time."
     )
+    load_float: bool | None = Field(
+        default=None,
+        description="This says whether the float model is loaded whole, which timing it needs. By "
+        "default it is, if it takes at most 1.25 GB in float32.",
+    )

@@ -18,6 +18,11 @@ Verdict = Literal["passed", "failed", "unverified"]
 ReportedRecipe = Annotated[Recipe, WrapValidator(without_limits)]
 _CHECKS = "These are all the limits that were checked, with the deciding one first."
 
+_TIMES_ALONE = (
+    "Where the float model was too large to time, these are the result's own milliseconds: for a "
+    "`whole` sample, or for a language model's `first_token` and `next_token`."
+)
+
 
 class Notice(Reported):
     """Something the user should know, with a stable code."""
@@ -124,6 +129,7 @@ class Verification(Reported):
         default=None,
         description="This compares the two models' speeds. It is null if they were not timed.",
     )
+    times_ms: dict[str, float] = Field(default={}, description=_TIMES_ALONE)
     kernels: Kernels = Field(
         description="This says whether the device computes what the quantized graph says."
     )
@@ -183,6 +189,7 @@ class Report(Reported):
     latency: Latency | None = Field(
         description="This compares the two models' speeds. It is null if they were not timed."
     )
+    times_ms: dict[str, float] = Field(default={}, description=_TIMES_ALONE)
     kernels: Kernels = Field(
         description="This says whether the device computes what the quantized graph says."
     )

@@ -27,6 +27,11 @@ REPORTS: dict[JobKind, type[AnyReport]] = {
 DEFAULT_SEEDS = 50
 MOST_SEEDS = 1000
 
+EARLIER_CHECKPOINTS = "earlier"
+"""The folder, within a task's `checkpoints`, for those of an earlier job."""
+PASSING_CHECKPOINT = ".passing"
+"""The suffix of a checkpoint that is replaced as the job goes on, and is no use after it."""
+
 OnProgress = Callable[[str, float], None]
 """Called with the stage's name and the share of the whole job that is done."""
 
@@ -53,6 +58,8 @@ class Task(BaseModel):
     """Where `quantize` writes its model, or `profile` its profile."""
     folder: Path | None = None
     """Where `partition` or `conformance` writes its files. Without one, they are not kept."""
+    checkpoints: Path | None = None
+    """Where `quantize` saves its work as it goes, and finds what was saved before."""
 
 
 OPTIONS = {"recipe", "devices", "ops", "ends", "runnable", "seeds", "dump_all"}

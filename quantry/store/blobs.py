@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import secrets
 import shutil
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterator
@@ -21,6 +22,8 @@ _CHUNK_BYTES = 1 << 20
 # S3's limits on a multipart upload.
 _LEAST_PART_BYTES = 5 << 20
 _MOST_PARTS = 10_000
+LINKED_BYTES = 1 << 30
+"""From this size on a file is shared and not copied, where it can be. It is a judgement."""
 _PROBE = ".ready"  # no project can have this name
 # Judgements, not tuned. No live write leaves a staging file untouched for an hour, a request should
 # learn of an outage within seconds, and a transfer may pause for longer than that.
@@ -86,13 +89,26 @@ class Blobs:
                     url, _SILENCE_SECONDS * 1.5, timeout="1d", read_timeout=silence
                 )
 
-    def put(self, key: str, path: Path) -> None:
-        """Store a file, so that a reader finds all of it or none of it."""
+    def put(self, key: str, path: Path, durable: bool = True) -> None:
+        """Store a file that will not change, so that a reader finds all of it or none of it.
+
+        One that need not be `durable` may be lost or damaged in a power cut.
+        """
         with _storage_errors():
-            part_bytes = max(_LEAST_PART_BYTES, path.stat().st_size // _MOST_PARTS + 1)
-            self._bulk.put(key, path, chunk_size=part_bytes, max_concurrency=4)
-            if self.folder:
+            size = path.stat().st_size
+            if not (
+                self.folder
+                and (size >= LINKED_BYTES or not durable)
+                and _link(path, self.folder / key)
+            ):
+                part_bytes = max(_LEAST_PART_BYTES, size // _MOST_PARTS + 1)
+                self._bulk.put(key, path, chunk_size=part_bytes, max_concurrency=4)
+            if self.folder and durable:
                 _flush(self.folder, key)
+
+    def link(self, key: str, path: Path) -> bool:
+        """Give a stored file a second name, if it is on the same disk. It must not be written to."""
+        return self.folder is not None and _link(self.folder / key, path)
 
     def has(self, key: str, size: int) -> bool:
         """Return whether a file of this size is stored under the key."""
@@ -176,6 +192,20 @@ async def _guarded(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
     with _storage_errors():
         async for chunk in chunks:
             yield chunk
+
+
+def _link(source: Path, path: Path) -> bool:
+    staging = path.with_name(f"{path.name}#{secrets.randbelow(1 << 32)}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        staging.hardlink_to(source)
+        staging.replace(path)
+    except OSError:  # another disk, or one without links
+        return False
+    finally:
+        with suppress(OSError):
+            staging.unlink()
+    return True
 
 
 def _flush(folder: Path, key: str) -> None:

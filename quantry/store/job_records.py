@@ -42,6 +42,11 @@ def artifact_key(project: str, job: Job, name: str = "") -> str:
     return f"{project}/{job.folder}/{name}".rstrip("/")
 
 
+def checkpoints_key(project: str, id: str) -> str:
+    """Return the storage key of the folder of a job's checkpoints, which all its attempts share."""
+    return f"{project}/jobs/{checked(id)}/checkpoints"
+
+
 def named_uploads(request: JobRequest) -> dict[str, str]:
     """Return the ids of the uploads that a request names, by field."""
     return {field: id for field in UPLOAD_FIELDS if (id := getattr(request, field, None))}

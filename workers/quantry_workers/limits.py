@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from quantry.hosting.cgroups import memory_bytes
+from quantry.hosting.cgroups import memory_bytes, own_memory
 from quantry.hosting.settings import Settings
 from quantry_workers.failures import over_limit, stalled
 
@@ -54,7 +54,7 @@ class Meter:
         if now > self._started + limits.seconds:
             raise over_limit("time_limit", f"{limits.seconds:g} s", "QUANTRY_JOB_SECONDS")
         # Polled, because ONNX Runtime's threads hang under a limit on address space.
-        if self._total(lambda process: process.memory_info().rss) > limits.memory_bytes:
+        if self._total(own_memory) > limits.memory_bytes:
             megabytes = f"{limits.memory_bytes / 1e6:,.0f} MB"
             raise over_limit("memory_limit", megabytes, "QUANTRY_JOB_MEMORY_BYTES")
         cpu_seconds = self._total(lambda process: sum(process.cpu_times()[:4]))

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from redis import RedisError
 
@@ -13,6 +13,7 @@ from quantry.store import Store
 from quantry.store.blobs import StorageError
 from quantry.store.job_records import artifact_key
 from quantry.store.queue import Lease
+from quantry_workers.checkpoints import CheckpointMirror
 from quantry_workers.engine_process import ForkServer
 from quantry_workers.failures import Interruption, JobFailure, disk_full, is_disk_full
 from quantry_workers.job_folder import job_folder
@@ -71,9 +72,13 @@ def _attempt(
     try:
         with job_folder(lease.job.id) as folder:
             task = transfers.fetch(folder)
-            report = monitor_engine(
-                task, folder, fork_server, settings, heartbeat.advance, heartbeat.over
-            )
+            with ExitStack() as stack:
+                if task.checkpoints:
+                    mirror = CheckpointMirror(lease, store, task.checkpoints, heartbeat.over)
+                    stack.enter_context(mirror.running(settings.checkpoint_bytes))
+                report = monitor_engine(
+                    task, folder, fork_server, settings, heartbeat.advance, heartbeat.over
+                )
             heartbeat.advance("store", 0)
             result = transfers.publish(task)
         result |= report.model_dump(include={"verdict", "summary"})

@@ -25,7 +25,7 @@ from quantry.schemas.job import (
 from quantry.schemas.task import OPTIONS, Task, dump_of, external_data_of
 from quantry.schemas.upload import Upload
 from quantry.store import Store
-from quantry.store.blobs import MissingFile, StorageError, sha256_of
+from quantry.store.blobs import LINKED_BYTES, MissingFile, StorageError, sha256_of
 from quantry.store.job_records import artifact_key
 from quantry.store.queue import Lease
 from quantry.store.uploads import blob_key
@@ -67,6 +67,8 @@ class Transfers:
         else:
             paths["folder"] = folder / "artifacts"
             paths["folder"].mkdir()
+        if job.kind == "quantize":
+            paths["checkpoints"] = folder / "checkpoints"
         options = {name: value for name, value in job if name in OPTIONS and value is not None}
         return Task.model_validate({"kind": job.kind, **options, **paths})
 
@@ -89,8 +91,12 @@ class Transfers:
         remote = blobs.folder is None
         if remote and self._cache.copy_to(upload.sha256, path):
             return
-        chunks = blobs.read(blob_key(self._project, upload.sha256))
-        if not write_checked(chunks, path, upload.sha256):
+        key = blob_key(self._project, upload.sha256)
+        if upload.size >= LINKED_BYTES and blobs.link(key, path):
+            is_sound = sha256_of(path) == upload.sha256
+        else:
+            is_sound = write_checked(blobs.read(key), path, upload.sha256)
+        if not is_sound:
             message = (
                 f"The stored bytes of {upload.id} no longer match their hash. "
                 "Delete every upload of that file, and send it again."

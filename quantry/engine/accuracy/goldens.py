@@ -1,9 +1,10 @@
-"""The float model's outputs, computed once and kept on disk."""
+"""The float model's outputs: kept on disk or, if they are huge, computed whenever they are read."""
 
 import pickle
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,9 @@ from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.tensors.arrays import Array, Feed, bounded
 from quantry.engine.tensors.masks import align
 from quantry.engine.tensors.values import as_array, element_shapes, map_keys
+
+# Outputs past both sizes, as a language model's logits are, are not stored. These are judgements.
+_HUGE_RUN_BYTES, _MOST_STORED_BYTES = 16 << 20, 1 << 30
 
 
 @dataclass(frozen=True)
@@ -69,24 +73,20 @@ class GoldenOutputs:
     ) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="goldens-", dir=scratch))
         self._runs = len(samples)
-        names = needed_outputs(specs)
+        compute = partial(_golden, session, samples, specs)
+        first = compute(0) if samples else None
+        size = sum(array.nbytes for array in first.outputs.arrays.values()) if first else 0
+        is_huge = size > _HUGE_RUN_BYTES and size * len(samples) > _MOST_STORED_BYTES
+        self._compute = compute if is_huge else None
 
-        def compute(index: int) -> tuple[tuple[int, ...], list[str]]:
-            sample = samples[index]
-            outputs = RunOutputs.of(run_raw(session, sample, names))
-            keep = {}
-            for one in specs:
-                shape = outputs.arrays[one.name].shape
-                real = align(sample.feed, one.mask, shape) if one.mask else None
-                if real is not None and not np.all(real):
-                    keep[one.name] = real
-            rows = sample.rows or (samples.positions[index],)
-            golden = Golden(outputs, keep, sample.labels, rows, _power(sample.feed, len(rows)))
-            with (self._folder / str(index)).open("wb") as file:
-                pickle.dump(golden, file, protocol=5)
-            return rows, [name for name, real in keep.items() if _has_holes(real)]
+        def survey(index: int) -> tuple[tuple[int, ...], list[str]]:
+            golden = first if first and not index else compute(index)
+            if not is_huge:
+                with (self._folder / str(index)).open("wb") as file:
+                    pickle.dump(golden, file, protocol=5)
+            return golden.rows, [name for name, real in golden.keep.items() if _has_holes(real)]
 
-        found = list(ordered_map(compute, range(self._runs)))
+        found = list(ordered_map(survey, range(self._runs)))
         self.sample_count = sum(len(rows) - rows.count(REPEATED) for rows, _ in found)
         """How many rows count, in all runs together."""
         self.masked_with_holes = {name for _, names in found for name in names}
@@ -96,13 +96,29 @@ class GoldenOutputs:
         return self._runs
 
     def __iter__(self) -> Iterator[Golden]:
-        return map(self.__getitem__, range(self._runs))
+        return ordered_map(self.__getitem__, range(self._runs), None if self._compute else 1)
 
     def __getitem__(self, index: int) -> Golden:
+        if self._compute:
+            return self._compute(index)
         # Only this class writes these files: no upload is ever unpickled.
         with (self._folder / str(index)).open("rb") as file:
             golden: Golden = pickle.load(file)
         return golden
+
+
+def _golden(
+    session: DeviceSession, samples: Samples, specs: Sequence[OutputSpec], index: int
+) -> Golden:
+    sample, keep = samples[index], {}
+    outputs = RunOutputs.of(run_raw(session, sample, needed_outputs(specs)))
+    for one in specs:
+        shape = outputs.arrays[one.name].shape
+        real = align(sample.feed, one.mask, shape) if one.mask else None
+        if real is not None and not np.all(real):
+            keep[one.name] = real
+    rows = sample.rows or (samples.positions[index],)
+    return Golden(outputs, keep, sample.labels, rows, _power(sample.feed, len(rows)))
 
 
 def _power(feed: Feed, rows: int) -> Array:

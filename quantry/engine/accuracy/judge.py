@@ -12,7 +12,11 @@ from quantry.engine.accuracy.applicability import applicable_specs
 from quantry.engine.accuracy.assessment import Assessment
 from quantry.engine.accuracy.findings import JudgeFindings
 from quantry.engine.accuracy.fixes import Criteria
-from quantry.engine.accuracy.float_model import open_float_model, run_float_model
+from quantry.engine.accuracy.float_model import (
+    WHOLE_BYTES,
+    open_reference,
+    run_float_model,
+)
 from quantry.engine.accuracy.goldens import GoldenOutputs, RunOutputs, needed_outputs
 from quantry.engine.accuracy.noise_floor import (
     floors_by_inputs,
@@ -27,6 +31,7 @@ from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.devices.interface import DeviceSession
+from quantry.engine.partitions.blocks import float32_bytes
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
 from quantry.schemas.measurements import OutputMetrics
@@ -70,9 +75,9 @@ class Judge:
         covered: Collection[str] | None = None,
     ) -> None:
         self._path, self._samples, self._strict = path, samples, strict
-        self._scratch = context.scratch
+        self._scratch, self._loads_whole = context.scratch, float32_bytes(model) <= WHOLE_BYTES
         self._lock = RLock()
-        self._wrap, session = wrap, wrap(open_float_model(path))
+        self._wrap, session = wrap, wrap(open_reference(model, path, context.scratch))
         self._names = session.output_names
         first = samples[0]
         outputs = run_float_model(session, first, self._names)
@@ -164,7 +169,7 @@ class Judge:
         """Adds the float model's noise floors, and says where they put the budget out of reach."""
         reference = self._reference()
         # A model with no float inputs must be loaded again, which only a miss is worth.
-        if self._floors is None and any(one.missed for one in outputs):
+        if self._floors is None and self._loads_whole and any(one.missed for one in outputs):
             self._floors = floors_by_rounding(self._path, self._samples, reference)
         for spec, metrics in zip(reference.specs, outputs, strict=True):
             metrics.noise_floor_db = floor_db = (self._floors or {}).get(spec.name)

@@ -14,6 +14,7 @@ import numpy as np
 from quantry.engine.algorithms.llm_int8 import hiding_factors, outlier_channels
 from quantry.engine.algorithms.scale_migration import RoundingNoise, migration_factors
 from quantry.engine.calibration.hessians import InputStatistics
+from quantry.engine.compute.checkpoints import plain_data
 from quantry.engine.tensors.arrays import Array
 
 # Each step costs a pass over the input, so it may leave at most this share of the noise. These
@@ -26,6 +27,7 @@ _WORTH_SHIFTING_AND_A_BIAS = 0.7
 _ZERO_POINTS = (128, 0, 16, 32, 64, 96, 160, 192)
 
 
+@plain_data
 @dataclass(frozen=True)
 class Smoothing:
     """What is done to a matmul's input before it is rounded: (x - shift) * factors."""
@@ -38,6 +40,7 @@ class Smoothing:
     """The zero point that all tokens share, where each has its own scale."""
 
 
+@plain_data
 @dataclass(frozen=True)
 class Design:
     """How a layer's input is to be smoothed, and the noise that the layer then adds."""

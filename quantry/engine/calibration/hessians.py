@@ -5,58 +5,39 @@ many layers at a time as memory allows, and wait on disk until a layer is solved
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import mkdtemp
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import onnx_ir as ir
 
-from quantry.engine.calibration.observe import watch
-from quantry.engine.calibration.patches import draw_rows, mask_of
+from quantry.engine.calibration.observe import Profile, finished, watch
+from quantry.engine.calibration.patches import draw_rows
 from quantry.engine.calibration.silent_channels import assumed_variance, excited, widened
 from quantry.engine.calibration.statistics import ChannelStatistics, TensorObserver
-from quantry.engine.calibration.taps import Taps
+from quantry.engine.calibration.sweep import Sweep, View
+from quantry.engine.calibration.taps import Seen
 from quantry.engine.compute.algebra import Algebra
+from quantry.engine.compute.checkpoints import plain_data
 from quantry.engine.compute.memory import spare_memory
 from quantry.engine.compute.parallel import ordered_map
-from quantry.engine.context import Context
-from quantry.engine.data.samples import Samples
+from quantry.engine.compute.spill import spilled
 from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
 from quantry.engine.tensors.arrays import Array, bounded
 
 # These are judgements that trade time and memory against the Hessian's accuracy, and tests/fidelity
 # guards what they give. Wider inputs are cut into blocks that are taken to be independent.
-_WIDEST_BLOCK = 1536
+WIDEST_BLOCK = 1536
 _FEWEST_ROWS = 4096
 _ROWS_A_CHANNEL = 4
 _HELD_OUT_ROWS = 512
 _HELD_OUT_BYTES = 3 << 20
 _SAMPLES_WITH_EXTREMES = 64
 _BATCH_ROWS = 768
+_MOST_SUMS_BYTES = 512 << 20
 
 
-@dataclass(frozen=True)
-class StoredArray:
-    """An array on disk. Not .npy: before Python 3.11.8, threads may fail to parse its header."""
-
-    path: Path
-    shape: tuple[int, ...]
-    dtype: np.dtype[np.generic]
-
-    @classmethod
-    def write(cls, array: Array, path: Path) -> "StoredArray":
-        """Put the array in this file."""
-        np.ascontiguousarray(array).tofile(path)
-        return cls(path, array.shape, array.dtype)
-
-    def read(self) -> Array:
-        """Load a fresh copy of the array."""
-        return np.fromfile(self.path, self.dtype).reshape(self.shape)
-
-
+@plain_data
 @dataclass(frozen=True)
 class InputStatistics:
     """What calibration showed of a layer's input rows, which hold its channels tap by tap."""
@@ -69,12 +50,11 @@ class InputStatistics:
     count: int = 0
     held_out: Array | None = None
     """Rows that are not in the Hessian, on which a step can be shown to help."""
-    stored: StoredArray | None = None
-    algebra: Algebra = field(default_factory=Algebra)
+    stored: Array | None = None
 
     def hessian(self) -> Array | None:
         """The centred Hessian, as a matrix for each block of channels, if samples gave one."""
-        return None if self.stored is None else self.stored.read()
+        return None if self.stored is None else self.stored.copy()
 
     @classmethod
     def of_profile(cls, channels: ChannelStatistics, taps: int) -> "InputStatistics":
@@ -85,11 +65,11 @@ class InputStatistics:
         return cls(np.tile(channels.means, taps), variance, lows[None], highs[None])
 
 
-def block_count(layer: Layer) -> int:
+def block_count(layer: Layer, widest: int = WIDEST_BLOCK) -> int:
     """How many independent blocks the layer's Hessian has."""
     if layer.groups > 1:
         return layer.groups
-    fewest = math.ceil(layer.channels * layer.taps / _WIDEST_BLOCK)
+    fewest = math.ceil(layer.channels * layer.taps / widest)
     # An even width keeps together the neighbours whose products an x86 kernel adds.
     fitting = (n for n in range(fewest, 4 * fewest) if layer.channels % (2 * n) == 0)
     return 1 if fewest == 1 else next(fitting, 1)
@@ -111,8 +91,8 @@ class Moments:
     extremes: Array
     held_out: Array | None
 
-    def statistics(self, layer: Layer, path: Path, algebra: Algebra) -> InputStatistics | None:
-        """Allow for silent channels, and store the Hessian at `path`. None if it overflowed."""
+    def statistics(self, layer: Layer) -> InputStatistics | None:
+        """Allow for silent channels, and move the Hessian to disk. None if it overflowed."""
         hessian, extremes, held_out = self.hessian, self.extremes, self.held_out
         diagonals = np.diagonal(hessian, axis1=1, axis2=2)
         if not np.isfinite(diagonals).all():
@@ -132,8 +112,7 @@ class Moments:
             highs=extremes[:, 1],
             count=self.count,
             held_out=held_out,
-            stored=StoredArray.write(hessian, path),
-            algebra=algebra,
+            stored=spilled(hessian),
         )
 
 
@@ -194,7 +173,7 @@ class _Gatherer:
             self._outer_sums += outer_sums
 
     @np.errstate(over="ignore", invalid="ignore")
-    def finish(self, path: Path) -> InputStatistics | None:
+    def finish(self) -> InputStatistics | None:
         self.absorb()
         if self._outer_sums is None:
             return None
@@ -206,34 +185,42 @@ class _Gatherer:
         extremes = np.array(self._extremes).reshape(-1, 2, self.layer.channels)
         held_out = np.concatenate(self._held) if self._held else None
         moments = Moments(hessian, self._origin + offset, self._count, extremes, held_out)
-        return moments.statistics(self.layer, path, self._algebra)
+        return moments.statistics(self.layer)
 
 
 def gather_input_statistics(
-    model: ir.Model,
-    layers: Sequence[Layer],
-    samples: Samples,
-    observers: Mapping[str, TensorObserver],
-    context: Context,
-    advance: Callable[[float], None],
-) -> dict[Layer, InputStatistics]:
-    """Gather the statistics of each layer that ran. `observers` are fed too, to save a pass."""
-    folder = Path(mkdtemp(dir=context.scratch))
-    rounds = list(_fitting_memory(families(layer for layer in layers if layer.input)))
-    found: dict[Layer, InputStatistics] = {}
-    for turn, some in enumerate(rounds):
-        gatherers = [_Gatherer(family, len(samples), context.algebra) for family in some]
-        for done in _stream(model, gatherers, samples, {} if turn else observers, context):
-            advance((turn + done / len(samples)) / len(rounds))
-        paths = {one: folder / f"{turn}-{index}" for index, one in enumerate(gatherers)}
-        results = ordered_map(lambda pair: pair[0].finish(pair[1]), paths.items())
-        for family, result in zip(some, results, strict=True):
-            found |= dict.fromkeys(family, result) if result else {}
-    return found
+    sweep: Sweep, layers: Sequence[Layer], watched: Collection[str] = ()
+) -> tuple[dict[Layer, InputStatistics], Profile]:
+    """The statistics of each layer that ran and, to save a pass, the profiles of other tensors."""
+    every = families(layer for layer in layers if layer.input)
+    count, algebra = len(sweep.samples), sweep.context.algebra
+
+    def study(view: View) -> tuple[dict[str, InputStatistics | None], Profile]:
+        observers = {name: TensorObserver(None) for name in watched if name in view.names}
+        shown = ([one for one in family if one.input in view.names] for family in every)
+        rounds = list(_fitting_memory(list(filter(None, shown)))) or [[]]
+        found: dict[str, InputStatistics | None] = {}
+        for turn, some in enumerate(rounds):
+            gatherers = [_Gatherer(family, count, algebra) for family in some]
+            for done in _stream(view, gatherers, {} if turn else observers):
+                view.advance((turn + done / count) / len(rounds))
+            names = (family[0].name for family in some)
+            found |= dict(zip(names, ordered_map(_Gatherer.finish, gatherers), strict=True))
+        return found, finished(observers)
+
+    inputs = [{str(layer.input) for layer in family} for family in every]
+    sweep = replace(sweep, saved=sweep.saved.given("hessians", sorted(watched)))
+    by_block = sweep.study(set(watched).union(*inputs), study, inputs) if every or watched else []
+    found = {name: one for own, _ in by_block for name, one in own.items() if one}
+    statistics: dict[Layer, InputStatistics] = {}
+    for family in every:
+        if own := next((found[layer.name] for layer in family if layer.name in found), None):
+            statistics |= dict.fromkeys(family, own)
+    return statistics, {name: one for _, own in by_block for name, one in own.items()}
 
 
 def _fitting_memory(every: Sequence[list[Layer]]) -> Iterator[list[list[Layer]]]:
-    allowed = spare_memory() // 4
+    allowed = min(spare_memory() // 4, _MOST_SUMS_BYTES)
     some: list[list[Layer]] = []
     needed = 0
     for family in every:
@@ -247,18 +234,13 @@ def _fitting_memory(every: Sequence[list[Layer]]) -> Iterator[list[list[Layer]]]
 
 
 def _stream(
-    model: ir.Model,
-    gatherers: Sequence[_Gatherer],
-    samples: Samples,
-    observers: Mapping[str, TensorObserver],
-    context: Context,
+    view: View, gatherers: Sequence[_Gatherer], observers: Mapping[str, TensorObserver]
 ) -> Iterator[int]:
     uses = [(one, layer) for one in gatherers for layer in one.family]
-    taps = Taps(model, {*observers, *(str(layer.input) for _, layer in uses)}, context)
 
-    def draw(index: int) -> list[tuple[_Gatherer, Array, Array | None]]:
-        feed = samples[index].feed
-        seen, mask = taps.run(feed), mask_of(feed)
+    def draw(
+        index: int, seen: Seen, mask: Array | None
+    ) -> list[tuple[_Gatherer, Array, Array | None]]:
         watch(observers, seen, mask)
         drawn = []
         for one, layer in uses:
@@ -270,8 +252,7 @@ def _stream(
                 drawn.append((one, rows, None if layer.window else _extremes(array)))
         return drawn
 
-    threads = taps.threads(samples[0].feed)
-    for done, drawn in enumerate(ordered_map(draw, range(len(samples)), threads), 1):
+    for done, drawn in enumerate(view.each(draw), 1):
         for one, rows, extremes in drawn:
             one.add(rows, extremes)
         list(ordered_map(_Gatherer.absorb, [one for one in gatherers if one.is_due]))

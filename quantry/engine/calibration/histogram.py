@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from quantry.engine.compute.checkpoints import plain_data
 from quantry.engine.compute.compiled import compiled
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.profile import HISTOGRAM_BINS
@@ -17,6 +18,7 @@ _SAMPLED = 2048
 _CHUNK = 256
 
 
+@plain_data
 @dataclass
 class StreamingHistogram:
     """Bins of width 2**exponent around zero. Exact zeros, which never round, count apart."""

@@ -6,10 +6,11 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from quantry.catalog.operators import REARRANGING
-from quantry.engine.calibration.patches import mask_of, without_padding
+from quantry.engine.calibration.patches import without_padding
 from quantry.engine.calibration.statistics import TensorObserver, TensorProfile
-from quantry.engine.calibration.taps import Taps, visible_values
-from quantry.engine.compute.parallel import ordered_map
+from quantry.engine.calibration.sweep import Sweep, View
+from quantry.engine.calibration.taps import visible_values
+from quantry.engine.compute.checkpoints import NOWHERE, Checkpoints
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.inspect import is_op, only_reader, source
@@ -37,23 +38,23 @@ def observe(
     samples: Samples,
     context: Context,
     advance: Callable[[float], None],
+    saved: Checkpoints = NOWHERE,
 ) -> Profile:
     """Run the samples, and profile each of the named tensors that had a value."""
     if not names:
         return {}
     axes = channel_axes(model)
     origins = _origins(model, names, axes)
-    observers = {name: TensorObserver(axes.get(name)) for name in names if name not in origins}
-    taps = Taps(model, observers, context)
 
-    def run(index: int) -> None:
-        feed = samples[index].feed
-        watch(observers, taps.run(feed), mask_of(feed))
+    def study(view: View) -> dict[str, TensorProfile]:
+        observers = {name: TensorObserver(axes.get(name)) for name in view.names}
+        for done, _ in enumerate(view.each(lambda _, seen, mask: watch(observers, seen, mask)), 1):
+            view.advance(done / len(samples))
+        return finished(observers)
 
-    threads = taps.threads(samples[0].feed)
-    for done, _ in enumerate(ordered_map(run, range(len(samples)), threads), 1):
-        advance(done / len(samples))
-    found = finished(observers)
+    sweep = Sweep(model, samples, context, advance, saved.given("profile"))
+    by_block = sweep.study({name for name in names if name not in origins}, study)
+    found = {name: profile for profiles in by_block for name, profile in profiles.items()}
     found |= {name: replace(found[o], channels=None) for name, o in origins.items() if o in found}
     return {name: found[name] for name in names if name in found}
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from quantry.engine.calibration.histogram import StreamingHistogram
 from quantry.engine.calibration.quiet_samples import quiet_weight
+from quantry.engine.compute.checkpoints import plain_data
 from quantry.engine.compute.compiled import compiled
 from quantry.engine.tensors.arrays import FILLER, Array, bounded
 
 
+@plain_data
 @dataclass(frozen=True)
 class ChannelStatistics:
     """The range, mean and standard deviation of each of a tensor's channels."""
@@ -23,6 +25,7 @@ class ChannelStatistics:
     deviations: Array
 
 
+@plain_data
 @dataclass(frozen=True)
 class TensorProfile:
     """What calibration showed of one tensor."""

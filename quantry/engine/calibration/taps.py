@@ -1,12 +1,13 @@
 """Running a model so that chosen tensors can be seen, inside If and Loop bodies too."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from threading import Lock
+from typing import Any
 
 import onnx_ir as ir
 
-from quantry.engine.compute.memory import spare_memory
-from quantry.engine.compute.parallel import cores
 from quantry.engine.context import Context
+from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import is_op, subgraphs, values
 from quantry.engine.tensors.arrays import Array, Feed
@@ -26,42 +27,49 @@ def visible_values(graph: ir.Graph) -> Iterator[ir.Value]:
                 yield from visible_values(body)
 
 
+Seen = dict[str, list[Array]]
+"""Each tensor's values: none from a branch not taken, and one for each turn of a loop."""
+
+
 class Taps:
-    """A session on a copy of the model that has the named tensors as its outputs."""
+    """A copy of the model that has the named tensors as its outputs."""
 
     def __init__(self, model: ir.Model, names: Collection[str], context: Context) -> None:
         editor = Editor(model.clone())
         graph = editor.model.graph
         owners = {id(body): node for node in graph.all_nodes() for body in subgraphs(node)}
-        self._inputs = [value.name for value in graph.inputs if value.name in names]
-        self._outputs: dict[str, str] = {}
+        self.inputs = [str(value.name) for value in graph.inputs if value.name in names]
+        self.outputs: dict[str, str] = {}
+        """The output that shows each of the other tensors."""
         for value in list(visible_values(graph)):
-            if value.name in names and value.name not in self._inputs:
+            if value.name in names and value.name not in self.inputs:
                 output = value if value.graph is graph else _lift(editor, value, owners)
-                self._outputs[str(value.name)] = str(output.name)
-                if output not in graph.outputs:
+                self.outputs[str(value.name)] = str(output.name)
+                if not (output.is_graph_output() and output.graph is graph):
                     graph.outputs.append(output)
         # What comes after the last tap need not run.
-        unread = [value for value in graph.outputs if value.name not in self._outputs.values()]
+        shown = set(self.outputs.values())
+        unread = [value for value in graph.outputs if value.name not in shown]
         for value in unread:
             graph.outputs.remove(value)
         editor.release(*unread)
-        self._session = context.open(editor.model) if self._outputs else None
+        self.model, self._context = editor.model, context
+        self._opening, self._session = Lock(), list[DeviceSession]()
 
-    def run(self, feed: Feed) -> dict[str, list[Array]]:
-        """Each tensor's values: none from a branch not taken, and one for each turn of a loop."""
-        found = self._session.run(feed, list(self._outputs.values())) if self._session else []
-        seen = {str(name): [feed[str(name)]] for name in self._inputs}
-        for name, result in zip(self._outputs, found, strict=True):
-            seen[name] = result if isinstance(result, list) else [result]
-        return seen
+    def run(self, feed: Feed) -> Seen:
+        """Run the whole model."""
+        found: dict[str, Any] = dict(feed)
+        if names := list(self.outputs.values()):
+            with self._opening:
+                if not self._session:
+                    self._session.append(self._context.open(self.model))
+            found |= zip(names, self._session[0].run(feed, names), strict=True)
+        return self.among(found, [*self.inputs, *self.outputs])
 
-    def threads(self, feed: Feed) -> int:
-        """How many samples like this one can be in flight, given the cores and the memory."""
-        if cores() <= 2:
-            return cores()
-        held = sum(array.nbytes for arrays in self.run(feed).values() for array in arrays)
-        return int(max(1, min(cores(), spare_memory() // (8 * held + 1))))
+    def among(self, values: Mapping[str, Any], names: Iterable[str]) -> Seen:
+        """Pick these tensors out of the model's inputs and outputs."""
+        found = {name: values[self.outputs.get(name, name)] for name in names}
+        return {name: one if isinstance(one, list) else [one] for name, one in found.items()}
 
 
 def _lift(editor: Editor, value: ir.Value, owners: dict[int, ir.Node]) -> ir.Value:

@@ -4,6 +4,8 @@ from contextvars import ContextVar
 
 import psutil
 
+from quantry.hosting.cgroups import own_memory
+
 memory_limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
 """The bytes that the engine may use, where it is allowed less than the machine has."""
 
@@ -13,4 +15,4 @@ def spare_memory() -> int:
     available, limit = psutil.virtual_memory().available, memory_limit.get()
     if limit is None:
         return available
-    return max(0, min(available, limit - psutil.Process().memory_info().rss))
+    return max(0, min(available, limit - own_memory(psutil.Process())))

@@ -26,6 +26,9 @@ Runners = Sequence[DeviceRunner]
 Files = Sequence[Path]
 """Each of these three has an item for each part."""
 
+WHOLE = "whole"
+"""The name of the timing of one whole sample."""
+
 
 class Assessor(Protocol):
     """Holds candidates to the budget, on one set of samples."""
@@ -112,6 +115,11 @@ class Application:
         """Time the candidates, if they can be. `opened` is what `open` gave for the only one."""
         paths = [files[0] for files in candidates]
         return runners[0].benchmark(paths, seconds, opened[0] if opened else None)
+
+    def time_alone(self, runners: Runners, opened: Sessions, seconds: float) -> dict[str, float]:
+        """The milliseconds of a candidate, by what was timed."""
+        feed = runners[0].baseline.feed
+        return {} if feed is None else {WHOLE: runners[0].time_alone(opened[0], feed, seconds)}
 
     def describe(
         self, assessment: Assessment | None, runners: Runners | None, files: Files

@@ -87,17 +87,28 @@ class DeviceRunner:
 
     def time(self, sessions: Sequence[DeviceSession], feed: Feed, seconds: float) -> list[Latency]:
         """Time each of the other sessions against the first."""
+        return self._in_turns(sessions, feed, seconds)[1:]
+
+    def time_alone(self, session: DeviceSession, feed: Feed, seconds: float) -> float:
+        """The milliseconds of one run, for when there is no float model to time it against."""
+        return self._in_turns([session], feed, seconds)[0].ms
+
+    def _in_turns(
+        self, sessions: Sequence[DeviceSession], feed: Feed, seconds: float
+    ) -> list[Latency]:
         threads, clock = self.baseline.threads, self.baseline.context.clock
         inline = self.row.computes_on_calling_thread and threads == 1
-        return time_in_turns(sessions, feed, seconds, clock, threads, inline)[1:]
+        return time_in_turns(sessions, feed, seconds, clock, threads, inline)
 
     @cached_property
     def float_session(self) -> DeviceSession | None:
         """A device may refuse the float model, for its local functions say, and run the result."""
         baseline = self.baseline
-        if self.row.timed_against_onnxruntime:
-            return baseline.session
+        if not baseline.is_timed:
+            return None
         try:
+            if self.row.timed_against_onnxruntime:
+                return baseline.stock_session()
             return self.device.open(baseline.upload.path, baseline.threads)
         except RuntimeRefusal as refusal:
             baseline.context.warn(

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from quantry.engine.accuracy.assessment import Assessment
 from quantry.engine.evaluation.application import Application, Assessor, Runners
-from quantry.engine.kernel_check.check import check_kernels
+from quantry.engine.kernel_check.check import check_kernels, worst_of
 from quantry.errors import RuntimeRefusal
 from quantry.schemas.kernels import Kernels
 from quantry.schemas.measurements import OutputMetrics
@@ -69,6 +69,14 @@ def verify(
         latencies = (
             application.benchmark(runners, [files], _TIMING_SECONDS, sessions) if timed else []
         )
+        alone = {}
+        if timed and not latencies and not all(one.baseline.is_timed for one in runners):
+            if (threads := runners[0].baseline.threads) > 1:
+                del sessions
+                sessions = [
+                    one.open(path, threads) for one, path in zip(runners, files, strict=True)
+                ]
+            alone = application.time_alone(runners, sessions, _TIMING_SECONDS)
         unmeasured = [OutputMetrics(name=name) for name in sessions[-1].output_names]
         del sessions  # the kernel check opens sessions of its own
         kernels = _kernels(application, saved, runners)
@@ -82,6 +90,7 @@ def verify(
             outputs=assessment.outputs if assessment else unmeasured,
             checks=assessment.checks if assessment else [],
             latency=next(iter(latencies), None),
+            times_ms=alone,
             kernels=kernels,
         )
         return verification, assessment
@@ -106,10 +115,8 @@ def verify(
 
 
 def _kernels(application: Application, saved: Sequence[SavedModel], runners: Runners) -> Kernels:
-    """The worst of the parts' checks, with the layers of all."""
     found, scratch = [], application.context.scratch
     for index, (part, runner) in enumerate(zip(saved, runners, strict=True)):
         feeds = application.checked_feeds(index)
         found.append(check_kernels(part.model, runner.open, feeds, scratch) if feeds else Kernels())
-    worst = min(found, key=lambda one: ("failed", "unverified", "passed").index(one.verdict))
-    return worst.model_copy(update={"judged": sum(one.judged for one in found)})
+    return worst_of(found)

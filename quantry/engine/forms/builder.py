@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from quantry.engine.algorithms.smoothquant import Smoothing
 from quantry.engine.graph.editor import Editor
-from quantry.engine.graph.inspect import constant
+from quantry.engine.graph.inspect import constant, is_constant
 from quantry.engine.graph.layers import Weight
 from quantry.engine.packed.writing import PackedWriter
 from quantry.engine.tensors.arrays import Array
@@ -38,7 +38,7 @@ class Builder(Editor):
                 return found
             return self.add(reader, "Reshape", [found, np.array(array.shape, np.int64)])
         value = self.constant(array, f"{reader.name}/{name}")
-        self._stored[_key(array)] = array, value
+        self._stored[_key(array)] = np.asarray(constant(value)), value
         return value
 
     def stored_either_way(self, reader: ir.Node, matrix: Array, name: str) -> ir.Value:
@@ -63,7 +63,7 @@ class Builder(Editor):
             self.set_input(self.named[weight.node], 2, bias)
         else:
             add = self.named[weight.bias_node]
-            self.set_input(add, int(constant(add.inputs[0]) is None), bias)
+            self.set_input(add, int(not is_constant(add.inputs[0])), bias)
 
     def _find(self, array: Array) -> ir.Value | None:
         known, value = self._stored.get(_key(array), (None, None))
@@ -78,7 +78,7 @@ def along_columns(weight: Weight, factors: Array) -> Array:
 
 def along_rows(weight: Weight, factors: Array) -> Array:
     """Shape one factor for each row of the matrix to broadcast against the weight."""
-    shape = weight.ordered_shape[: weight.row_axes] + (1,) * (weight.array.ndim - weight.row_axes)
+    shape = weight.ordered_shape[: weight.row_axes] + (1,) * (weight.stored.ndim - weight.row_axes)
     return np.ascontiguousarray(factors.reshape(shape).transpose(np.argsort(weight.order)))
 
 

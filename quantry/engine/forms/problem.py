@@ -1,6 +1,6 @@
 """One layer to be quantized, with all that is known about it whichever form it takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,8 @@ from quantry.engine.algorithms.gptq.fitting import GPTQ_RESIDUAL_SHARE, damping
 from quantry.engine.algorithms.gptq.rounding import factorise
 from quantry.engine.algorithms.scale_migration import SAMPLED_COLUMNS
 from quantry.engine.calibration.hessians import InputStatistics, in_blocks
-from quantry.engine.graph.layers import Layer
+from quantry.engine.compute.algebra import Algebra
+from quantry.engine.graph.layers import Layer, slabs
 from quantry.engine.tensors.arrays import Array
 
 
@@ -30,11 +31,12 @@ class LayerProblem:
     statistics: InputStatistics | None = None
     packed: PackedLayer | None = None
     """The layer with one-bit weights, if it was trained or asked for them and can have them."""
+    algebra: Algebra = field(default_factory=Algebra)
 
-    @cached_property
+    @property
     def columns(self) -> int:
         """The number of output channels, over all the layer's weights."""
-        return sum(weight.shape[1] for weight in self.layer.weights)
+        return self.layer.columns
 
     @cached_property
     def has_bias(self) -> bool:
@@ -56,12 +58,12 @@ class LayerProblem:
         """Enough columns of the weights to predict noise from, laid out as rows."""
         stride = max(1, self.columns // SAMPLED_COLUMNS)
         weights = self.layer.weights if self.layer.input else self.layer.weights[:1]
-        return np.vstack([weight.matrix()[:, ::stride].T for weight in weights])
+        return np.vstack([weight.matrix(slice(None, None, stride)).T for weight in weights])
 
     @cached_property
     def row_energy(self) -> Array:
         """The squared length of each row of the weights: what an error in that input costs."""
-        matrices = (weight.matrix() for weight in self.layer.weights)
+        matrices = (w.matrix(slab) for w in self.layer.weights for slab in slabs(*w.shape))
         return np.asarray(sum(np.einsum("kn,kn->k", matrix, matrix) for matrix in matrices))
 
     def activation_noise(self, input_scale: float, output_scale: float) -> float:
@@ -78,13 +80,11 @@ class LayerProblem:
         hessian = None if layer.window else statistics.hessian()
         if hessian is None:
             by_group = in_blocks(statistics.variance[None], layer.taps, layer.groups)[:, 0]
-            share = GPTQ_RESIDUAL_SHARE if statistics.stored else 1
+            share = GPTQ_RESIDUAL_SHARE if statistics.stored is not None else 1
             return np.asarray(by_group.mean(0) * share + 1e-30)
         if layer.op == "MatMul" and not self.has_bias:
             # With no bias to correct, the inputs' mean multiplies the error too.
             mean = in_blocks(statistics.mean[None], 1, len(hessian))
             hessian += mean.transpose(0, 2, 1) * mean
         damped = damping(statistics, hessian.shape[1])
-        return np.concatenate(
-            [factorise(block, damped, statistics.algebra).pivots for block in hessian]
-        )
+        return np.concatenate([factorise(block, damped, self.algebra).pivots for block in hessian])

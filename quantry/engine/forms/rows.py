@@ -29,7 +29,7 @@ def _look_up_rows(builder: Builder, weight: Weight, quantized: QuantizedWeight) 
     axis, indices = attribute(node, "axis", 0), source(node, 1)
     table = builder.stored_either_way(node, weight.from_matrix(quantized.values), "int8")
     rows = builder.add(node, "Gather", [table, indices], axis=axis)
-    if weight.array.ndim == 1:  # a vector has one scale
+    if weight.stored.ndim == 1:  # a vector has one scale
         factors = builder.constant(quantized.scales.reshape(()), f"{node.name}/scale")
     else:
         scales = builder.stored(node, along_columns(weight, quantized.scales), "scales")

@@ -1,6 +1,6 @@
 """A layer in one form, as plain data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from quantry.catalog.forms import Form
 from quantry.engine.algorithms.binarisation.solutions import PackedLayer
 from quantry.engine.algorithms.smoothquant import Smoothing
+from quantry.engine.compute.checkpoints import plain_data
 from quantry.engine.tensors.arrays import Array
 
 
+@plain_data
 @dataclass(frozen=True)
 class QuantizedWeight:
     """A weight matrix as integers: (values - zero_points) * scales * row_scales."""
@@ -37,7 +39,20 @@ class QuantizedWeight:
             matrix *= self.row_scales[:, None]
         return matrix
 
-    def columns(self, which: slice) -> "QuantizedWeight":
+    @staticmethod
+    def side_by_side(parts: Sequence["QuantizedWeight"]) -> "QuantizedWeight":
+        """Join the quantized slabs of one matrix."""
+        if len(parts) == 1:
+            return parts[0]
+        zero_points = [part.zero_points for part in parts if part.zero_points is not None]
+        return replace(
+            parts[0],
+            values=np.hstack([part.values for part in parts]),
+            scales=np.hstack([part.scales for part in parts]),
+            zero_points=np.hstack(zero_points) if zero_points else None,
+        )
+
+    def columns(self, which: slice | Array) -> "QuantizedWeight":
         """The same for some of the output channels."""
         zero_points = None if self.zero_points is None else self.zero_points[:, which]
         return replace(
@@ -48,6 +63,7 @@ class QuantizedWeight:
         )
 
 
+@plain_data
 @dataclass(frozen=True)
 class TiedTable:
     """An embedding table that is read from the integers of the matmul that it is tied to."""
@@ -56,6 +72,7 @@ class TiedTable:
     weight: QuantizedWeight
 
 
+@plain_data
 @dataclass(frozen=True)
 class Solution:
     """One layer in one form. `weights` and `biases` have an entry for each of its weights."""

@@ -44,7 +44,8 @@ class StaticHandler(FormHandler):
         rounder = channel_rounder(
             self.row, problem, per_channel, problem.power_of_two, least_scales
         )
-        return solve_weights(self.row, problem, design.smoothing, rounder, at_run_time=False)
+        in_slabs = per_channel and least_scales is None
+        return solve_weights(self.row, problem, design.smoothing, rounder, False, in_slabs)
 
     def stored_bytes(self, problem: LayerProblem) -> float:
         return channel_bytes(self.row, problem)

@@ -1,7 +1,8 @@
 """Solving a layer's integer weights: smoothing, GPTQ, and the correction of the bias."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,34 +11,43 @@ from quantry.engine.algorithms.gptq.fitting import LayerInputs, fit, mean_output
 from quantry.engine.algorithms.gptq.rounding import WeightParams
 from quantry.engine.algorithms.smoothquant import Smoothing
 from quantry.engine.algorithms.weight_params import Headroom, channel_params
+from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.forms.overheads import WRAPPING_BYTES
 from quantry.engine.forms.problem import LayerProblem
 from quantry.engine.forms.solution import QuantizedWeight, Solution, TiedTable
-from quantry.engine.graph.layers import Weight
+from quantry.engine.graph.layers import Layer, Weight, slabs
 from quantry.engine.tensors.arrays import Array
 
 Rounder = Callable[[Array, LayerInputs | None], tuple[QuantizedWeight, bool]]
 """Quantizes a matrix, and says whether GPTQ was kept for it."""
 
+_Solved = TypeVar("_Solved")
+
 
 def solve_weights(
-    row: FormRow, problem: LayerProblem, smoothing: Smoothing, rounder: Rounder, at_run_time: bool
+    row: FormRow,
+    problem: LayerProblem,
+    smoothing: Smoothing,
+    rounder: Rounder,
+    at_run_time: bool,
+    in_slabs: bool = True,
 ) -> Solution:
     """Quantize the layer's weights, side by side as one matrix.
 
     With `at_run_time` the smoothing acts on the layer's input. Otherwise it becomes a scale for
-    each row of the weights, which the runtime applies when it loads them.
+    each row of the weights, which the runtime applies when it loads them. `in_slabs` says that
+    the rounder treats every column alike and by itself.
     """
     layer, parameters = problem.layer, {"weight_bits": row.weights.bits}
     if layer.input is None:
-        weights = tuple(_solve_alone(one, smoothing.factors, rounder) for one in layer.weights)
+        weights = tuple(
+            _solve_alone(one, smoothing.factors, rounder, in_slabs) for one in layer.weights
+        )
         biases = tuple(one.bias for one in layer.weights)
         return Solution(row.name, weights, biases, parameters=parameters)
 
     factors, shift, outliers = smoothing.factors, smoothing.shift, smoothing.outliers
-    matrix = np.ascontiguousarray(np.hstack([weight.matrix() for weight in layer.weights]))
-    divisors = _divisors(matrix, smoothing, tied=layer.table is not None)
-    stored = matrix if divisors is None else matrix / divisors[:, None]
+    divisors = _divisors(layer, smoothing)
     # A MatMul with no bias gets none, unless the shift needs one: it would cost a pass.
     corrects = shift is not None or layer.op != "MatMul" or problem.has_bias
     inputs = None
@@ -45,14 +55,24 @@ def solve_weights(
         table_costs: Array | float = problem.table_cost
         if layer.table and divisors is not None:
             table_costs = table_costs * divisors**2
-        inputs = LayerInputs(layer, problem.statistics, factors, shift, corrects, table_costs)
-    quantized, by_gptq = rounder(stored, inputs)
+        inputs = LayerInputs(
+            layer, problem.statistics, factors, shift, corrects, table_costs, problem.algebra
+        )
 
-    steps = ["error-feedback"] if by_gptq else []
-    correction = np.zeros(matrix.shape[1], np.float32) if shift is None else shift @ matrix
-    if inputs and corrects:
-        correction += mean_output(inputs, stored - quantized.dequantized())
-        steps.append("bias-correction")
+    def solve_slab(columns: slice) -> tuple[QuantizedWeight, bool, Array, Array]:
+        matrix = layer.matrix(columns)
+        stored = matrix if divisors is None else matrix / divisors[:, None]
+        quantized, by_gptq = rounder(stored, inputs)
+        correction = np.zeros(matrix.shape[1], np.float32) if shift is None else shift @ matrix
+        if inputs and corrects:
+            correction += mean_output(inputs, stored - quantized.dequantized())
+        return quantized, by_gptq, correction, matrix[[] if outliers is None else outliers]
+
+    cuts = slabs(layer.channels, layer.columns) if in_slabs and layer.is_matmul else [slice(None)]
+    pieces, by_gptq, corrections, outlying = zip(*_each(solve_slab, cuts), strict=True)
+    quantized, correction = QuantizedWeight.side_by_side(pieces), np.concatenate(corrections)
+    del pieces
+    steps = ["error-feedback"] * any(by_gptq) + ["bias-correction"] * bool(inputs and corrects)
     named = {"smoothing": factors, "shift": shift, "outliers": outliers}
     steps += [name for name, step in named.items() if step is not None]
 
@@ -61,7 +81,7 @@ def solve_weights(
     if layer.table and form in problem.target.forms:
         table = TiedTable(form, replace(quantized, row_scales=divisors))
     if outliers is not None and factors is not None:
-        outlier_weights = matrix[outliers] / factors[outliers, None]
+        outlier_weights = np.hstack(outlying) / factors[outliers, None]
         parameters["outliers"] = len(outliers)
     if not at_run_time:
         quantized, smoothing = replace(quantized, row_scales=factors), Smoothing()
@@ -115,23 +135,35 @@ def _stored_type(row: FormRow) -> np.dtype[np.generic]:
     return np.dtype(np.int8 if row.weights.bits <= 8 else np.int16)
 
 
-def _solve_alone(weight: Weight, factors: Array | None, rounder: Rounder) -> QuantizedWeight:
+def _each(solve: Callable[[slice], _Solved], cuts: Sequence[slice]) -> Iterator[_Solved]:
+    return ordered_map(solve, cuts, None if len(cuts) > 1 else 1)
+
+
+def _solve_alone(
+    weight: Weight, factors: Array | None, rounder: Rounder, in_slabs: bool
+) -> QuantizedWeight:
     """For a weight whose inputs cannot be observed, such as a table or an LSTM's."""
-    matrix = np.array(weight.matrix(), order="C")
-    if factors is not None:
-        matrix /= factors[:, None]
-    return replace(rounder(matrix, None)[0], row_scales=factors)
+
+    def solve_slab(columns: slice) -> QuantizedWeight:
+        matrix = np.array(weight.matrix(columns), order="C")
+        if factors is not None:
+            matrix /= factors[:, None]
+        return rounder(matrix, None)[0]
+
+    cuts = slabs(*weight.shape) if in_slabs and weight.stored.ndim == 2 else [slice(None)]
+    return replace(QuantizedWeight.side_by_side([*_each(solve_slab, cuts)]), row_scales=factors)
 
 
-def _divisors(matrix: Array, smoothing: Smoothing, tied: bool) -> Array | None:
+def _divisors(layer: Layer, smoothing: Smoothing) -> Array | None:
     """What each row is divided by, to undo the factor on its input."""
     factors, outliers = smoothing.factors, smoothing.outliers
     if factors is None or outliers is None:
         return factors
     divisors = factors.copy()
     divisors[outliers] = np.inf
-    if tied:  # the matmul never uses these rows, but the table does
-        sizes = np.abs(matrix).max(1)
+    if layer.table:  # the matmul never uses these rows, but the table does
+        parts = map(layer.matrix, slabs(layer.channels, layer.columns))
+        sizes = np.max([np.abs(part).max(1) for part in parts], 0)
         divisors[outliers] = np.maximum(sizes[outliers], 1e-20) / np.median(sizes / factors)
     return divisors
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import onnx_ir as ir
 
+from quantry.engine.compute.spill import spilled
 from quantry.engine.graph.inspect import is_op, subgraphs, values
+from quantry.engine.graph.lazy_weights import LAZY_BYTES
 from quantry.engine.tensors.arrays import Array
 
 Operands = Sequence[ir.Value | Array | None]
@@ -60,7 +62,8 @@ class Editor:
             texts = [text.encode() if isinstance(text, str) else text for text in array.flat]
             self.store(value, ir.StringTensor(texts, shape=ir.Shape(array.shape), name=value.name))
         else:
-            self.store(value, ir.tensor(array, name=value.name))
+            kept = spilled(array) if array.nbytes >= LAZY_BYTES else array
+            self.store(value, ir.tensor(kept, name=value.name))
         return value
 
     def store(self, value: ir.Value, tensor: ir.TensorProtocol) -> None:

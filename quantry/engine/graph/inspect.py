@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from quantry.engine.compute.halves import widened
+from quantry.engine.graph.lazy_weights import Widened, stored_array
 from quantry.engine.tensors.arrays import Array
 
-_WORTH_MAPPING = 2**20
-"""Smaller external tensors are copied. It is a judgement, not tuned: large enough that few tensors
-hold a file descriptor, and small enough that the copies take little memory."""
 _RANDOM = frozenset(
     {"Bernoulli", "Multinomial"}
     | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
@@ -21,29 +20,26 @@ _RANDOM = frozenset(
 
 def constant(value: ir.Value | None) -> Array | None:
     """Read an initializer or a Constant node's output. Never write to the array: it is a view."""
+    array = stored_constant(value)
+    is_narrow = value is not None and isinstance(value.const_value, Widened)
+    return widened(array) if array is not None and is_narrow else array
+
+
+def stored_constant(value: ir.Value | None) -> Array | None:
+    """Like `constant`, but it reads nothing yet: a float32 weight may come in 16 bits."""
     if value is None:
         return None
     tensor = value.const_value
     if tensor is None and is_op(value.producer(), "Constant"):
         tensor = ir.convenience.get_const_tensor(value)
-    if isinstance(tensor, ir.ExternalTensor):
-        return _mapped(tensor)
-    return None if tensor is None else tensor.numpy()
+    return None if tensor is None else stored_array(tensor)
 
 
-def _mapped(tensor: ir.ExternalTensor) -> Array:
-    """Map an external tensor anew: saving a model closes its own map, and fails on a live view."""
-    twin = ir.ExternalTensor(
-        tensor.location,
-        tensor.offset,
-        tensor.length,
-        tensor.dtype,
-        shape=tensor.shape,
-        name=tensor.name or "",
-        base_dir=tensor.base_dir,
+def is_constant(value: ir.Value | None) -> bool:
+    """Whether the value is an initializer or a Constant node's output."""
+    return value is not None and (
+        value.const_value is not None or is_op(value.producer(), "Constant")
     )
-    # Each mapping holds a file descriptor.
-    return twin.numpy().copy() if tensor.nbytes < _WORTH_MAPPING else twin.numpy()
 
 
 def all_nodes(model: ir.Model) -> list[ir.Node]:

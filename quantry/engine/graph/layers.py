@@ -4,13 +4,23 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import onnx_ir as ir
 
 from quantry.catalog.forms import DYNAMIC_FORMS, STATIC_FORMS, Form
 from quantry.catalog.operators import OPERATORS, Operator
-from quantry.engine.graph.inspect import attribute, constant, only_reader, operand, source
+from quantry.engine.compute.halves import peak, widened
+from quantry.engine.graph.inspect import (
+    attribute,
+    constant,
+    only_reader,
+    operand,
+    source,
+    stored_constant,
+)
+from quantry.engine.graph.lazy_weights import LAZY_BYTES
 from quantry.engine.tensors.arrays import FILLER, Array
 
 # A table or a lone vector this small is a setting, such as an anchor size, and not a weight. The
@@ -20,6 +30,9 @@ _FEWEST_STORED_VALUES = 256
 _SMALLEST_PEAK, _LARGEST_PEAK = 1e-15, 1e15
 # With fewer, the float32 scales would take more than a quarter of the integers' bytes.
 _FEWEST_VALUES_A_SCALE = 16
+_ALL = slice(None)
+# A slab has about so many values, and enough columns for quick matmuls. Both are judgements.
+_SLAB_VALUES, _FEWEST_SLAB_COLUMNS = 1 << 22, 1024
 _NO_WEIGHTS = "It has no constant weights."
 
 
@@ -29,7 +42,8 @@ class Weight:
 
     node: str
     index: int
-    array: Array
+    stored: Array
+    """Its values as they are kept, which may be in a file and in 16 bits."""
     order: tuple[int, ...]
     """The transposition that puts the axes of the rows first, input channels innermost."""
     row_axes: int
@@ -42,19 +56,24 @@ class Weight:
     """What such a MatMul computes before its bias."""
 
     @property
+    def array(self) -> Array:
+        """Its values in float32, laid out as the node takes them."""
+        return widened(self.stored)
+
+    @property
     def ordered_shape(self) -> tuple[int, ...]:
         """Its shape once transposed by `order`."""
-        return tuple(self.array.shape[axis] for axis in self.order)
+        return tuple(self.stored.shape[axis] for axis in self.order)
 
     @property
     def shape(self) -> tuple[int, int]:
         """Its rows and columns as a matrix."""
         rows = math.prod(self.ordered_shape[: self.row_axes])
-        return rows, self.array.size // rows
+        return rows, self.stored.size // rows
 
-    def matrix(self) -> Array:
-        """The weight as a matrix."""
-        return self.array.transpose(self.order).reshape(self.shape)
+    def matrix(self, columns: slice | Array = _ALL) -> Array:
+        """The weight as a matrix, or only some of its columns."""
+        return widened(self.stored.transpose(self.order).reshape(self.shape)[:, columns])
 
     def from_matrix(self, matrix: Array) -> Array:
         """A matrix of this weight's size, laid out as the node takes it."""
@@ -117,8 +136,8 @@ class Layer:
         A Log or a Sqrt may rely on that. Rounding to nearest keeps signs and zeros, but GPTQ, a
         corrected bias and a shifted input do not.
         """
-        arrays = (a for w in self.weights for a in (w.array, w.bias) if a is not None)
-        return all(array.min() >= 0 for array in arrays)
+        arrays = (a for w in self.weights for a in (w.stored, w.bias) if a is not None)
+        return all((one.flat[:64] >= 0).all() and widened(one).min() >= 0 for one in arrays)
 
     @property
     def taps(self) -> int:
@@ -138,7 +157,28 @@ class Layer:
     @property
     def size(self) -> int:
         """The number of values in its weights."""
-        return sum(weight.array.size for weight in self.weights)
+        return sum(weight.stored.size for weight in self.weights)
+
+    @property
+    def columns(self) -> int:
+        """The number of its output channels, over all its weights."""
+        return sum(weight.shape[1] for weight in self.weights)
+
+    def matrix(self, columns: slice = _ALL) -> Array:
+        """Its weights side by side as a new matrix, or only some neighbouring columns of that."""
+        (start, stop, _), parts = columns.indices(self.columns), []
+        for weight in self.weights:
+            parts.append(weight.matrix(slice(max(start, 0), max(stop, 0))))
+            start, stop = start - weight.shape[1], stop - weight.shape[1]
+        return np.ascontiguousarray(np.hstack(parts))
+
+
+def slabs(rows: int, columns: int, fewest: int = 1) -> list[slice]:
+    """The runs of columns in which a large matrix is worked on, so that no copy of it is whole."""
+    count = max(
+        -(-columns // max(_SLAB_VALUES // rows, _FEWEST_SLAB_COLUMNS)), min(fewest, columns)
+    )
+    return [slice(*ends) for ends in pairwise(columns * at // count for at in range(count + 1))]
 
 
 def operator_of(node: ir.Node) -> Operator | None:
@@ -194,14 +234,14 @@ def _layer(node: ir.Node) -> Layer | str:
     plain_bias = operator.bias is None or not operand(node, operator.bias) or first.bias is not None
     if node.op_type == "Conv" and plain_bias:
         return Layer("Conv", (first,), forms, source(node).name, _window(node, first))
-    is_matmul = first.index == 1 and first.array.ndim == 2 and not attribute(node, "transA")
+    is_matmul = first.index == 1 and first.stored.ndim == 2 and not attribute(node, "transA")
     unscaled = attribute(node, "alpha", 1) == 1 and attribute(node, "beta", 1) == 1
     if operator.channel_axis == -1 and is_matmul and unscaled and plain_bias:
         return Layer(node.op_type, (first,), forms, source(node).name)
     if node.op_type == "ConvTranspose":
         return Layer(node.op_type, (first,), forms)
-    if first.array.size < _FEWEST_STORED_VALUES:
-        return _too_small(first.array.size)
+    if first.stored.size < _FEWEST_STORED_VALUES:
+        return _too_small(first.stored.size)
     return Layer(node.op_type, (first,), _without(forms, *DYNAMIC_FORMS, *STATIC_FORMS))
 
 
@@ -216,15 +256,15 @@ def _without(forms: tuple[Form, ...], *unwanted: Form) -> tuple[Form, ...]:
 def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | str | None:
     """The operand as a weight, or why a constant there is none. None if it is no constant."""
     value = operand(node, index)
-    array = constant(value)
-    if array is None or array.size == 0 or array.ndim == 0:
+    array = stored_constant(value)
+    if value is None or array is None or array.size == 0 or array.ndim == 0:
         return None
     if not is_float(value):
         return f"The weight is {array.dtype.name}, and only float32 is quantized."
-    peak = np.maximum(array.max(), -array.min())
-    if peak != 0 and not _SMALLEST_PEAK < peak < _LARGEST_PEAK:
+    largest = _peak(value, array)
+    if largest != 0 and not _SMALLEST_PEAK < largest < _LARGEST_PEAK:
         return (
-            f"The weight's largest magnitude is {peak:.3g}, outside the {_SMALLEST_PEAK:g} to "
+            f"The weight's largest magnitude is {largest:.3g}, outside the {_SMALLEST_PEAK:g} to "
             f"{_LARGEST_PEAK:g} that can be quantized."
         )
     order, row_axes = _layout(node, index, array.shape)
@@ -245,6 +285,14 @@ def _weight(node: ir.Node, operator: Operator, index: int) -> Weight | str | Non
                 weight, bias=bias, bias_node=add.name, output=total, before_bias=result.name
             )
     return weight
+
+
+def _peak(value: ir.Value, array: Array) -> float:
+    if (tensor := value.const_value) is None or array.nbytes < LAZY_BYTES:
+        return peak(array)
+    if (known := tensor.meta.get("peak")) is None:  # layers are found again and again
+        known = tensor.meta["peak"] = peak(array)
+    return float(known)
 
 
 def _layout(node: ir.Node, index: int, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
@@ -273,7 +321,7 @@ def _layout(node: ir.Node, index: int, shape: tuple[int, ...]) -> tuple[tuple[in
 
 
 def _window(node: ir.Node, weight: Weight) -> Window:
-    kernel = weight.array.shape[2:]
+    kernel = weight.stored.shape[2:]
     ones = (1,) * len(kernel)
     dilations = tuple(attribute(node, "dilations", ones))
     pads = tuple(attribute(node, "pads", (0, 0) * len(kernel)))
@@ -308,5 +356,5 @@ def _with_ties(layers: list[Layer], settings: Callable[[str], Hashable]) -> Iter
 def _equal(first: Weight, second: Weight) -> bool:
     if first.shape != second.shape:
         return False
-    ours, theirs = first.matrix(), second.matrix()
-    return np.array_equal(ours[0], theirs[0]) and np.array_equal(ours, theirs)
+    parts = (slice(1), *slabs(*first.shape))
+    return all(np.array_equal(first.matrix(part), second.matrix(part)) for part in parts)

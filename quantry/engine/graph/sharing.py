@@ -34,10 +34,10 @@ def sharing_layers(layers: Iterable[Layer]) -> set[Layer]:
 
 
 def _likeness(layer: Layer) -> Hashable:
-    samples = tuple((w.order, w.array.flat[:_SAMPLED_VALUES].tobytes()) for w in layer.weights)
+    samples = tuple((w.order, w.stored.flat[:_SAMPLED_VALUES].tobytes()) for w in layer.weights)
     return layer.op, layer.groups, layer.input is None, samples
 
 
 def _same_weights(first: Layer, second: Layer) -> bool:
     pairs = zip(first.weights, second.weights, strict=True)
-    return all(np.array_equal(ours.array, theirs.array) for ours, theirs in pairs)
+    return all(np.array_equal(ours.stored, theirs.stored) for ours, theirs in pairs)

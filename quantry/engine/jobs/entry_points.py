@@ -4,17 +4,19 @@ Each imports its own flow when it is called, so that a profile does not wait for
 """
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from quantry.catalog.targets import TARGETS
-from quantry.engine.accuracy.float_model import blaming_bad_input
+from quantry.engine.accuracy.float_model import blaming_bad_input, open_reference
 from quantry.engine.calibration.observe import observe, quantizable_tensors
 from quantry.engine.calibration.saved import load_profile, save_profile
 from quantry.engine.context import Context, Progress, quietly
 from quantry.engine.data.samples import Sample, Seen
 from quantry.engine.data.split import NO_SAMPLES, Splits, split_samples
 from quantry.engine.jobs.opening import Upload, open_candidate, open_upload
+from quantry.engine.jobs.saved_work import checkpoints_of
 from quantry.engine.jobs.scope import job
 from quantry.engine.passes.prepare import prepare
 from quantry.engine.tasks.parts import warn_of_leftovers
@@ -36,23 +38,28 @@ def quantize(
     evaluation: Path | None = None,
     profile: Path | None = None,
     dump: Path | None = None,
+    checkpoints: Path | None = None,
     recipe: Recipe,
     devices: Sequence[str] = (),
     progress: Progress = quietly,
 ) -> Report:
     """Quantize a model to the file `output`, or a model's folder to the folder `output`.
 
-    The external data of a file goes beside it, as OUTPUT.data.
+    The external data of a file goes beside it, as OUTPUT.data. The job saves its work in the folder
+    `checkpoints`, and takes up what it finds there.
     """
     from quantry.engine.evaluation.device_runner import choose_devices
     from quantry.engine.jobs.quantize import quantize
     from quantry.engine.jobs.result_files import ResultFiles
+    from quantry.engine.jobs.room import require_room
 
     admit(recipe, has_data=bool(data), has_evaluation=bool(evaluation), has_profile=bool(profile))
     devices = choose_devices(devices, TARGETS[recipe.target])
     with job(progress, devices) as context:
         data, evaluation = (path and _unpacked(path, context) for path in (data, evaluation))
         upload = open_upload(model, [*filter(None, (data, evaluation))], recipe, context)
+        require_room([part.model for part in upload.models.values()], recipe, context.scratch)
+        context.checkpoints = checkpoints_of(upload, profile, devices, checkpoints)
         if profile or recipe.dump:
             _require_one_run(upload, "A profile" if profile else "`dump`")
         fingerprint = upload.first.fingerprint
@@ -71,7 +78,8 @@ def quantize(
         application = _application(
             upload, splits, (samples or unseen)[0] if samples or unseen else None
         )
-        with blaming_bad_input(upload.first.path, application.parts[0].splits.calibration):
+        first = application.parts[0]
+        with blaming_bad_input(lambda: first.baseline.session, first.splits.calibration):
             return quantize(application, devices, given, ResultFiles(output, upload.folder), dump)
 
 
@@ -94,7 +102,8 @@ def profile(
         context.stage("prepare", 0.03, 0.1)
         prepared = prepare(upload.model, [sample.feed for sample in samples.first(2)], context)
         names, advance = quantizable_tensors(prepared), context.stage("profile", 0.1, 1)
-        with blaming_bad_input(upload.path, samples):
+        reference = partial(open_reference, upload.model, upload.path, context.scratch)
+        with blaming_bad_input(reference, samples):
             found = observe(prepared, names, samples, context, advance)
         save_profile(found, upload.fingerprint, samples.seen(), output)
         return ProfileReport(

@@ -12,10 +12,13 @@ from quantry.engine.algorithms.binarisation.binarise import binarise
 from quantry.engine.algorithms.binarisation.candidates import with_plain_binary_weights
 from quantry.engine.calibration.observe import Profile
 from quantry.engine.calibration.workload import TimedRun
+from quantry.engine.context import Context
+from quantry.engine.data.samples import Samples
 from quantry.engine.evaluation.application import Application, Runners, runners_by_device
 from quantry.engine.evaluation.device_runner import DeviceRunner
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.evaluation.verify import verify
+from quantry.engine.graph.inspect import count_operators
 from quantry.engine.graph.sharing import families
 from quantry.engine.jobs.result_files import ResultFiles
 from quantry.engine.jobs.writing import Written, write_result
@@ -34,7 +37,7 @@ from quantry.engine.report.dump import dump_tensors, dumped_tensors
 from quantry.engine.report.gain import shortfall
 from quantry.engine.report.layer_errors import measure_layer_errors
 from quantry.engine.report.layers import describe_layers
-from quantry.engine.report.runtime_kernels import find_kernels
+from quantry.engine.report.runtime_kernels import LoadedGraph, as_loaded
 from quantry.engine.report.unexercised import silent_in_calibration, unbatched, unexercised
 from quantry.engine.search.balanced import balanced_selection
 from quantry.engine.search.fallbacks import with_fallbacks
@@ -62,12 +65,12 @@ def quantize(
         with context.within_part(index, len(parts), 0.03, 0.5):
             model = _prepare(job, devices)
             dumped = dumped_tensors(model, job.recipe.dump)
-            observe = partial(_observe, job, profile=profile, runs=runs[index])
+            observe = partial(_observe, job, profile, runs[index])
             rotatable = profile is None and not dumped
             planners.append(
                 rotated_if_better(application, index, model, observe)
                 if rotatable
-                else observe(model)
+                else observe(model, job.splits.calibration, "plain")
             )
     finishers = [
         SequentialPlanner(planner, job.splits.calibration, context)
@@ -79,7 +82,9 @@ def quantize(
 
     probes = [_probe(application, i, planner, runners[0][i]) for i, planner in enumerate(planners)]
     outcome = _search(application, joint, finishers, probes, runners[0])
-    selections = outcome.selections(joint) if outcome else _choose_by_scheme(application, probes)
+    selections = (
+        outcome.selections(joint) if outcome else _choose_by_scheme(application, probes, finishers)
+    )
     written = []
     for index, (job, path) in enumerate(zip(parts, files.paths, strict=True)):
         with context.within_part(index, len(parts), 0.9, 0.93):
@@ -91,9 +96,10 @@ def quantize(
     verified = verify(application, [one.saved for one in written], runners, judge)
 
     context.stage("explain", 0.97, 1)
-    layers, caveats = [], []
+    layers, caveats, loaded = [], [], []
     for job, planner, result, runner in zip(parts, planners, written, runners[0], strict=True):
-        layers += (own := _describe_layers(job, planner, result, runner))
+        loaded.append(_as_loaded(result, runner, context))
+        layers += (own := _describe_layers(job, planner, result, loaded[-1]))
         caveats += _caveats(job, planner, own)
     if dump and dumped:
         shown = parts[0].splits.verdict or parts[0].splits.calibration
@@ -109,6 +115,7 @@ def quantize(
         _objection(outcome),
         caveats,
         sum(family[0].size for one in planners for family in families(one.options)),
+        sum(one.bytes for one in loaded if one) or None,
     )
     return build_report(application, verified, origin)
 
@@ -129,16 +136,24 @@ def _prepare(job: JobInputs, devices: Sequence[str]) -> ir.Model:
 
 
 def _observe(
-    job: JobInputs, model: ir.Model, profile: Profile | None, runs: Sequence[TimedRun]
+    job: JobInputs,
+    profile: Profile | None,
+    runs: Sequence[TimedRun],
+    model: ir.Model,
+    samples: Samples,
+    variant: str,
 ) -> Planner:
-    recipe, target, context, samples = job.recipe, job.target, job.context, job.splits.calibration
+    recipe, target, context = job.recipe, job.target, job.context
     choices = resolve_choices(recipe, target, model, job.upload.model, context)
     asked = asked_binary_bits(choices, target)
     ruled = {name for name, choice in choices.items() if choice.ruled}
     model = with_plain_binary_weights(model, asked)
     binarisation = binarise(model, asked, ruled, samples, profile, context)
     constraints = Constraints(target, default_choice(recipe, target), choices, binarisation)
-    return make_planner(model, constraints, samples, profile, runs, context)
+    # The operators show if a rewrite was left out here, and not where the checkpoints were made.
+    operators = sorted(count_operators(model).items())
+    saved = context.checkpoints.given(job.name, variant, operators, list(samples.digests))
+    return make_planner(model, constraints, samples, profile, runs, context, saved)
 
 
 def _probe(
@@ -168,14 +183,17 @@ def _search(
 
 
 def _choose_by_scheme(
-    application: Application, probes: Sequence[SensitivityProbe]
+    application: Application,
+    probes: Sequence[SensitivityProbe],
+    finishers: Sequence[SequentialPlanner],
 ) -> list[Selection]:
     selections, context = [], application.context
     for index, (job, probe) in enumerate(zip(application.parts, probes, strict=True)):
         with context.within_part(index, len(probes), 0.5, 0.9):
             selection = balanced_selection(probe)
-            # The planner remembers what it solves here, where progress can be shown.
-            probe.planner.plan(selection, context.stage("solve", 0.75, 0.86))
+            # What is solved here is remembered, and here progress can be shown.
+            start = 0.5 if finishers[index].solves_in_order(selection.mix) else 0.75
+            finishers[index].plan(selection, context.stage("solve", start, 0.86))
             selections.append(with_fallbacks(probe, selection, job.budget))
     return selections
 
@@ -189,17 +207,21 @@ def _caveats(job: JobInputs, planner: Planner, layers: Sequence[Layer]) -> list[
     ]
 
 
+def _as_loaded(written: Written, runner: DeviceRunner, context: Context) -> LoadedGraph | None:
+    if not runner.row.onnxruntime_cpu or runner.simulated:
+        return None
+    return as_loaded(written.saved.path, written.weights, context.scratch)
+
+
 def _describe_layers(
-    job: JobInputs, planner: Planner, written: Written, runner: DeviceRunner
+    job: JobInputs, planner: Planner, written: Written, loaded: LoadedGraph | None
 ) -> list[Layer]:
     shown, context, plan = job.splits.verdict or job.splits.calibration, job.context, written.plan
-    errors, kernels = {}, {}
+    errors = {}
     if shown and plan.layers and job.comparable:
         quantized = written.emitted.model
         errors = measure_layer_errors(planner.rescaled.model, plan, quantized, shown, context)
-    if runner.row.onnxruntime_cpu and not runner.simulated:
-        kernels = find_kernels(written.saved.path, written.weights, context.scratch)
-    rows = describe_layers(planner.rescaled, plan, kernels, errors)
+    rows = describe_layers(planner.rescaled, plan, loaded.kernels if loaded else {}, errors)
     return [row.model_copy(update={"part": job.name or None}) for row in rows]
 
 

@@ -21,6 +21,6 @@ def job(progress: Progress, devices: Sequence[str] = ()) -> Iterator[Context]:
         context = Context(Path(scratch), progress)
         if any(name in GPU_DEVICES for name in devices):
             context.device, context.algebra = get_device(CUDA.name), gpu_algebra(context.warn)
-        context.stage("read", 0, 0.03)
+        context.stage("read", 0, 0.02)
         yield context
     progress("done", 1)

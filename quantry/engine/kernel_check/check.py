@@ -5,7 +5,7 @@ expected result. The device then runs all the layers on those inputs, so that a 
 layer never reaches the next.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
+from quantry.engine.compute.spill import spilled
 from quantry.engine.devices.interface import DeviceSession, on_disk
 from quantry.engine.devices.saturation_probe import loses_large_products
 from quantry.engine.graph.inspect import operand
@@ -22,6 +23,9 @@ from quantry.engine.kernel_check.goldens import ExpectedResults
 from quantry.engine.kernel_check.isolated_layers import IsolatedLayers
 from quantry.engine.kernel_check.layers import LayerFinder
 from quantry.engine.kernel_check.undefined_values import is_defined
+from quantry.engine.partitions.block_session import Block, describe_inputs
+from quantry.engine.partitions.blocks import blocks_of, is_large
+from quantry.engine.partitions.parts import standalone
 from quantry.engine.target_checks.saturation import saturating_layers
 from quantry.engine.tensors.arrays import Array, Feed
 from quantry.errors import RuntimeRefusal
@@ -30,6 +34,7 @@ from quantry.schemas.kernels import Kernels
 # A bias beyond this leaves the sum of the products less than half of its room.
 _HALF_OF_INT32 = 2**30
 _BIAS = {"Conv": 2, "Gemm": 2, "QLinearConv": 8, "QGemm": 6}
+_NO_LAYER = "The model has no quantized layer."
 _SATURATION = (
     " The cause is saturation: this CPU, which lacks VNNI, adds pairs of 8-bit products in 16 "
     "bits. Quantize for target `cpu`, or with 7-bit weights."
@@ -49,10 +54,50 @@ def check_kernels(model: ir.Model, open: Open, samples: Sequence[Feed], scratch:
     """
     model = model.clone()
     InlinePass()(model)
+    if not (is_large(model) and samples):
+        return _check_whole(model, open, samples, scratch)
+    try:
+        found = [
+            _check_whole(part, open, feeds, scratch)
+            for part, feeds in _blocks(model, samples, scratch)
+        ]
+    except RuntimeRefusal as refusal:
+        return Kernels(reason=f"The model cannot be run block by block. {refusal.message}")
+    return worst_of([one for one in found if one.reason != _NO_LAYER] or found)
+
+
+def worst_of(found: Sequence[Kernels]) -> Kernels:
+    """The worst of the checks of several parts, with the layers of all."""
+    order = ("failed", "unverified", "passed")
+    worst = min(found, key=lambda one: (order.index(one.verdict), one.reason is None))
+    return worst.model_copy(update={"judged": sum(one.judged for one in found)})
+
+
+def _blocks(
+    model: ir.Model, samples: Sequence[Feed], scratch: Path
+) -> Iterator[tuple[ir.Model, list[Feed]]]:
+    """Each block as a model, with what the blocks before it make of the samples."""
+    model.graph.sort()
+    fused = (layer.nodes.difference(layer.entries) for layer in LayerFinder(model).layers())
+    values = [dict(sample) for sample in samples]
+    for group in blocks_of(model.graph, fused):
+        part, block = standalone(model, group), Block(model, group, scratch)
+        feeds = [{name: own[name] for name in block.inputs if name in own} for own in values]
+        describe_inputs(part, feeds[0])
+        for value in part.graph.inputs:  # some lowerings need the number of axes
+            if isinstance(given := feeds[0].get(str(value.name)), np.ndarray):
+                value.shape = ir.Shape([None] * given.ndim)
+        for own in values:
+            own |= {name: spilled(one) for name, one in block.run(own, block.weights()).items()}
+        del block
+        yield part, feeds
+
+
+def _check_whole(model: ir.Model, open: Open, samples: Sequence[Feed], scratch: Path) -> Kernels:
     finder = LayerFinder(model)
     total = finder.count()
     if not total:
-        return Kernels(reason="The model has no quantized layer.")
+        return Kernels(reason=_NO_LAYER)
     if not samples:
         return Kernels(reason="There is no sample to run the layers on.")
     try:

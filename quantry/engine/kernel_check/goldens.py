@@ -31,6 +31,7 @@ def open_unfused(model: ir.Model, scratch: Path) -> CpuSession:
     """Open a model on ONNX Runtime with every optimisation off, so that no integer kernel runs."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False  # which would keep every copy of a dequantized weight
     return CpuSession.of(model, scratch, options)
 
 

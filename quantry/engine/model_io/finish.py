@@ -36,7 +36,7 @@ def finish(model: ir.Model, upload: LoadedModel, scratch: Path | None = None) ->
     if _annotation_bytes(model) > _NOTICEABLE * weights:
         _drop_annotations(model)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        match_output_shapes(model, upload.path, Path(folder))
+        match_output_shapes(model, upload, Path(folder))
     names = _name_bytes(model)
     if names <= _NOTICEABLE * weights:
         return {}

@@ -13,20 +13,22 @@ import onnxruntime as ort
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.devices.interface import on_disk
 from quantry.engine.graph.editor import Editor
+from quantry.engine.model_io.load import LoadedModel
+from quantry.engine.partitions.block_session import weights_as_inputs
+from quantry.engine.partitions.blocks import is_large
 from quantry.errors import RuntimeRefusal
 
 _Shown = list[int | str | None]
 """An output's sizes in a session. It is empty for a scalar and for an unknown rank alike."""
 
 
-def match_output_shapes(model: ir.Model, upload: Path, scratch: Path) -> None:
+def match_output_shapes(model: ir.Model, upload: LoadedModel, scratch: Path) -> None:
     """Edit the model's outputs wherever a session would show other shapes than for the upload."""
     if all(value.shape is not None and value.shape.is_static() for value in model.graph.outputs):
         return
     try:
-        wanted = _shown(upload)
-        with on_disk(model, scratch) as path:
-            found = _shown(path)
+        wanted = _shown(upload.model, scratch) if is_large(upload.model) else _shown_by(upload.path)
+        found = _shown(model, scratch)
     except RuntimeRefusal:  # A model for another device keeps what it declares.
         return
     editor = Editor(model)
@@ -40,7 +42,14 @@ def match_output_shapes(model: ir.Model, upload: Path, scratch: Path) -> None:
             _hide_sizes(editor, value)
 
 
-def _shown(path: Path) -> dict[str, _Shown]:
+def _shown(model: ir.Model, scratch: Path) -> dict[str, _Shown]:
+    if is_large(model):  # no size depends on a weight's values
+        weights_as_inputs(model := model.clone(), lambda _: True)
+    with on_disk(model, scratch) as path:
+        return _shown_by(path)
+
+
+def _shown_by(path: Path) -> dict[str, _Shown]:
     options = ort.SessionOptions()
     options.add_session_config_entry("session.disable_prepacking", "1")
     outputs = CpuSession(path, options=options).runtime.get_outputs()

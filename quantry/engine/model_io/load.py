@@ -16,6 +16,9 @@ from quantry.catalog import limits
 from quantry.engine.context import Context
 from quantry.engine.graph.maps import hide_map_types
 from quantry.engine.graph.storage import INLINE_BYTES
+from quantry.engine.model_io.lazy_parse import parse_lazily
+from quantry.engine.partitions.blocks import LARGE_BYTES
+from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
 from quantry.files.archives import Member
 from quantry.files.inlining import graph_passed_to_function
@@ -23,6 +26,7 @@ from quantry.files.models import ModelFiles, damaged_model, open_model, short_da
 from quantry.files.npy import is_possible
 from quantry.files.outline import is_count
 from quantry.files.protos import nested_messages
+from quantry.files.wire import WireError
 from quantry.files.wording import brief, quoted
 
 _CHUNK_BYTES = 1 << 20  # Any size gives the same digest.
@@ -48,7 +52,7 @@ def load_model(path: Path, context: Context) -> LoadedModel:
     with open_model(path, siblings=True) as files:
         members = list(dict.fromkeys([files.model, *files.data.values()]))
         fingerprint = _fingerprint(members)
-        proto = _parse(files.model)
+        proto, weights = _parse(files)
         parts = list(nested_messages(proto))
         _check_attributes(proto, parts)
         external = [(part, field) for part, field in parts if _is_external(part)]
@@ -67,6 +71,8 @@ def load_model(path: Path, context: Context) -> LoadedModel:
     for tensor in inlined:
         _inline(tensor, on_disk.parent)
     model = _deserialize(proto, parts)
+    for name, array in weights.items():
+        model.graph.initializers[name].const_value = ir.tensor(array, name=name)
     for graph in (model.graph, *(function.graph for function in model.functions.values())):
         ir.external_data.set_base_dir(graph, on_disk.parent)
     size = sum(member.size for member in members)
@@ -82,12 +88,16 @@ def _fingerprint(members: list[Member]) -> str:
     return digest.hexdigest()
 
 
-def _parse(member: Member) -> onnx.ModelProto:
+def _parse(files: ModelFiles) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """The model, and those of its weights that were left out of it."""
+    member = files.model
+    offset = member.offset() if member.size > LARGE_BYTES and not files.data else None
     try:
-        proto: onnx.ModelProto = onnx.ModelProto.FromString(member.read())
-    except DecodeError as error:
+        if offset is not None:
+            return parse_lazily(member, offset)
+        return onnx.ModelProto.FromString(member.read()), {}
+    except (DecodeError, WireError) as error:
         raise damaged_model(error) from error
-    return proto
 
 
 def _check_attributes(proto: onnx.ModelProto, parts: list[_Part]) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from quantry.engine.graph.lazy_weights import stored_array
 from quantry.engine.graph.maps import restore_map_types
 from quantry.engine.graph.storage import save_with_external_data, smallest_external
 
@@ -31,7 +32,7 @@ def save_model(model: ir.Model, path: Path, external: bool) -> int:
         return path.stat().st_size + data.stat().st_size
     for value in constants:  # or the file would point at the upload's
         if isinstance(value.const_value, ir.ExternalTensor):
-            value.const_value = ir.tensor(value.const_value.numpy(), name=value.name)
+            value.const_value = ir.tensor(stored_array(value.const_value), name=value.name)
     ir.save(model, path, "protobuf")
     restore_map_types(model, path)
     return path.stat().st_size

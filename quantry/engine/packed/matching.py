@@ -10,7 +10,15 @@ from typing import TypeVar
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, only_reader, operand
+from quantry.engine.graph.inspect import (
+    attribute,
+    constant,
+    is_constant,
+    is_op,
+    made_by,
+    only_reader,
+    operand,
+)
 from quantry.engine.packed.layer import BinaryLayer, Levels, Sliding, pack_bits
 from quantry.engine.packed.writing import HIGH_BIT_CLEAR, SHIFTS, channels_first, per_filter
 from quantry.engine.tensors.arrays import Array
@@ -93,7 +101,7 @@ def _match(node: ir.Node) -> Match:
     layer = BinaryLayer(weights, channels, levels, scale.ravel(), bias.ravel(), sliding, axes)
     _require(layer.is_exact)
     x = _present(readers[0].inputs[0])
-    _require(constant(x) is None or x.is_graph_input())
+    _require(not is_constant(x) or x.is_graph_input())
     return Match(layer, x, last.outputs[0], frozenset(readers))
 
 

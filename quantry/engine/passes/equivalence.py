@@ -10,10 +10,14 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
+from quantry.engine.compute.parallel import ordered_map
+from quantry.engine.compute.spill import spilled
 from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.graph.inspect import all_nodes, attribute, is_random, values
+from quantry.engine.partitions.block_session import BlockSession
+from quantry.engine.partitions.blocks import is_large
 from quantry.engine.passes.differences import Reference, references
-from quantry.engine.passes.widen import NARROW
+from quantry.engine.passes.widen import NARROW, in_float32
 from quantry.engine.tensors.arrays import Array, Feed
 from quantry.engine.tensors.perturbation import perturbed
 from quantry.errors import RuntimeRefusal
@@ -94,6 +98,9 @@ class EquivalenceCheck:
     def _run(
         self, model: ir.Model, probes: Sequence[Feed], optimised: bool = True
     ) -> list[list[Any]]:
+        if is_large(model):
+            in_blocks = BlockSession(in_float32(model), self._scratch)
+            return [[*map(spilled, outputs)] for outputs in ordered_map(in_blocks.run, probes)]
         options = ort.SessionOptions()
         # Packing the weights takes longer than the two runs that it would speed up.
         options.add_session_config_entry("session.disable_prepacking", "1")

@@ -20,6 +20,7 @@ from quantry.engine.graph.inspect import (
     source,
     subgraphs,
 )
+from quantry.engine.graph.lazy_weights import Widened, transposed
 from quantry.engine.graph.shapes import Shapes
 from quantry.engine.graph.signatures import settings, small_constant
 from quantry.engine.tensors.arrays import Array
@@ -50,7 +51,7 @@ def simplify(editor: Editor) -> None:
             return None
         if node.domain != "" or draws_randomly(node):
             return None
-        if _fold(editor, shapes, node):
+        if _fold_lazily(editor, node) or _fold(editor, shapes, node):
             return None
         if is_op(node, "CastLike") and (dtype := source(node, 1).dtype) is not None:
             editor.rewrite(node, "Cast", [source(node)], to=int(dtype))
@@ -66,6 +67,20 @@ def simplify(editor: Editor) -> None:
         return None
 
     shapes.walk(editor.model.graph, visit)
+
+
+def _fold_lazily(editor: Editor, node: ir.Node) -> bool:
+    """Fold a Cast or a Transpose of a weight that is kept in 16 bits, and keep it so."""
+    tensor = source(node).const_value if is_op(node, "Cast", "Transpose") else None
+    if not isinstance(tensor, Widened) or node.outputs[0].dtype != ir.DataType.FLOAT:
+        return False
+    value = ir.Value(name=editor.fresh(f"{node.outputs[0].name}_value"))
+    is_cast = is_op(node, "Cast")
+    editor.store(
+        value, Widened(tensor.stored) if is_cast else transposed(tensor, attribute(node, "perm"))
+    )
+    editor.replace(node.outputs[0], value)
+    return True
 
 
 def _fold(editor: Editor, shapes: Shapes, node: ir.Node) -> bool:

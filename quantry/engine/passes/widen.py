@@ -1,10 +1,13 @@
 """Making a model of 16-bit floats compute in float32, with Casts at its ends."""
 
-import numpy as np
 import onnx_ir as ir
 
+from quantry.engine.compute.halves import widened
 from quantry.engine.graph.editor import Editor, set_attributes
 from quantry.engine.graph.inspect import attribute, values
+from quantry.engine.graph.lazy_weights import LAZY_BYTES, Widened, stored_array
+from quantry.engine.graph.storage import stored_tensors
+from quantry.engine.passes.normalise import normalise
 
 NARROW = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _FLOAT = ir.DataType.FLOAT
@@ -37,8 +40,26 @@ def widen(editor: Editor) -> None:
             _cast_output(editor, value, dtype)
 
 
+def has_narrow_weights(model: ir.Model) -> bool:
+    """Whether any of the model's constants is a 16-bit float."""
+    return any(tensor.dtype in NARROW for tensor in stored_tensors(model))
+
+
+def in_float32(model: ir.Model) -> ir.Model:
+    """The model itself or, if it has 16-bit weights, a copy that computes in float32."""
+    if not has_narrow_weights(model):
+        return model
+    editor = Editor(model.clone())
+    normalise(editor)
+    widen(editor)
+    return editor.model
+
+
 def _widened(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
-    return ir.tensor(tensor.numpy().astype(np.float32)) if tensor.dtype in NARROW else tensor
+    if tensor.dtype not in NARROW:
+        return tensor
+    stored = stored_array(tensor)
+    return Widened(stored) if stored.nbytes >= LAZY_BYTES else ir.tensor(widened(stored))
 
 
 def _widened_type(kind: ir.TypeProtocol) -> ir.TypeProtocol:

@@ -11,7 +11,14 @@ from quantry.catalog.operators import Operator
 from quantry.engine.algorithms.activation_params import SMALLEST_SCALE
 from quantry.engine.calibration.observe import Profile
 from quantry.engine.calibration.silent_inputs import fed_by_zeros
-from quantry.engine.graph.inspect import attribute, constant, is_op, only_reader, operand
+from quantry.engine.graph.inspect import (
+    attribute,
+    constant,
+    is_constant,
+    is_op,
+    only_reader,
+    operand,
+)
 from quantry.engine.graph.layers import Layer, is_float, operator_of, why_no_layer
 from quantry.engine.graph.runtime_bugs import follows_a_matmul
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
@@ -213,7 +220,7 @@ class Placer:
             return None
         widths = []
         for value in (*group.inputs.values(), *group.outputs.values()):
-            if constant(value) is not None:
+            if is_constant(value):
                 continue
             tensor = self._profile.get(str(value.name))
             if tensor is None:
@@ -237,7 +244,7 @@ class Placer:
 
     def _were_seen(self, group: Group) -> bool:
         ends = (*group.inputs.values(), *group.outputs.values())
-        return all(v.name in (self._profile or ()) or constant(v) is not None for v in ends)
+        return all(v.name in (self._profile or ()) or is_constant(v) for v in ends)
 
     def _wanted(self, groups: Mapping[ir.Node, Group], calibrated: Collection[str]) -> set[ir.Node]:
         """The groups whose results reach a calibrated layer without passing through float."""
@@ -291,6 +298,6 @@ def _inputs_only(groups: list[Group], calibrated: Collection[str]) -> list[Group
             fused = next((i for i, value in inputs.items() if value in results), None)
             if not is_op(group.node, "Add") or fused is None:
                 continue
-            inputs = {i: v for i, v in inputs.items() if i != fused and constant(v) is None}
+            inputs = {i: v for i, v in inputs.items() if i != fused and not is_constant(v)}
         kept.append(Group(group.node, group.operator, inputs, {}, None, group.bits))
     return kept

@@ -1,7 +1,7 @@
 """From a form for each layer to a whole plan, reusing one profile and every solved layer."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import onnx_ir as ir
@@ -11,6 +11,8 @@ from quantry.catalog.targets import Target
 from quantry.engine.calibration.hessians import InputStatistics
 from quantry.engine.calibration.observe import Profile
 from quantry.engine.calibration.workload import Workload
+from quantry.engine.compute.algebra import Algebra
+from quantry.engine.compute.checkpoints import NOWHERE, Checkpoints
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.forms.problem import LayerProblem
 from quantry.engine.forms.solution import Solution
@@ -47,6 +49,8 @@ class Planner:
     work: Mapping[Layer, Workload]
     rotated: bool = False
     """The prepared model's residual stream was rotated."""
+    algebra: Algebra = field(default_factory=Algebra)
+    saved: Checkpoints = NOWHERE
 
     @property
     def target(self) -> Target:
@@ -58,8 +62,12 @@ class Planner:
         selection: Selection,
         advance: Callable[[float], None] = lambda _: None,
         sketch: bool = False,
+        solved: Mapping[Layer, Solution] | None = None,
     ) -> Plan:
-        """Place and solve a mix. A sketch runs as fast and is quicker to make, but less exact."""
+        """Place a mix, and solve those of its layers that are not `solved` already.
+
+        A sketch runs as fast and is quicker to make, but less exact.
+        """
         mix, params, solvers = selection.mix, self._tensor_params, self._solvers
         placement = widest_placement(self._placer, {layer: [form] for layer, form in mix.items()})
         nodes = propagate(
@@ -67,6 +75,8 @@ class Planner:
         )
 
         def solve(layer: Layer) -> Solution:
+            if solved and layer in solved:
+                return solved[layer]
             if sketch:
                 return solvers[layer].sketch(mix[layer])
             calibrated = mix[layer] in STATIC_FORMS
@@ -117,6 +127,10 @@ class Planner:
     def problem(self, layer: Layer) -> LayerProblem:
         """The layer as a form's handler takes it."""
         return self._solvers[layer].problem
+
+    def solution(self, layer: Layer, form: Form) -> Solution:
+        """The layer solved by itself, in a form that needs no calibrated ranges."""
+        return self._solvers[layer].solve(form)
 
     def noise(self, layer: Layer, form: Form) -> float:
         """The squared error that the layer is predicted to add to a row of its output."""
@@ -180,7 +194,8 @@ class Planner:
 
     @cached_property
     def _solvers(self) -> dict[Layer, LayerSolver]:
+        problems = (self.constraints.problem(one, self.statistics.get(one)) for one in self.options)
         return {
-            layer: LayerSolver(self.constraints.problem(layer, self.statistics.get(layer)))
-            for layer in self.options
+            one.layer: LayerSolver(replace(one, algebra=self.algebra), self.saved)
+            for one in problems
         }

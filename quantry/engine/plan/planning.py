@@ -11,10 +11,11 @@ import onnx_ir as ir
 from quantry.catalog.forms import BINARY_FORMS, FLOAT_FORMS, FORMS
 from quantry.engine.calibration.hessians import InputStatistics, gather_input_statistics
 from quantry.engine.calibration.mixed_batches import ONE_RANGE_A_BATCH, mixes_loudness
-from quantry.engine.calibration.observe import Profile, finished, observe, quantizable_tensors
-from quantry.engine.calibration.statistics import TensorObserver
+from quantry.engine.calibration.observe import Profile, observe, quantizable_tensors
+from quantry.engine.calibration.sweep import Sweep
 from quantry.engine.calibration.taps import visible_values
 from quantry.engine.calibration.workload import TimedRun, workloads
+from quantry.engine.compute.checkpoints import NOWHERE, Checkpoints
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.layers import Layer
@@ -34,6 +35,7 @@ def make_planner(
     profile: Profile | None,
     runs: Sequence[TimedRun],
     context: Context,
+    saved: Checkpoints = NOWHERE,
 ) -> Planner:
     """Observe the model, which is left as it is. It should be fast on `runs`."""
     rescaled, statistics = RescaledModel(prepared), dict[str, InputStatistics]()
@@ -43,18 +45,18 @@ def make_planner(
         if profile is None:
             advance = context.stage("profile", 0.1, 0.25)
             names = _needed_tensors(prepared, options, groups, constraints)
-            profile = observe(prepared, names, samples, context, advance)
+            profile = observe(prepared, names, samples, context, advance, saved)
 
         advance = context.stage("correlate", 0.25, 0.5)
         rescaled = choose_rescalings(prepared, groups, profile, constraints)
         constraints = constraints.covering(rescaled.model)
-        observers = {name: TensorObserver(None) for name in rescaled.changed}
         layers = _rounded_layers(find_options(rescaled.model, constraints, None).options)
-        found = gather_input_statistics(
-            rescaled.model, layers, samples, observers, context, advance
-        )
+        # Whatever is saved from here on holds only for weights that are rescaled in this very way.
+        saved = saved.given(rescaled.digest)
+        sweep = Sweep(rescaled.model, samples, context, advance, saved)
+        found, changed = gather_input_statistics(sweep, layers, rescaled.changed)
         statistics = {layer.name: one for layer, one in found.items()}
-        profile = {**profile, **finished(observers)}
+        profile = {**profile, **changed}
     elif profile:
         statistics = _statistics_in(profile, constraints.layers(prepared), context)
 
@@ -75,6 +77,8 @@ def make_planner(
         profile or {},
         {layer: statistics[layer.name] for layer in options if layer.name in statistics},
         workloads(rescaled.model, list(options), runs, context),
+        algebra=context.algebra,
+        saved=saved,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
-from quantry.engine.graph.inspect import constant
+from quantry.engine.graph.inspect import is_constant
 from quantry.engine.graph.quant_params import QuantParams
 from quantry.engine.plan.placement import Group, pads_with_lowest
 from quantry.engine.plan.plan import QuantizedNode
@@ -45,7 +45,7 @@ def propagate(
     for group in reversed(groups):
         if _hands_back(group) or (_hands_forward(group) and len(group.outputs) == 1):
             for value in group.inputs.values():
-                if constant(value) is None and can_change(value, group.bits):
+                if not is_constant(value) and can_change(value, group.bits):
                     handed[value, group.bits] = params(group.outputs[0], group.bits)
 
     def quantized_node(group: Group) -> QuantizedNode:
@@ -53,7 +53,7 @@ def propagate(
         inputs = {}
         for index, value in group.inputs.items():
             shared = group.operator.range == "shared" and outputs
-            takes_result = shared and (share_always or constant(value) is not None)
+            takes_result = shared and (share_always or is_constant(value))
             inputs[index] = outputs[0] if takes_result else params(value, group.bits)
         if group.operator.bias in inputs and 1 in inputs:
             inputs[2] = QuantParams(inputs[0].scale * inputs[1].scale, 0, "int32")

@@ -1,5 +1,6 @@
 """Choosing, as data, the rescalings of channels that make a model round better in static forms."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -47,6 +48,11 @@ class RescaledModel:
     """What each changed tensor is multiplied by, shaped to broadcast against it."""
     changed: frozenset[str] = frozenset()
     """The tensors whose ranges the prepared model's profile does not give, and that need one."""
+
+    @property
+    def digest(self) -> list[tuple[str, int]]:
+        """Equal for equal rescalings of one model."""
+        return sorted((name, zlib.crc32(one.tobytes())) for name, one in self.factors.items())
 
 
 def equalisable_groups(

@@ -30,6 +30,7 @@ class Origin:
     """Sentences on what the samples never exercised."""
     weights: int = 0
     """How many weights the layers have. Those that are tied or shared count once."""
+    loaded_bytes: int | None = None
 
 
 def build_report(job: Application, verified: Verified, origin: Origin) -> Report:
@@ -41,6 +42,7 @@ def build_report(job: Application, verified: Verified, origin: Origin) -> Report
         bytes=verified.bytes,
         ratio=float_bytes / verified.bytes,
         bits_per_weight=8 * verified.bytes / origin.weights if origin.weights else None,
+        loaded_bytes=origin.loaded_bytes,
     )
     target = TargetCheck(
         name=job.target.name,
@@ -78,6 +80,7 @@ def build_report(job: Application, verified: Verified, origin: Origin) -> Report
         task=verified.task,
         size=size,
         latency=first.latency,
+        times_ms=first.times_ms,
         kernels=kernels,
         device=first.device,
         verifications=verified.others,

@@ -1,17 +1,20 @@
 """Each layer's error on a few samples: its own, and all that has built up by then."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 import onnx_ir as ir
 
 from quantry.engine.calibration.patches import mask_of, without_padding
-from quantry.engine.calibration.taps import Taps
+from quantry.engine.calibration.sweep import Sweep
+from quantry.engine.calibration.taps import Seen, Taps
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.emit.probe_models import side_by_side
 from quantry.engine.graph.layers import Layer
+from quantry.engine.partitions.blocks import is_large
 from quantry.engine.plan.plan import Plan
 from quantry.engine.tensors.arrays import Array, bounded
 from quantry.engine.tensors.sqnr import sqnr_db
@@ -65,15 +68,15 @@ def measure_layer_errors(
     both_ways, pairs = side_by_side(model, plan)
     layers: dict[str, Layer] = {w.node: layer for layer in plan.layers for w in layer.weights}
     inputs = {layer.input for layer in plan.layers if layer.input}
-    wanted = [
-        (both_ways, {name for pair in pairs.values() for name in pair} | inputs),
-        (quantized, {name for name, _ in pairs.values()}),
-    ]
-    beside, through = ordered_map(lambda pair: Taps(*pair, context), wanted)
+    samples = samples.first(_SAMPLES)
+    beside = _shown(
+        both_ways, {name for pair in pairs.values() for name in pair} | inputs, samples, context
+    )
+    del both_ways
+    through = _shown(quantized, {name for name, _ in pairs.values()}, samples, context)
 
     def examine(index: int) -> dict[str, LayerErrors]:
-        feed = samples[index].feed
-        seen, final, mask = beside.run(feed), through.run(feed), mask_of(feed)
+        seen, final, mask = beside(index), through(index), mask_of(samples[index].feed)
         found = {}
         for node, (name, alone) in pairs.items():
             golden = seen.get(name, [])
@@ -93,10 +96,19 @@ def measure_layer_errors(
         return found
 
     totals = {node: LayerErrors() for node in pairs}
-    for found in ordered_map(examine, range(min(len(samples), _SAMPLES))):
+    for found in ordered_map(examine, range(len(samples))):
         for node, one in found.items():
             totals[node].add(one)
     return totals
+
+
+def _shown(
+    model: ir.Model, names: Collection[str], samples: Samples, context: Context
+) -> Callable[[int], Seen]:
+    if is_large(model):
+        return Sweep(model, samples, context).tensors(names).__getitem__
+    taps = Taps(model, names, context)
+    return lambda index: taps.run(samples[index].feed)
 
 
 def _compare(goldens: list[Array], others: list[Array], mask: Array | None) -> Powers:

@@ -4,6 +4,7 @@ A QDQ group that misses one of the runtime's rules still runs, silently, in floa
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,11 +21,20 @@ INTEGER_KERNELS = frozenset(
     | {"DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
 )
 
+_PACKING = ("MatMul", "Gemm", "Conv", "LSTM")
 
-def find_kernels(path: Path, weights: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    """Find each node's kernel by the initializer that it reads, since optimising renames nodes."""
-    if not weights:
-        return {}
+
+@dataclass(frozen=True)
+class LoadedGraph:
+    """What the runtime made of a model."""
+
+    kernels: Mapping[str, str]
+    """The operator that runs each weighted node."""
+    bytes: int
+
+
+def as_loaded(path: Path, weights: Mapping[str, str], scratch: Path) -> LoadedGraph:
+    """Have the runtime load a model. `weights` names the initializer of each weighted node."""
     with TemporaryDirectory(dir=scratch) as folder:
         options = ort.SessionOptions()
         # The last level only changes layouts.
@@ -37,6 +47,21 @@ def find_kernels(path: Path, weights: Mapping[str, str], scratch: Path) -> dict[
         CpuSession(path, options=options)
         optimised = read_model(options.optimized_model_filepath)
 
+    return LoadedGraph(_kernels(optimised, weights), _weight_bytes(optimised))
+
+
+def _weight_bytes(optimised: ir.Model) -> int:
+    """Each kernel that multiplies packs a copy of its own, so a tied table is there twice."""
+    total = 0
+    for value in (value for graph in optimised.graphs() for value in graph.initializers.values()):
+        packing = [any(word in one.op_type for word in _PACKING) for one in value.consumers()]
+        copies = sum(packing) + (not all(packing))
+        total += copies * (0 if value.const_value is None else value.const_value.nbytes)
+    return total
+
+
+def _kernels(optimised: ir.Model, weights: Mapping[str, str]) -> dict[str, str]:
+    """Find each node's kernel by the initializer that it reads, since optimising renames nodes."""
     nodes = list(optimised.graph.all_nodes())
     readers: dict[str | None, list[ir.Node]] = {}
     for node in nodes:

@@ -77,7 +77,7 @@ def measure_times(
         advance(done / len(work))
         # ONNX Runtime does not have the kernels that a packed layer will run on.
         if load.shape is not None and planner.problem(layer).packed is None:
-            shapes = tuple(weight.array.shape for weight in layer.weights)
+            shapes = tuple(weight.stored.shape for weight in layer.weights)
             key = shapes, layer.window, load, tuple(planner.options[layer])
             if key not in timed:
                 loads = (one for one in (load, *load.rarer) if one.shape)

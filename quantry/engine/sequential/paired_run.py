@@ -3,22 +3,29 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import onnx_ir as ir
 
+from quantry.engine.compute.checkpoints import plain_data
 from quantry.engine.compute.parallel import ordered_map
+from quantry.engine.compute.spill import spilled
 from quantry.engine.context import Context
 from quantry.engine.graph.inspect import constant
+from quantry.engine.partitions.block_session import describe_inputs
 from quantry.engine.partitions.extract import NodeGroup, Wiring
 from quantry.engine.partitions.parts import standalone
 from quantry.engine.tensors.arrays import Array, Feed
 
 
+@plain_data
 class Pair(NamedTuple):
     """A tensor's value on each sample, in both models. Until they differ it is one list."""
 
     exact: Sequence[Array]
     rounded: Sequence[Array]
+
+
+State = tuple[list[int], dict[str, Pair]]
+"""The nodes that have yet to run, and the tensors that are held for them."""
 
 
 class PairedRun:
@@ -47,8 +54,19 @@ class PairedRun:
         self._held: dict[ir.Value, Pair] = {}
         for value in model.graph.inputs:
             if value.name in feeds[0]:
-                arrays = [feed[value.name] for feed in feeds]
+                arrays = [spilled(feed[value.name]) for feed in feeds]
                 self._held[value] = Pair(arrays, arrays)
+
+    @property
+    def state(self) -> State:
+        """All that another run of the same model needs, in order to go on from here."""
+        return sorted(self._pending), {str(value.name): pair for value, pair in self._held.items()}
+
+    def resume(self, state: State) -> None:
+        """Go on from where another run was."""
+        named = {value.name: value for value in (*self._model.graph.inputs, *self._wiring.makers)}
+        self._pending = set(state[0])
+        self._held = {named[name]: pair for name, pair in state[1].items()}
 
     def can_compute(self, value: ir.Value) -> bool:
         """Whether the caller has given everything that the value depends on."""
@@ -83,15 +101,17 @@ class PairedRun:
     def _run(self, group: NodeGroup) -> list[Pair]:
         given = {str(one.name): self._held[one] for one in group.inputs if one in self._held}
         model = standalone(self._model, group)
-        for value in model.graph.inputs:
-            pair = given.get(str(value.name))
-            if pair and isinstance(pair.exact[0], np.ndarray):  # inference may not know its type
-                value.dtype, value.shape = ir.DataType.from_numpy(pair.exact[0].dtype), None
+        describe_inputs(model, {name: pair.exact[0] for name, pair in given.items()})
         session = self._context.open(model)
 
         def outputs(side: int) -> list[Sequence[Array]]:
             feeds = ({n: pair[side][i] for n, pair in given.items()} for i in range(self._count))
-            return list(zip(*ordered_map(session.run, feeds), strict=True))
+            return list(
+                zip(
+                    *ordered_map(lambda feed: [*map(spilled, session.run(feed))], feeds),
+                    strict=True,
+                )
+            )
 
         exact = outputs(0)
         differ = any(pair.exact is not pair.rounded for pair in given.values())

@@ -1,17 +1,14 @@
-"""Plans whose layers of few bits are solved again, from the first to the last."""
+"""Plans whose layers of few bits are solved in order, from the first to the last."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from quantry.catalog.forms import BLOCK_FORMS, FORMS
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.forms.solution import Solution
 from quantry.engine.graph.layers import Layer
-from quantry.engine.plan.plan import Plan, Selection
+from quantry.engine.plan.plan import Mix, Plan, Selection
 from quantry.engine.plan.planner import Planner
 from quantry.engine.sequential.rows import HELD_OUT_EVERY
 from quantry.engine.sequential.walk import Walk
@@ -31,31 +28,34 @@ class SequentialPlanner:
         self._kept: list[tuple[object, dict[Layer, Solution]]] = []
 
     def plan(self, selection: Selection, advance: Callable[[float], None] = lambda _: None) -> Plan:
-        """The planner's plan, solved again in order if it has matmuls of under 8 bits."""
-        plan = self._planner.plan(selection)
+        """The planner's plan, solved in order if it has matmuls of under 8 bits."""
         found = next((solved for mix, solved in self._kept if mix == selection.mix), None)
         if found is None:
-            found = self._solve(plan, advance)
+            found = self._solve(selection.mix, advance)
             self._kept = [(selection.mix, found), *self._kept][:_PLANS_KEPT]
-        return replace(plan, layers={**plan.layers, **found})
+        return self._planner.plan(selection, (lambda _: None) if found else advance, solved=found)
 
-    def _solve(self, plan: Plan, advance: Callable[[float], None]) -> dict[Layer, Solution]:
-        model = self._planner.rescaled.model
-        nodes = {str(node.name): node for node in model.graph}
-        layers = [
+    def solves_in_order(self, mix: Mix) -> bool:
+        """Whether `plan` would."""
+        bits = [FORMS[mix[layer]].weights.bits for layer in self._in_blocks(mix)]
+        return len(bits) >= 2 and min(bits) < 8 and len(self._samples) >= HELD_OUT_EVERY
+
+    def _in_blocks(self, mix: Mix) -> list[Layer]:
+        names = {node.name for node in self._planner.rescaled.model.graph}
+        return [
             layer
-            for layer, solution in plan.layers.items()
-            if solution.form in BLOCK_FORMS
+            for layer, form in mix.items()
+            if form in BLOCK_FORMS
             and (layer.is_matmul or layer.is_table)
-            and nodes.keys() >= set(layer.nodes)
+            and names.issuperset(layer.nodes)
         ]
-        fewest_bits = min((FORMS[plan.layers[one].form].weights.bits for one in layers), default=8)
-        if len(layers) < 2 or fewest_bits >= 8 or len(self._samples) < HELD_OUT_EVERY:
+
+    def _solve(self, mix: Mix, advance: Callable[[float], None]) -> dict[Layer, Solution]:
+        if not self.solves_in_order(mix):
             return {}
         try:
-            with TemporaryDirectory(dir=self._context.scratch) as folder:
-                walk = Walk(self._planner, plan, layers, nodes, Path(folder))
-                return walk.solve(self._samples, self._context, advance)
+            forms = {layer: mix[layer] for layer in self._in_blocks(mix)}
+            return Walk(self._planner, forms, self._context).solve(self._samples, advance)
         except RuntimeRefusal as refusal:
             _log.warning("Solving in order failed.", exc_info=refusal)
             self._context.warn(

@@ -1,11 +1,13 @@
 """The rows that a layer is solved on: without padding, weighted, and some of them held out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from quantry.engine.calibration.patches import without_padding
+from quantry.engine.compute.parallel import ordered_map
+from quantry.engine.compute.spill import spilled
 from quantry.engine.sequential.paired_run import Pair
 from quantry.engine.sequential.regression import Rows
 from quantry.engine.tensors.arrays import Array
@@ -30,39 +32,46 @@ class LayerRows:
         cls,
         inputs: Pair,
         stream: Pair | None,
-        normalised: Sequence[Array] | None,
+        normalised: Sequence[Sequence[Array]] | None,
         masks: Sequence[Array | None],
         centred: bool,
     ) -> "LayerRows":
-        """`stream` is what the layer adds into, and `normalised` the float sum if a norm reads it.
+        """`stream` is what the layer adds into, and `normalised` the sum's two float terms.
 
-        A norm divides each token by its size, so an error counts less in a large one. Unweighted,
-        the few huge tokens of a language model would own the Hessian.
+        Those are given if a norm reads the sum. It divides each token by its size, so an error
+        counts less in a large one. Unweighted, the few huge tokens of a language model would own
+        the Hessian.
         """
         order = sorted(range(len(masks)), key=lambda index: index % HELD_OUT_EVERY == 0)
 
-        def rows(arrays: Sequence[Array]) -> list[Array]:
+        def rows(arrays: Sequence[Array]) -> Iterator[Array]:
             real = (without_padding(arrays[index], masks[index]) for index in order)
-            return [array.reshape(-1, array.shape[-1]) for array in real]
+            return (array.reshape(-1, array.shape[-1]) for array in real)
 
-        def lack(pair: Pair) -> Array:
-            return np.asarray(np.concatenate(rows(pair.exact)) - np.concatenate(rows(pair.rounded)))
-
-        given = rows(inputs.rounded)
-        cut = sum(len(own) for own, i in zip(given, order, strict=True) if i % HELD_OUT_EVERY)
-        every = [np.concatenate(given), lack(inputs), *([lack(stream)] if stream else [])]
-        weights = np.ones(len(every[0]), np.float32)
+        counts = list(map(len, rows(inputs.rounded)))
+        cut = sum(count for count, i in zip(counts, order, strict=True) if i % HELD_OUT_EVERY)
+        weights = np.ones(sum(counts), np.float32)
         if normalised:
-            power = np.square(np.concatenate(rows(normalised))).mean(1)
+            sums = map(np.add, *map(rows, normalised))
+            power = np.concatenate([np.square(one).mean(1) for one in sums])
             weights = 1 / np.maximum(power, np.median(power) / _MOST_WEIGHT + 1e-30)
             weights /= weights.mean()
         shares = weights[:cut] / weights[:cut].sum()
-        means = [(shares @ own[:cut] if centred else 0 * own[0])[None] for own in every]
-        for own, mean in zip(every, means, strict=True):
+
+        def joined(pair: Pair, lacking: bool) -> tuple[Array, Array]:
+            own = np.empty((sum(counts), pair.exact[0].shape[-1]), np.float32)
+            parts = np.split(own, np.cumsum(counts)[:-1])
+            for part, exact, rounded in zip(parts, *map(rows, pair), strict=True):
+                part[:] = exact - rounded if lacking else rounded
+            mean = (shares @ own[:cut] if centred else np.zeros_like(own[0]))[None]
             if centred:
                 own -= mean
             if normalised:
                 own *= np.sqrt(weights)[:, None]
+            return spilled(own), mean
+
+        wanted = [(inputs, False), (inputs, True), *([(stream, True)] if stream else [])]
+        every, means = zip(*ordered_map(lambda one: joined(*one), wanted), strict=True)
         return cls(
             Rows(*(own[:cut] for own in every)), Rows(*(own[cut:] for own in every)), Rows(*means)
         )

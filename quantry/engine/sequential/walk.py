@@ -3,74 +3,97 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
-from quantry.engine.calibration.hessians import Moments
+from quantry.engine.calibration.hessians import WIDEST_BLOCK, Moments, block_count
 from quantry.engine.calibration.patches import mask_of
 from quantry.engine.compute.parallel import ordered_map
+from quantry.engine.compute.spill import spilled
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.forms.registry import HANDLERS
 from quantry.engine.forms.solution import Solution
-from quantry.engine.graph.inspect import constant, only_reader, source
+from quantry.engine.graph.inspect import is_constant, only_reader, source
 from quantry.engine.graph.layers import Layer, Weight
 from quantry.engine.graph.sharing import sharing_layers
-from quantry.engine.plan.plan import Plan
+from quantry.engine.partitions.blocks import blocks_of, is_large
+from quantry.engine.plan.plan import Mix
 from quantry.engine.plan.planner import Planner
 from quantry.engine.sequential.paired_run import Pair, PairedRun
-from quantry.engine.sequential.regression import correction
+from quantry.engine.sequential.regression import corrected
 from quantry.engine.sequential.rows import HELD_OUT_EVERY, LayerRows
 from quantry.engine.tensors.arrays import Array, Feed
 
 # These are judgements. Both models' activations are held for about so many rows, or values of the
 # widest layer. A layer with under this share of its first Hessian's rows is left as it was solved.
-_MOST_ROWS, _MOST_VALUES, _ENOUGH_ROWS = 16384, 1 << 26, 0.75
-_HELD_OUT_ROWS = 512
+_FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES, _ENOUGH_ROWS = 6144, 16384, 1 << 26, 0.75
+_HELD_OUT_ROWS = _BATCH_ROWS = 512
 
 
 class Walk:
     """Solves the given matmuls and runs the given tables. All other layers count as exact."""
 
-    def __init__(
-        self,
-        planner: Planner,
-        plan: Plan,
-        layers: Sequence[Layer],
-        nodes: dict[str, ir.Node],
-        folder: Path,
-    ) -> None:
-        self._planner, self._plan, self._layers = planner, plan, layers
-        self._nodes, self._folder = nodes, folder
+    def __init__(self, planner: Planner, forms: Mix, context: Context) -> None:
+        self._planner, self._forms, self._context = planner, forms, context
+        self._layers = list(forms)
+        self._nodes = {str(node.name): node for node in planner.rescaled.model.graph}
+        self._saved = planner.saved.given("in order", [(one.name, forms[one]) for one in forms])
 
-    def solve(
-        self, samples: Samples, context: Context, advance: Callable[[float], None]
-    ) -> dict[Layer, Solution]:
+    def solve(self, samples: Samples, advance: Callable[[float], None]) -> dict[Layer, Solution]:
         """New solutions, for the layers that may change."""
-        feeds = self._feeds(samples, context)
-        run, masks = self._start(feeds, context), list(map(mask_of, feeds))
-        solved = {}
-        for done, (layer, table) in enumerate(self._steps):
-            advance(done / len(self._steps))
-            solution = self._plan.layers[layer]
+        saved = self._saved.given(samples.digests)
+        changing = [layer for layer, table in self._steps if not table and self._may_change(layer)]
+        solved = {layer: found for layer in changing if (found := saved.load(layer.name))}
+        if len(solved) == len(changing):
+            return solved
+        feeds = self._feeds(samples)
+        run, masks = self._start(feeds), list(map(mask_of, feeds))
+        done, state = saved.load_passing() or (0, None)
+        if state and all(one in solved for one, _ in self._steps[:done] if one in changing):
+            run.resume(state)
+        else:
+            done = 0
+        for at, (layer, table) in list(enumerate(self._steps))[done:]:
+            self._context.reach_block(*self._blocks[(table or layer.weights[0]).node])
+            advance(at / len(self._steps))
             if table:
-                self._look_up(run, table, solution)
+                self._look_up(run, table, self._solved_alone(layer))
                 continue
             inputs = run.compute(source(self._nodes[layer.name]))
-            read = [run.is_read(self._nodes_of(weight)[-1]) for weight in layer.weights]
-            exact = [
-                _outputs(inputs.exact, w.matrix(), w.bias) if r else None
-                for w, r in zip(layer.weights, read, strict=True)
-            ]
-            if self._may_change(layer):
-                rows = self._rows(run, layer, inputs, exact[0], masks)
-                solved[layer] = solution = self._solve_layer(layer, rows, context) or solution
+            exact = self._exact_outputs(run, layer, inputs)
+            if layer in changing and layer not in solved:
+                found = self._solve_layer(layer, self._rows(run, layer, inputs, exact[0], masks))
+                solved[layer] = saved.save(layer.name, found or self._solved_alone(layer))
+            solution = solved.get(layer) or self._solved_alone(layer)
             for index, (weight, floats) in enumerate(zip(layer.weights, exact, strict=True)):
                 result = floats and Pair(floats, _rounded_outputs(inputs.rounded, solution, index))
                 run.give(self._nodes_of(weight), result or None)
+            saved.save_passing((at + 1, run.state))
         return solved
+
+    def _solved_alone(self, layer: Layer) -> Solution:
+        return self._planner.solution(layer, self._forms[layer])
+
+    def _exact_outputs(
+        self, run: PairedRun, layer: Layer, inputs: Pair
+    ) -> list[Sequence[Array] | None]:
+        """Each weight's results in the float model, if anything reads them."""
+        return [
+            _outputs(inputs.exact, weight.matrix(), weight.bias)
+            if run.is_read(self._nodes_of(weight)[-1])
+            else None
+            for weight in layer.weights
+        ]
+
+    @cached_property
+    def _blocks(self) -> dict[str, tuple[int, int]]:
+        """Each node's block, and the number of blocks. They are only for the job's progress."""
+        model = self._planner.rescaled.model
+        blocks = [one.nodes for one in blocks_of(model.graph)] if is_large(model) else []
+        found = {str(node.name): (at, len(blocks)) for at, own in enumerate(blocks) for node in own}
+        return dict.fromkeys(self._nodes, (0, 1)) | found
 
     @cached_property
     def _steps(self) -> list[tuple[Layer, Weight | None]]:
@@ -78,22 +101,23 @@ class Walk:
         steps: dict[str, tuple[Layer, Weight | None]] = {}
         for layer in self._layers:
             steps[layer.name] = layer, layer.weights[0] if layer.is_table else None
-            if layer.table and self._plan.layers[layer].table:
+            if layer.table:
                 steps[layer.table.node] = layer, layer.table
         return [steps[name] for name in self._nodes if name in steps]
 
-    def _start(self, feeds: Sequence[Feed], context: Context) -> PairedRun:
+    def _start(self, feeds: Sequence[Feed]) -> PairedRun:
         weights = (w for layer, table in self._steps for w in ([table] if table else layer.weights))
         own = [node for weight in weights for node in self._nodes_of(weight)]
         sums = [node for layer in self._layers if (node := self._sum_after(layer))]
-        return PairedRun(self._planner.rescaled.model, feeds, own, sums, context)
+        return PairedRun(self._planner.rescaled.model, feeds, own, sums, self._context)
 
-    def _feeds(self, samples: Samples, context: Context) -> list[Feed]:
+    def _feeds(self, samples: Samples) -> list[Feed]:
         layer, table = self._steps[0]
         value = source(self._nodes[(table or layer.weights[0]).node], 1 if table else 0)
-        (first,) = self._start([samples[0].feed], context).compute(value).exact
+        (first,) = self._start([samples[0].feed]).compute(value).exact
         rows = max(first.size // (1 if table else first.shape[-1]), 1)
-        most = min(_MOST_ROWS, _MOST_VALUES // max(one.channels for one in self._layers))
+        fitting = _MOST_VALUES // max(one.channels for one in self._layers)
+        most = int(np.clip(fitting, _FEWEST_ROWS, _MOST_ROWS))
         return [sample.feed for sample in samples.first(max(most // rows, HELD_OUT_EVERY))]
 
     def _nodes_of(self, weight: Weight) -> list[ir.Node]:
@@ -107,11 +131,11 @@ class Walk:
         node = only_reader(output, "Add", "Sum")
         if node is None or node.name not in self._nodes or len(set(node.inputs)) != 2:
             return None
-        return node if all(constant(value) is None for value in node.inputs) else None
+        return node if all(not is_constant(value) for value in node.inputs) else None
 
     @cached_property
     def _shared(self) -> set[Layer]:
-        return sharing_layers(self._plan.layers)
+        return sharing_layers(self._planner.options)
 
     def _may_change(self, layer: Layer) -> bool:
         """Moving weights that are stored once for several uses would make them several."""
@@ -121,9 +145,17 @@ class Walk:
     def _look_up(self, run: PairedRun, table: Weight, solution: Solution) -> None:
         node = self._nodes[table.node]
         indices = run.compute(source(node, 1))
-        rounded = (solution.table.weight if solution.table else solution.weights[0]).dequantized()
-        exact = [table.array[own] for own in indices.exact]
-        run.give([node], Pair(exact, [rounded.T[own] for own in indices.rounded]))
+        integers = solution.table.weight if solution.table else solution.weights[0]
+
+        def rows(columns: Callable[[Array], Array], ids: Array) -> Array:
+            found: Array = spilled(columns(ids.ravel()).T.reshape(*ids.shape, table.shape[0]))
+            return found
+
+        exact = [rows(table.matrix, ids) for ids in indices.exact]
+        rounded = [
+            rows(lambda at: integers.columns(at).dequantized(), ids) for ids in indices.rounded
+        ]
+        run.give([node], Pair(exact, rounded))
 
     def _rows(
         self,
@@ -144,48 +176,38 @@ class Walk:
             if not (stream and _alike(stream.exact, outputs) and _alike(stream.rounded, outputs)):
                 stream = None
             elif any("Normalization" in one.op_type for one in adding.successors()):
-                normalised = list(map(np.add, stream.exact, outputs))
+                normalised = stream.exact, outputs
         return LayerRows.of(
             inputs, stream, normalised, masks, self._planner.problem(layer).has_bias
         )
 
     @np.errstate(all="ignore")  # what overflows is dropped, and the layer stays as it was solved
-    def _solve_layer(
-        self, layer: Layer, rows: LayerRows | None, context: Context
-    ) -> Solution | None:
+    def _solve_layer(self, layer: Layer, rows: LayerRows | None) -> Solution | None:
         problem, earlier = self._planner.problem(layer), self._planner.statistics[layer]
         if not rows or len(rows.fitted.inputs) < _ENOUGH_ROWS * earlier.count:
             return None
-        handler = HANDLERS[self._plan.layers[layer].form]
-        matrix = np.hstack([weight.matrix() for weight in layer.weights])
-        moved = correction(matrix, rows.fitted, rows.held_out)
-        if moved is not None:
-            offset = rows.means.shortfall(matrix, slice(None)) - rows.means.inputs @ moved
-            layer = _with_weights(layer, matrix + moved, offset[0])
+        # A Hessian that is wider than half its rows is mostly noise, and slow to factor.
+        widest = max(len(rows.fitted.inputs) // 2, WIDEST_BLOCK)
+        handler, hessian = (
+            HANDLERS[self._forms[layer]],
+            rows.fitted.hessian(block_count(layer, widest)),
+        )
+        moved = corrected(layer, hessian, rows.fitted, rows.held_out, rows.means)
         mean, unseen = rows.means.inputs[0], rows.held_out.inputs
         moments = Moments(
-            rows.fitted.hessian[None],
+            hessian,
             mean,
             len(rows.fitted.inputs),
             np.stack([earlier.lows, earlier.highs], 1),
             unseen[:: -(-len(unseen) // _HELD_OUT_ROWS) or 1] + mean,
         )
-        statistics = moments.statistics(layer, self._folder / "hessian", context.algebra)
+        statistics = moments.statistics(layer)
         if statistics is None or not len(unseen):
             return None
-        problem = replace(problem, layer=layer, statistics=statistics)
+        problem = replace(problem, layer=moved or layer, statistics=statistics)
         solution = handler.solve(problem, handler.design(problem), None)
         steps = () if moved is None else ("error-correction",)
         return replace(solution, steps=(*steps, *solution.steps))
-
-
-def _with_weights(layer: Layer, matrix: Array, offset: Array) -> Layer:
-    weights, start = [], 0
-    for weight in layer.weights:
-        own = slice(start, start := start + weight.shape[1])
-        bias = None if weight.bias is None else weight.bias + offset[own]
-        weights.append(replace(weight, array=weight.from_matrix(matrix[:, own]), bias=bias))
-    return replace(layer, weights=tuple(weights))
 
 
 def _alike(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
@@ -193,13 +215,17 @@ def _alike(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
 
 
 def _outputs(inputs: Sequence[Array], matrix: Array, bias: Array | None) -> list[Array]:
-    def product(array: Array) -> Array:
-        result = (array.reshape(-1, len(matrix)) @ matrix).reshape(
-            *array.shape[:-1], matrix.shape[1]
-        )
-        return result if bias is None else result + bias
+    def products(arrays: Sequence[Array]) -> list[Array]:
+        rows = [array.reshape(-1, len(matrix)) for array in arrays]
+        result = spilled(np.vstack(rows) @ matrix + (0 if bias is None else bias))
+        parts = np.split(result, np.cumsum([len(one) for one in rows])[:-1])
+        shapes = ((*array.shape[:-1], matrix.shape[1]) for array in arrays)
+        return list(map(np.reshape, parts, shapes))
 
-    return list(ordered_map(product, inputs))
+    # Samples go together, as each product packs the whole matrix anew.
+    each = min(_BATCH_ROWS * len(matrix) // max(inputs[0].size, 1), len(inputs) // 2) or 1
+    batches = (inputs[start : start + each] for start in range(0, len(inputs), each))
+    return [one for batch in ordered_map(products, batches) for one in batch]
 
 
 def _rounded_outputs(inputs: Sequence[Array], solution: Solution, index: int) -> list[Array]:

@@ -8,11 +8,10 @@ from onnx_ir.passes.common import ShapeInferencePass
 
 from quantry.catalog.forms import FLOAT32, forms_where
 from quantry.catalog.targets import Target
-from quantry.engine.graph.inspect import all_nodes, operand
+from quantry.engine.graph.inspect import all_nodes, is_constant, operand
 from quantry.engine.graph.quantized import (
     WEIGHTED,
     NodeQuantization,
-    constant,
     dequantized_by,
     label,
     parameters,
@@ -91,7 +90,7 @@ def _parameters(node: ir.Node, target: Target) -> Iterator[str]:
             yield "a zero point that is not 0"
         if found.dtype == ir.DataType.UINT8:
             yield "uint8, where the target takes int8"
-    if node.op_type == "QuantizeLinear" and constant(node.inputs[0]) is None:
+    if node.op_type == "QuantizeLinear" and not is_constant(node.inputs[0]):
         if not found.per_tensor:
             yield "an activation with more than one scale"
         if target.unsigned_only and found.dtype in (ir.DataType.INT8, ir.DataType.INT16):
@@ -108,7 +107,7 @@ def _weights(node: ir.Node, target: Target) -> Iterator[str]:
         return
     source = dequantized_by(node.inputs[0])
     if source is None:
-        if target.forms.isdisjoint(_WEIGHT_ONLY) and constant(node.inputs[0]) is None:
+        if target.forms.isdisjoint(_WEIGHT_ONLY) and not is_constant(node.inputs[0]):
             yield "quantized weights on an input that is not quantized"
         return
     if not weights.per_tensor:

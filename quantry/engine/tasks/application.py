@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from quantry.engine.accuracy.assessment import Assessment
-from quantry.engine.accuracy.float_model import open_float_model, run_float_model
+from quantry.engine.accuracy.float_model import open_float_model, open_reference, run_float_model
 from quantry.engine.calibration.workload import TimedRun
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.split import NO_SAMPLES, Splits
 from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.evaluation.application import (
+    WHOLE,
     Application,
     Assessor,
     Files,
@@ -21,7 +22,7 @@ from quantry.engine.evaluation.application import (
 )
 from quantry.engine.evaluation.float_baseline import FloatBaseline
 from quantry.engine.evaluation.job_inputs import JobInputs
-from quantry.engine.tasks.interface import WHOLE, Play, Task
+from quantry.engine.tasks.interface import Play, Task
 from quantry.engine.tasks.part_recipes import part_recipes
 from quantry.engine.tasks.parts import describe_parts
 from quantry.engine.tensors.arrays import Feed
@@ -42,7 +43,7 @@ class TaskApplication(Application):
         """`first` is the sample that latency is measured on."""
         setup, self._task, self._first = task.setup, task, first
         uploads = list(setup.models.values())
-        stock = [open_float_model(upload.path) for upload in uploads]
+        stock = [open_reference(one.model, one.path, setup.context.scratch) for one in uploads]
         self._floats: Sessions = [
             task.steadied(upload.path, open_float_model) if setup.context.fixes_noise else session
             for upload, session in zip(uploads, stock, strict=True)
@@ -129,6 +130,8 @@ class TaskApplication(Application):
         seconds: float,
         opened: Sessions | None = None,
     ) -> list[Latency]:
+        if not all(one.baseline.is_timed for one in runners):
+            return []
         if self._plays:
             return _timed(
                 self._plays[WHOLE], runners, _opened(runners, candidates, opened), seconds
@@ -145,14 +148,24 @@ class TaskApplication(Application):
         ]
         return [] if feed is None else runners[0].time(sessions, feed, seconds)
 
+    def time_alone(self, runners: Runners, opened: Sessions, seconds: float) -> dict[str, float]:
+        if not self._plays:
+            return super().time_alone(runners, opened, seconds) if len(self.parts) == 1 else {}
+        plays = self._steps or self._plays  # a whole sample of so large a model takes long
+        actions = {name: _Action(play(opened), []) for name, play in plays.items()}
+        return {name: runners[0].time_alone(one, {}, seconds) for name, one in actions.items()}
+
+    @property
+    def _steps(self) -> dict[str, Play]:
+        return {name: play for name, play in self._plays.items() if name != WHOLE}
+
     def describe(
         self, assessment: Assessment | None, runners: Runners | None, files: Files
     ) -> TaskReport:
         task, latencies = self._task, dict[str, Latency]()
-        steps = {name: play for name, play in self._plays.items() if name != WHOLE}
-        if runners and steps:
+        if runners and self._steps and all(one.float_session for one in runners):
             opened = _opened(runners, [files], None)
-            for name, play in steps.items():
+            for name, play in self._steps.items():
                 for latency in _timed(play, runners, opened, _STEP_SECONDS):
                     latencies[name] = latency
         report = (assessment and assessment.task) or TaskReport(name=task.row.name)

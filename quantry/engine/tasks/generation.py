@@ -11,9 +11,9 @@ from quantry.engine.calibration.workload import TimedRun
 from quantry.engine.data.digests import feed_digest
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.stored import Spool, StoredArray
-from quantry.engine.evaluation.application import Probing, Sessions
+from quantry.engine.evaluation.application import WHOLE, Probing, Sessions
 from quantry.engine.tasks.decoders import Decoders, LogitNoise, Sequencer, top_tokens
-from quantry.engine.tasks.interface import WHOLE, Play
+from quantry.engine.tasks.interface import Play
 from quantry.engine.tasks.loop import LoopTask
 from quantry.engine.tasks.measured import Measured
 from quantry.engine.tasks.prompts import Prompts

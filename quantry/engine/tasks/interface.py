@@ -34,8 +34,6 @@ from quantry.schemas.recipe import Recipe, SampleLimits
 
 Play = Callable[[Sessions], Callable[[], object]]
 """Makes the action that is timed, for the float model's sessions or for a candidate's."""
-WHOLE = "whole"
-"""The name of the play that is one whole sample."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,17 @@ from scipy.special import logsumexp
 
 from quantry.engine.accuracy.classes import Decisions, compare_classes
 from quantry.engine.accuracy.estimates import Estimate, SampleSums, bootstrapped, power_db
+from quantry.engine.accuracy.float_model import WHOLE_BYTES
 from quantry.engine.accuracy.shares import DecisionSums, agreement, mean_divergence
 from quantry.engine.calibration.workload import TimedRun
 from quantry.engine.data.digests import feed_digest
 from quantry.engine.data.samples import REPEATED, Caption, Sample, Samples
 from quantry.engine.data.signature import Input
-from quantry.engine.evaluation.application import Probing, Sessions
+from quantry.engine.evaluation.application import WHOLE, Probing, Sessions
 from quantry.engine.loops.stepping import Schedule, logits_in_steps, singly, sound_schedule
+from quantry.engine.partitions.blocks import float32_bytes
 from quantry.engine.tasks.decoders import Decoders, Sequencer
-from quantry.engine.tasks.interface import WHOLE, Play, only
+from quantry.engine.tasks.interface import Play, only
 from quantry.engine.tasks.loop import LoopTask
 from quantry.engine.tasks.measured import Measured, example, ratio
 from quantry.engine.tasks.own_text import sampled_texts
@@ -32,7 +35,7 @@ from quantry.schemas.task_report import ChangedExample, TaskScore
 # shows. Single steps are few, so their KL may be this many times the budget's.
 _PROMPT_TOKENS, _ANSWER_TOKENS, _SHOWN_TOKENS = 64, 32, 24
 _SINGLE_STEPS_ALLOWANCE = 4
-_LONGEST_OWN_TEXT = 128
+_LONGEST_OWN_TEXT, _LONGEST_IN_BLOCKS = 128, 24
 
 
 class _Window(NamedTuple):
@@ -53,6 +56,7 @@ class TextGeneration(LoopTask):
             raise self.mismatch("it has an encoder")
         self._decoders = Decoders.of(self)
         self._schedule: Schedule | None = None
+        self._is_sound, self._finding_schedule = False, Lock()
         self.remarks.append(self._decoders.remark)
 
     @property
@@ -78,14 +82,18 @@ class TextGeneration(LoopTask):
 
     def _stepping(self, floats: Sessions, sample: Sample) -> Schedule:
         if not self._decoders.later.pasts:
-            return lambda length: [0, length]
-        if self._schedule is None:
-            self._schedule = sound_schedule(*self._decoders.stages(floats), sample.feed) or singly
-        return self._schedule
+            return _at_once
+        with self._finding_schedule:
+            if self._schedule is None:
+                found = sound_schedule(*self._decoders.stages(floats), sample.feed)
+                self._is_sound, self._schedule = found is not None, found or singly
+            return self._schedule
 
     def compare(self, floats: Sessions, sessions: Sessions, sample: Sample) -> _Window | None:
         tokens, schedule = self._tokens(sample), self._stepping(floats, sample)
-        ours = logits_in_steps(self._decoders.start(floats, {}), tokens, schedule)[0]
+        # A float model that agrees with itself need not step, which reads its weights each time.
+        own = _at_once if self._is_sound else schedule
+        ours = logits_in_steps(self._decoders.start(floats, {}), tokens, own)[0]
         theirs = logits_in_steps(self._decoders.start(sessions, {}), tokens, schedule)[0]
         if theirs.shape != ours.shape or not (np.isfinite(theirs) | ~np.isfinite(ours)).all():
             return None
@@ -143,9 +151,15 @@ class TextGeneration(LoopTask):
         if not later.pasts or later.inputs[later.tokens].fixed_batch:
             return samples
         length = min(self._tokens(samples[0]).shape[1], _LONGEST_OWN_TEXT)
+        if float32_bytes(self.setup.first.model) > WHOLE_BYTES:  # each step reads all the weights
+            length = min(length, _LONGEST_IN_BLOCKS)
+        start, count = partial(self._decoders.start, floats, {}), len(samples) // 2
         try:
-            own = sampled_texts(
-                partial(self._decoders.start, floats, {}), len(samples) // 2, length
+            own = self.context.checkpoints.remembered(
+                ("own text", count, length),
+                lambda: sampled_texts(
+                    start, count, length, self.context.stage("write text", 0.02, 0.03)
+                ),
             )
         except RuntimeRefusal:  # some exports declare a free batch size, and take only 1
             return samples
@@ -182,6 +196,10 @@ class TextGeneration(LoopTask):
             ),
             "next_token": lambda sessions: decoders.next_token(sessions, tokens, {}),
         }
+
+
+def _at_once(length: int) -> list[int]:
+    return [0, length]
 
 
 def _surprises(logits: Array, tokens: Array) -> Array:

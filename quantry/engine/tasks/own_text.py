@@ -16,7 +16,9 @@ from quantry.engine.tensors.arrays import Array
 _BATCH = 16
 
 
-def sampled_texts(start: Callable[[], Decoding], count: int, length: int) -> list[Array]:
+def sampled_texts(
+    start: Callable[[], Decoding], count: int, length: int, advance: Callable[[float], None]
+) -> list[Array]:
     """So many texts, each as [1, length] tokens. They are the same at every call."""
     vocabulary = start().step(np.zeros((1, 1), np.int64)).shape[-1]
 
@@ -25,6 +27,7 @@ def sampled_texts(start: Callable[[], Decoding], count: int, length: int) -> lis
         tokens = [random.integers(vocabulary, size=(min(_BATCH, count - first), 1))]
         while len(tokens) < length:
             tokens.append(_drawn(decoding.step(tokens[-1])[:, -1], random))
+            advance(min((first + _BATCH * len(tokens) / length) / count, 1))
         return np.hstack(tokens)
 
     return [row[None] for rows in ordered_map(batch, range(0, count, _BATCH)) for row in rows]

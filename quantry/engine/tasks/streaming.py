@@ -13,10 +13,10 @@ from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.data.signature import Input, model_inputs
 from quantry.engine.data.stored import Spool
 from quantry.engine.devices.interface import DeviceSession
-from quantry.engine.evaluation.application import Sessions
+from quantry.engine.evaluation.application import WHOLE, Sessions
 from quantry.engine.graph.name_patterns import literally, matching
 from quantry.engine.loops.streams import OverStream, plain_states
-from quantry.engine.tasks.interface import WHOLE, Play
+from quantry.engine.tasks.interface import Play
 from quantry.engine.tasks.one_run import OneRunTask
 from quantry.engine.tasks.stream_data import StreamReader
 from quantry.engine.tensors.arrays import Feed

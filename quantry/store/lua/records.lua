@@ -71,6 +71,9 @@ local function conclude(id, status, ...)
     call('SREM', prefix .. upload .. ':jobs', id)
     call('ZADD', prefix .. 'used', now, upload)
   end
+  if status ~= 'succeeded' and field(id, 'attempt') ~= '0' then
+    discard('jobs/' .. id .. '/checkpoints')
+  end
   become(id, status, 'stage', '', 'finished_at', now, ...)
   -- A job does not start to expire while its webhook is owed.
   call('ZADD', prefix .. (field(id, 'delivery') and 'outbox' or 'ended'), now, id)

@@ -3,6 +3,7 @@ import pytest
 
 from quantry.engine.calibration import hessians as moments
 from quantry.engine.calibration.patches import draw_rows
+from quantry.engine.calibration.sweep import Sweep
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.graph.layers import find_layers
 from tests.engine.graphs import build, normal, run
@@ -11,9 +12,7 @@ from tests.engine.runs import draws, language_model, perceptron, sentences
 
 def gathered(model, feeds, context):
     samples = Samples(lambda index: Sample(feeds[index]), range(len(feeds)), [""] * len(feeds))
-    found = moments.gather_input_statistics(
-        model, find_layers(model), samples, {}, context, lambda _: None
-    )
+    found, _ = moments.gather_input_statistics(Sweep(model, samples, context), find_layers(model))
     return {layer.name: one for layer, one in found.items()}
 
 

@@ -2,17 +2,34 @@ import numpy as np
 import pytest
 
 from quantry.engine.context import Context
+from quantry.engine.graph.layers import Layer, Weight
 from quantry.engine.sequential.paired_run import Pair, PairedRun
 from quantry.engine.sequential.planner import SequentialPlanner
-from quantry.engine.sequential.regression import Rows, correction
+from quantry.engine.sequential.regression import Rows, corrected
 from quantry.engine.sequential.rows import LayerRows
 from tests.engine.graphs import build, normal
 from tests.engine.llamas import llama, texts
 from tests.engine.runs import draws, perceptron, quantize, weight
 
 
-def test_a_regression_undoes_an_error_that_the_inputs_show():
-    matrix, exact = normal(16, 8), normal(600, 16, seed=1)
+def correction(matrix, fitted, held_out, blocks=1):
+    layer = Layer("MatMul", (Weight("w", 1, matrix, (0, 1), 1, "y"),), ())
+    means = Rows(*np.zeros((2, 1, len(matrix)), np.float32))
+    moved = corrected(layer, fitted.hessian(blocks), fitted, held_out, means)
+    return moved and moved.matrix() - matrix
+
+
+def test_blocks_of_channels_that_say_the_same_do_not_both_correct_an_error():
+    matrix, half = normal(16, 8), normal(600, 8, seed=1)
+    given = np.hstack([half, half])
+    rows = [Rows(given[part], given[part] / 10) for part in (slice(500), slice(500, None))]
+    wanted, moved = given @ matrix / 10, correction(matrix, *rows, blocks=2)
+    assert np.square(given @ moved - wanted).sum() < np.square(wanted).sum() / 100
+
+
+@pytest.mark.parametrize("columns", [8, 40])
+def test_a_regression_undoes_an_error_that_the_inputs_show(columns):
+    matrix, exact = normal(16, columns), normal(600, 16, seed=1)
     given = exact @ (np.eye(16, dtype=np.float32) + normal(16, 16, seed=2) / 30)
     rows = [Rows(given[part], (exact - given)[part]) for part in (slice(500), slice(500, None))]
     moved = correction(matrix, *rows)
@@ -29,7 +46,9 @@ def test_padding_is_left_out_and_a_huge_token_counts_less():
     sample = np.ones((1, 4, 2), np.float32)
     sums = sample * np.float32([1, 10, 1, 1])[:, None]
     pair = Pair([sample] * 8, [sample] * 8)
-    rows = LayerRows.of(pair, pair, [sums] * 8, [np.array([[1, 1, 1, 0]])] * 8, centred=False)
+    rows = LayerRows.of(
+        pair, pair, ([sums / 2] * 8,) * 2, [np.array([[1, 1, 1, 0]])] * 8, centred=False
+    )
     assert (len(rows.fitted.inputs), len(rows.held_out.inputs)) == (21, 3)
     small, huge, _ = rows.held_out.inputs[:, 0]
     assert small / huge == pytest.approx(10)

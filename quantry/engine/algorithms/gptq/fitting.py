@@ -1,17 +1,20 @@
 """Running GPTQ on a layer, and keeping the result only if it helps on unseen rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from quantry.engine.algorithms.gptq.rounding import (
+    FactoredHessian,
     WeightParams,
     factorise,
     round_to_nearest,
     round_with_gptq,
 )
 from quantry.engine.calibration.hessians import InputStatistics, in_blocks
+from quantry.engine.compute.algebra import Algebra
 from quantry.engine.graph.layers import Layer
 from quantry.engine.tensors.arrays import Array
 
@@ -34,6 +37,7 @@ class LayerInputs:
     """The bias is corrected afterwards, so the mean costs nothing."""
     table_costs: Array | float = 0.0
     """What an error in each row of the weights also costs in a tied table."""
+    algebra: Algebra = field(default_factory=Algebra)
 
     @property
     def mean(self) -> Array:
@@ -61,6 +65,14 @@ class LayerInputs:
         hessian[:, diagonal, diagonal] += self._blocks(table_costs, len(hessian))[:, 0]
         return hessian
 
+    @cached_property
+    def factored(self) -> list[FactoredHessian] | None:
+        """Each block of the Hessian, factored once for all the slabs of the weights."""
+        if (hessian := self.hessian()) is None or hessian.shape[1] < 2:
+            return None
+        trust = damping(self.statistics, hessian.shape[1])
+        return [factorise(block, trust, self.algebra) for block in hessian]
+
     def held_out(self) -> Array | None:
         """The rows that the Hessian has not seen."""
         rows = self.statistics.held_out
@@ -83,23 +95,14 @@ def damping(statistics: InputStatistics, width: int) -> float:
 
 def fit(matrix: Array, params: WeightParams, inputs: LayerInputs | None) -> tuple[Array, bool]:
     """The quantized values, and whether GPTQ beat rounding to nearest on the held-out rows."""
-    hessian = inputs.hessian() if inputs else None
     held_out = inputs.held_out() if inputs else None
-    if inputs is None or hessian is None or held_out is None or hessian.shape[1] < 2:
+    if inputs is None or held_out is None or (factored := inputs.factored) is None:
         return round_to_nearest(matrix, params), False
-
     quantized = np.zeros(matrix.shape, np.int16)
-    trust = damping(inputs.statistics, hessian.shape[1])
-    for block, (rows, columns) in zip(hessian, _blocks(inputs.layer, len(hessian)), strict=True):
+    for block, (rows, columns) in zip(factored, _blocks(inputs.layer, len(factored)), strict=True):
         part = np.ascontiguousarray(matrix[:, columns])
         own = np.zeros(part.shape, np.int16) if inputs.layer.groups > 1 else quantized
-        round_with_gptq(
-            part,
-            params.columns(columns),
-            factorise(block, trust, inputs.statistics.algebra),
-            rows,
-            own,
-        )
+        round_with_gptq(part, params.columns(columns), block, rows, own)
         if own is not quantized:
             quantized[:, columns] = own
 

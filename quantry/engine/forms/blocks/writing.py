@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.catalog.targets import Target
+from quantry.engine.compute.spill import contiguous
 from quantry.engine.forms.blocks.widening import kernel_bits, store_in_planes
 from quantry.engine.forms.builder import FLOAT, Builder, along_rows
 from quantry.engine.forms.smoothed_input import smoothed_input
@@ -58,10 +59,10 @@ def store_weight_blocks(
 def pack(values: Array, bits: int) -> Array:
     """Pack values of so many bits along the last axis, the first in a byte's lowest bits."""
     each = 8 // bits
-    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % each)])
-    packed = np.zeros_like(padded[..., ::each], np.uint8, order="C")
+    packed = np.zeros_like(values[..., ::each], np.uint8)
     for place in range(each):
-        packed |= padded[..., place::each] << np.uint8(place * bits)
+        part = values[..., place::each]
+        packed[..., : part.shape[-1]] |= part << np.uint8(place * bits)
     return packed
 
 
@@ -72,7 +73,9 @@ def _packed(
     assert quantized.block and quantized.zero_points is not None
     rows, columns = quantized.values.shape
     bits = kernel_bits(quantized.bits)
-    values = pack(np.pad(quantized.values.T, [(0, 0), (0, -rows % quantized.block)]), bits)
+    values = contiguous(
+        pack(np.pad(quantized.values, [(0, -rows % quantized.block), (0, 0)]).T, bits)
+    )
     values = values.reshape((columns, -1) if flat else (columns, len(quantized.scales), -1))
     if bits == quantized.bits:
         loaded = stored = builder.stored(node, values, f"int{bits}")

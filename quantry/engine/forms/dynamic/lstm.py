@@ -24,5 +24,5 @@ def quantize_lstm(builder: Builder, layer: Layer, solution: Solution) -> None:
         scales = quantized.scales.reshape(len(values), -1)
         parameters = [*parameters, scales, np.zeros(scales.shape, np.int8)]
     attributes = {name: attr.value for name, attr in node.attributes.items() if name != "layout"}
-    attributes["hidden_size"] = layer.weights[1].array.shape[2]
+    attributes["hidden_size"] = layer.weights[1].stored.shape[2]
     builder.rewrite(node, "com.microsoft.DynamicQuantizeLSTM", [*inputs, *parameters], **attributes)
