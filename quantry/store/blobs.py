@@ -107,7 +107,7 @@ class Blobs:
                 _flush(self.folder, key)
 
     def link(self, key: str, path: Path) -> bool:
-        """Give a stored file a second name, if it is on the same disk. It must not be written to."""
+        """Give a stored file a second name, if it is on the same disk. Never write to it."""
         return self.folder is not None and _link(self.folder / key, path)
 
     def has(self, key: str, size: int) -> bool:

@@ -36,7 +36,7 @@ class CheckpointMirror:
 
     @contextmanager
     def running(self, most_kept_bytes: int) -> Iterator[None]:
-        """Fetch what was saved before, and then store what comes. A success keeps what may serve."""
+        """Fetch what was saved before, and store what comes. A success keeps what may serve."""
         self._folder.mkdir()
         with _only_logged():
             self._fetch_all()
@@ -65,7 +65,7 @@ class CheckpointMirror:
             )
 
     def _earlier_job(self) -> str | None:
-        """The latest job on this model and data or, if there is one, the latest with this scheme."""
+        """The latest job on this model and data. One with this scheme goes first."""
         job = self._lease.job
         wanted = JobFilter(status="succeeded", kind="quantize", model=job.model)
         found = self._store.jobs.page(self._lease.project, None, _JOBS_SEARCHED, wanted).items
@@ -82,7 +82,7 @@ class CheckpointMirror:
                     file.writelines(blobs.read(f"{key}/{name}"))
 
     def _files(self) -> list[Path]:
-        """Oldest first, so that the state of a pass is stored after the results that it rests on."""
+        """Oldest first, so that the state of a pass is stored after what it rests on."""
         files = (one for one in self._folder.glob("[0-9a-f]*") if one.is_file())
         return sorted(files, key=lambda one: one.stat().st_mtime_ns)
 

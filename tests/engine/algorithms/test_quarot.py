@@ -11,18 +11,18 @@ THROUGH_A_TANH = "bent = Tanh (last) [head] logits = MatMul (bent, head)"
 
 
 @pytest.mark.parametrize(
-    ("shape", "turn"),
+    ("shape", "turns"),
     [
-        ({}, "final"),
-        ({"biased": True}, "final"),
-        ({"tied": False}, None),
-        ({"tied": False, "ending": THROUGH_A_TANH}, "final"),
+        ({}, ["embed_turn", "final_turn"]),
+        ({"biased": True}, ["embed_turn", "final_turn"]),
+        ({"tied": False}, []),
+        ({"tied": False, "ending": THROUGH_A_TANH}, ["final_turn"]),
     ],
 )
-def test_a_rotated_model_computes_the_same(shape, turn):
+def test_a_rotated_model_computes_the_same(shape, turns):
     model, (feed,) = llama(**shape), texts(1)
     rotated = rotate_stream(model)
-    assert rotated.turn == turn
+    assert rotated.turns == turns
     assert sqnr(run(model, feed), run(rotated.model, feed)) > 90
     before, after = (find_layers(one) for one in (model, rotated.model))
     assert bool(after[-1].table) == bool(before[-1].table) == shape.get("tied", True)
@@ -59,9 +59,9 @@ def test_rotation_is_kept_where_it_helps_and_the_report_can_build_it_again(tmp_p
     assert bool(results[None].report.recipe.rotate) == (found[True] > found[False])
 
 
-def test_a_tied_table_is_stored_once_and_the_turn_keeps_8_bits(tmp_path):
+def test_a_tied_table_is_stored_once_and_the_turns_keep_8_bits(tmp_path):
     plain, rotated = (
         quantize(tmp_path, llama(), texts(), scheme="w4", rotate=asked) for asked in (False, True)
     )
-    assert rotated.layer("final").form == "w8"
-    assert rotated.report.size.bytes - plain.report.size.bytes < 64 * 64 * 1.5
+    assert rotated.layer("final_turn").form == rotated.layer("embed_turn").form == "w8"
+    assert rotated.report.size.bytes - plain.report.size.bytes < 2 * 64 * 64 * 1.5

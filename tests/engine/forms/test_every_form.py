@@ -43,10 +43,10 @@ def test_every_form_has_a_case_and_a_target():
 def test_the_predicted_bytes_are_the_files(tmp_path, monkeypatch, op, form):
     plan, predicted = Planner.plan, []
 
-    def recording(planner, selection, *rest):
+    def recording(planner, selection, *rest, **named):
         (layer,) = selection.mix
         predicted.append(HANDLERS[form].stored_bytes(planner.problem(layer)))
-        return plan(planner, selection, *rest)
+        return plan(planner, selection, *rest, **named)
 
     monkeypatch.setattr(Planner, "plan", recording)
     declared, call, array, feeds = LAYERS[op]

@@ -280,12 +280,12 @@ def test_a_models_own_text_is_drawn_as_it_predicts_and_repeats():
             logits[np.arange(len(tokens)), 0, tokens[:, 0] % 49 + 1] = np.log(0.75)
             return logits
 
-    texts = np.concatenate(sampled_texts(Counting, 20, 100))
+    texts = np.concatenate(sampled_texts(Counting, 20, 100, lambda _: None))
     assert texts.shape == (20, 100) and len(set(texts[:, 0])) > 10
     before, after = texts[:, :-1], texts[:, 1:]
     assert ((after == 0) | (after == before % 49 + 1)).all()
     assert (after == 0).mean() == pytest.approx(0.25, abs=0.03)
-    assert np.array_equal(texts, np.concatenate(sampled_texts(Counting, 20, 100)))
+    assert np.array_equal(texts, np.concatenate(sampled_texts(Counting, 20, 100, lambda _: None)))
 
 
 def test_the_expected_changes_do_not_depend_on_which_error_met_which_lead():
