@@ -30,12 +30,12 @@ def channel_noise(problem: LayerProblem, levels: int) -> NoiseOf:
     return noise
 
 
-def block_noise(problem: LayerProblem, bits: int) -> NoiseOf:
+def block_noise(problem: LayerProblem, bits: int, block: int) -> NoiseOf:
     """The noise with a scale and a zero point for each block of rows."""
 
     def noise(factors: Array) -> float:
         columns, costs = problem.sampled_columns / factors, problem.row_costs * factors**2
-        starts = np.arange(0, columns.shape[1], problem.block_size)
+        starts = np.arange(0, columns.shape[1], block)
         highs = np.maximum(np.maximum.reduceat(columns, starts, axis=1), 0)
         lows = np.minimum(np.minimum.reduceat(columns, starts, axis=1), 0)
         squares = np.square((highs - lows) / (2**bits - 1)).mean(0)

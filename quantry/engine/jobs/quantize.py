@@ -40,6 +40,7 @@ from quantry.engine.report.layers import describe_layers
 from quantry.engine.report.runtime_kernels import LoadedGraph, as_loaded
 from quantry.engine.report.unexercised import silent_in_calibration, unbatched, unexercised
 from quantry.engine.search.balanced import balanced_selection
+from quantry.engine.search.block_sizes import with_best_blocks
 from quantry.engine.search.fallbacks import with_fallbacks
 from quantry.engine.search.rotation import rotated_if_better
 from quantry.engine.search.search import AutoSearch, SearchOutcome
@@ -67,11 +68,12 @@ def quantize(
             dumped = dumped_tensors(model, job.recipe.dump)
             observe = partial(_observe, job, profile, runs[index])
             rotatable = profile is None and not dumped
-            planners.append(
+            planner = (
                 rotated_if_better(application, index, model, observe)
                 if rotatable
                 else observe(model, job.splits.calibration, "plain")
             )
+            planners.append(with_best_blocks(planner, job.recipe))
     finishers = [
         SequentialPlanner(planner, job.splits.calibration, context)
         for job, planner in zip(parts, planners, strict=True)

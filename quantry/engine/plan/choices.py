@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from quantry.catalog.forms import BINARY_FORMS, FORMS, Form
 from quantry.catalog.schemes import SCHEMES, Scheme
-from quantry.catalog.targets import Symmetry, Target
+from quantry.catalog.targets import BlockSize, Symmetry, Target
 from quantry.engine.context import Context
 from quantry.engine.graph.inspect import all_nodes
 from quantry.engine.graph.name_patterns import matching
@@ -23,7 +23,7 @@ class Choice:
     """Or `float`, which a rule may ask for."""
     calibration: Calibration
     symmetry: Symmetry
-    block_size: int
+    block_size: BlockSize
     form: Form | None = None
     ruled: bool = False
     """A rule set the scheme or the form."""

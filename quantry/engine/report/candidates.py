@@ -44,8 +44,10 @@ def resolved_recipe(application: Application, planner: JointPlanner, mix: Mix) -
 
 def _pinned(job: JobInputs, constraints: Constraints, mix: Mix) -> list[Rule]:
     part = literally(job.name) or None
+    sizes = {name: choice.block_size for name, choice in constraints.choices.items()}
+    own = {name: size for name, size in sizes.items() if size != constraints.default.block_size}
     rules = [
-        Rule(name=literally(name), part=part, form=form)
+        Rule(name=literally(name), part=part, form=form, block_size=own.get(name))
         for layer, form in mix.items()
         if constraints.choices[layer.name].scheme == "auto"
         for name in layer.nodes

@@ -115,7 +115,7 @@ def choose(trials: Sequence[Trial], by_latency: bool) -> Trial:
     passing = [one for one in gaining if one.passes]
     if not passing:
         return max(gaining, key=lambda one: one.slack_db)
-    if not by_latency:
+    if not by_latency or any(one.latency is None for one in passing):
         return min(passing, key=lambda one: one.cost)
     surest = max(one.speedups[0] for one in passing)
     tied = [one for one in passing if one.speedups[2] >= surest]

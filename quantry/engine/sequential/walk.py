@@ -39,7 +39,8 @@ class Walk:
         self._planner, self._forms, self._context = planner, forms, context
         self._layers = list(forms)
         self._nodes = {str(node.name): node for node in planner.rescaled.model.graph}
-        self._saved = planner.saved.given("in order", [(one.name, forms[one]) for one in forms])
+        mix = [(one.name, forms[one], planner.problem(one).block_size) for one in forms]
+        self._saved = planner.saved.given("in order", mix)
 
     def solve(self, samples: Samples, advance: Callable[[float], None]) -> dict[Layer, Solution]:
         """New solutions, for the layers that may change."""

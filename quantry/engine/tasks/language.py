@@ -119,7 +119,10 @@ class TextGeneration(LoopTask):
             picked[at : at + 1],
         )
         tokenizer = self.tokenizer
-        texts = [tokenizer.decode(one.tolist(), True) if tokenizer else str(one) for one in pieces]
+        texts = [
+            tokenizer.decode(one.tolist(), True) if tokenizer else str(one.tolist())
+            for one in pieces
+        ]
         return example(Caption(texts[0]), texts[1], texts[2], float(min(leads[at], 1e4)))
 
     def measure(self, compared: Sequence[_Window], fresh: float) -> Measured:

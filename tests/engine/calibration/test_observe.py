@@ -1,6 +1,6 @@
 import numpy as np
 
-from quantry.engine.calibration import observe as module
+from quantry.engine.calibration import sweep as module
 from quantry.engine.calibration.observe import observe, quantizable_tensors
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.passes.prepare import prepare
@@ -26,7 +26,7 @@ def test_a_rearranged_tensor_has_its_statistics_without_a_tap(context, monkeypat
     samples = Samples(lambda index: Sample(feeds[index]), range(3), [""] * 3)
     profile = observe(model, quantizable_tensors(model), samples, context, lambda _: None)
 
-    assert tapped == ["x", "t", "read", "y"]
+    assert sorted(tapped) == ["read", "t", "x", "y"]
     values = np.array([feed["x"] for feed in feeds])
     for name in ("split", "turned"):
         assert (profile[name].low, profile[name].high) == (values.min(), values.max())

@@ -40,7 +40,8 @@ class BlocksHandler(FormHandler):
         return enough and not target.blocks_for_matmuls_only
 
     def design(self, problem: LayerProblem) -> Design:
-        return weight_only_design(problem, block_noise(problem, self.row.weights.bits))
+        noise_of = block_noise(problem, self.row.weights.bits, problem.block_size)
+        return weight_only_design(problem, noise_of)
 
     def solve(self, problem: LayerProblem, design: Design, least_scales: Array | None) -> Solution:
         bits, block = self.row.weights.bits, problem.block_size
