@@ -21,7 +21,12 @@ class DeviceRow:
     """What has to be installed for it, in Markdown. Empty for a built-in device."""
     found_by_module: str | None = None
     """A worker offers the device unasked if this module is installed and the device works."""
+    found_by_package: str | None = None
+    """The same, for a package of Node's."""
     gpu: bool = False
+    emulated: bool = False
+    """It is its maker's slow stand-in for a chip. It gives verdicts, but takes no part in a search
+    and is not held to kernels' tolerances."""
     timed: bool = True
     """Its latency is worth measuring, because somebody might deploy on it."""
     timed_against_onnxruntime: bool = False
@@ -95,6 +100,23 @@ _ROWS = (
         needs="`onnxruntime-gpu` in place of `onnxruntime`, and TensorRT's libraries",
         gpu=True,
     ),
+    DeviceRow(
+        "qnn",
+        "Qualcomm's QNN provider, on its simulator of the NPU",
+        "quantry.engine.devices.qnn:QnnDevice",
+        needs="`pip install '.[qnn]'`",
+        found_by_module="onnxruntime_qnn",
+        emulated=True,
+        timed=False,
+        runs_fused_operators=False,
+    ),
+    DeviceRow(
+        "web",
+        "ONNX Runtime Web's WebAssembly build, under Node",
+        "quantry.engine.devices.web:WebDevice",
+        needs="Node, and `npm install --global onnxruntime-web`",
+        found_by_package="onnxruntime-web",
+    ),
     BITSERIAL,
 )
 
@@ -114,3 +136,18 @@ def devices_where(test: Callable[[DeviceRow], bool]) -> tuple[DeviceName, ...]:
 
 BUILT_IN_DEVICES = devices_where(lambda row: row.built_in)
 GPU_DEVICES = devices_where(lambda row: row.gpu)
+
+AGENT_PREFIX = "agent:"
+AGENT_NAME = "[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
+
+
+def is_agent(name: str) -> bool:
+    """Whether a device is a user's own machine."""
+    return name.startswith(AGENT_PREFIX)
+
+
+def device_row(name: str) -> DeviceRow:
+    """The row of a device of the table, or of an agent."""
+    if is_agent(name):
+        return DeviceRow(name, "ONNX Runtime's CPU provider, on another machine", backend="")
+    return DEVICES[name]

@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-FamilyName = Literal["floats", "static", "dynamic", "rows", "folded", "blocks", "binary"]
+from quantry.catalog.runtimes import BLOCK_BITS, OLDEST, number, oldest_with
+
+FamilyName = Literal["floats", "static", "dynamic", "rows", "folded", "blocks", "float8", "binary"]
 Granularity = Literal["tensor", "token", "channel", "row", "block"]
 """What shares one scale."""
 
@@ -49,6 +51,13 @@ class FormRow:
 
     The values lie between what ONNX Runtime takes on x86 CPUs with and without VNNI.
     """
+
+    @property
+    def least_runtime(self) -> str:
+        """The oldest release of ONNX Runtime that runs it well."""
+        kernel = FORMS[self.widened_to] if self.widened_to else self
+        own = BLOCK_BITS[kernel.weights.bits] if self.family == "blocks" else OLDEST
+        return max(own, oldest_with(opset=self.least_opset), key=number)
 
     @property
     def integer_arithmetic(self) -> bool:
@@ -176,6 +185,15 @@ _ROWS = (
         Numbers("int", 16, "tensor"),
         least_opset=21,  # the first whose QuantizeLinear has 16-bit types
         matmul_time=0.8,
+    ),
+    FormRow(
+        "fp8",
+        "float8",
+        "8-bit floats (E4M3) for weights and activations, which need a recent NVIDIA GPU",
+        Numbers("float", 8, "channel"),
+        Numbers("float", 8, "tensor"),
+        least_opset=19,  # the first whose QuantizeLinear has these types
+        matmul_time=0.4,
     ),
     FormRow(
         "fp16", "floats", "float16 weights and arithmetic", _FLOAT16, _FLOAT16, matmul_time=0.7

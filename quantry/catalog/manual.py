@@ -200,7 +200,8 @@ def _numbers(numbers: Numbers) -> str:
 
 def _schemes_listed(target: Target) -> str:
     schemes = schemes_of(target)
-    return "All" if len(schemes) == len(SCHEMES) else _listed(schemes)
+    lacking = [name for name in SCHEMES if name not in schemes]
+    return f"All but {_listed(lacking)}" if len(lacking) < len(schemes) / 2 else _listed(schemes)
 
 
 def _runs_between(row: Operator) -> bool:

@@ -43,6 +43,7 @@ class Operator:
 
 
 _STORED = forms_of("folded", "blocks", "floats")
+_FLOAT8 = forms_of("float8")
 _CALIBRATED = (*STATIC_FORMS, *_STORED)
 # ONNX Runtime's integer LSTM takes one range for its whole input, and no outliers.
 _PLAIN_DYNAMIC = forms_where(
@@ -54,14 +55,17 @@ _CLAMPS = ("Relu", "Clip")
 
 _CONV = Operator(weights=(1,), bias=2, channel_axis=1, forms=_CALIBRATED, absorbs=_CLAMPS)
 _MATMUL = replace(
-    _CONV, channel_axis=-1, forms=(*DYNAMIC_FORMS, *_CALIBRATED, *BINARY_FORMS), float_output=True
+    _CONV,
+    channel_axis=-1,
+    forms=(*DYNAMIC_FORMS, *_CALIBRATED, *_FLOAT8, *BINARY_FORMS),
+    float_output=True,
 )
 _RECURRENT = Operator(weights=(1, 2), forms=_STORED, integer_kernel=False)
 _MOVE = Operator(range="input")
 _POOL = Operator(keeps_channel_scale=True)
 
 OPERATORS: Mapping[str, Operator] = {
-    "Conv": replace(_CONV, forms=(*_CALIBRATED, *BINARY_FORMS)),
+    "Conv": replace(_CONV, forms=(*_CALIBRATED, *_FLOAT8, *BINARY_FORMS)),
     "ConvTranspose": _CONV,
     "Gemm": _MATMUL,
     "MatMul": replace(_MATMUL, weights=(1, 0), bias=None),

@@ -34,7 +34,10 @@ SCHEMES: Mapping[str, SchemeMeaning] = {
     "auto": SchemeMeaning(
         "The mix of forms that is best for the goal, within the budget",
         # float16 is as small as int16, is accurate enough for any search, and needs no solving.
-        forms_where(lambda row: row.family != "binary" and row.name != "w16-folded"),
+        # Only some of a target's GPUs have 8-bit floats, so those have to be asked for.
+        forms_where(
+            lambda row: row.family not in ("binary", "float8") and row.name != "w16-folded"
+        ),
         needs_data=True,
         default_sqnr_db=25,
         names_a_format=False,
@@ -67,6 +70,7 @@ SCHEMES: Mapping[str, SchemeMeaning] = {
         needs_data=True,
         fuses=False,
     ),
+    "fp8": SchemeMeaning("8-bit floats, as QDQ", ("fp8",), needs_data=True, fuses=False),
     "fp16": SchemeMeaning("float16, except where it would overflow", ("fp16",), fuses=False),
     # A network that was trained for these needs no data, so that is for the engine to say.
     "a2w1": SchemeMeaning("2-bit activations and 1-bit weights", ("a2w1",), _WEIGHTS_ALONE),

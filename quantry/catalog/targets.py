@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from quantry.catalog.devices import DEVICES
-from quantry.catalog.forms import FORMS, Form
+from quantry.catalog.forms import BINARY_FORMS, FORMS, Form
+from quantry.catalog.runtimes import NEWEST, RELEASES, number, release_for
 
 Symmetry = Literal["asymmetric", "symmetric", "symmetric-uint8", "power-of-two"]
 BlockSize = Literal[16, 32, 64, 128, 256]
@@ -23,6 +23,7 @@ Fault = Literal[
     "tiny-pool",
     "shared-square-weight",
     "transposed-pointwise",
+    "refuses-other-groups",
 ]
 """The runtime bugs that models for a target work around. docs/targets.md has each."""
 
@@ -65,6 +66,8 @@ class Target:
     """It may run on x86 without VNNI, which adds pairs of 8-bit products in a saturating int16."""
     contrib: bool = False
     """It has ONNX Runtime's `com.microsoft` operators."""
+    on_onnxruntime_cpu: bool = False
+    """ONNX Runtime's CPU kernels are what runs it in the end."""
     fuses_elementwise: bool = False
     """It compiles neighbouring element-wise operators into one pass."""
     concat_shares_parameters: bool = False
@@ -73,11 +76,31 @@ class Target:
     forbidden_operators: frozenset[str] = frozenset()
     static_shapes: bool = False
     faults: frozenset[Fault] = frozenset()
+    needs_its_forms: bool = False
+    """It has little or no float arithmetic, so a result is handed out even if it is no smaller."""
+    quantized_operators: frozenset[str] | None = None
+    """It takes QDQ only around these operators. None is for any."""
+    gathers_blocks: bool = False
+    """It cannot unpack a table's rows by standard operators, and has one of its own for that."""
+    compiler: str | None = None
+    """The module of a compiler that can build its models with no hardware."""
+    architectures: tuple[str, ...] = ()
+    """A device with another kind of processor can only simulate it."""
+    runtime: str | None = None
+    """The oldest release of ONNX Runtime that has to run the model, if the recipe names one."""
+
+    def on_runtime(self, version: str | None) -> "Target":
+        """The target as that release of ONNX Runtime has it."""
+        if version is None:
+            return self
+        release = release_for(version)
+        forms = (one for one in self.forms if number(FORMS[one].least_runtime) <= number(release))
+        return replace(self, forms=frozenset(forms), runtime=release)
 
     @property
-    def on_onnxruntime_cpu(self) -> bool:
-        """Whether ONNX Runtime's CPU kernels are what runs it in the end."""
-        return self.device is not None and DEVICES[self.device].onnxruntime_cpu
+    def newest_opset(self) -> int:
+        """The newest opset that its runtime loads."""
+        return RELEASES[self.runtime or NEWEST].opset
 
     @property
     def symmetric_only(self) -> bool:
@@ -89,7 +112,8 @@ _CPU = Target(
     name="cpu",
     description="ONNX Runtime on a CPU, with weights that are safe without VNNI",
     device="cpu",
-    forms=frozenset(FORMS),
+    forms=frozenset(FORMS) - {"fp8"},
+    on_onnxruntime_cpu=True,
     whole_blocks=False,
     float_operators=frozenset({"ConvTranspose"}),
     pair_safe=True,
@@ -106,6 +130,20 @@ TARGETS: Mapping[str, Target] = {
             name="cpu-vnni",
             description="ONNX Runtime on x86 with VNNI, or on Arm: full-range weights",
             pair_safe=False,
+        ),
+        replace(
+            _CPU,
+            name="arm",
+            description="ONNX Runtime on a 64-bit Arm processor: full-range weights",
+            pair_safe=False,
+            architectures=("aarch64", "arm64"),
+        ),
+        replace(
+            _CPU,
+            name="web",
+            description="ONNX Runtime Web, in WebAssembly",
+            device="web",
+            forms=_CPU.forms.difference(BINARY_FORMS, ["fp16"]),
         ),
         Target(
             name="openvino",
@@ -136,27 +174,36 @@ TARGETS: Mapping[str, Target] = {
             forms=frozenset({"float", "fp16", "w8", "w4"}),
             whole_blocks=False,
             contrib=True,
+            gathers_blocks=True,
         ),
         Target(
             name="tensorrt",
             description="NVIDIA TensorRT: explicit, symmetric quantization",
             device="tensorrt",
-            forms=frozenset({"float", "static", "w4", "fp16"}),
+            forms=frozenset({"float", "static", "fp8", "w4", "fp16"}),
             placement="inputs",
             symmetries=("symmetric", "power-of-two"),
             block_sizes=(64, 128),
             blocks_for_matmuls_only=True,
             integer_bias=False,
+            compiler="tensorrt_rtx_bindings",
         ),
         Target(
             name="qnn",
             description="Qualcomm's NPU, through ONNX Runtime's QNN provider",
+            device="qnn",
             forms=frozenset({"static", "int16"}),
+            static_shapes=True,
+            needs_its_forms=True,
             placement="everywhere",
             unsigned_only=True,
             float_matmuls=False,
             per_channel=frozenset({"Conv", "ConvTranspose"}),
-            fixed_outputs={("Sigmoid", 16): (1 / 65536, 0), ("Tanh", 16): (1 / 32768, 32768)},
+            fixed_outputs={
+                ("Sigmoid", 16): (1 / 65536, 0),
+                ("HardSigmoid", 16): (1 / 65536, 0),
+                ("Tanh", 16): (1 / 32768, 32768),
+            },
             forbidden_operators=frozenset({"If", "Loop", "GRU"}),
             faults=frozenset({"rounds-float-layers"}),
         ),
@@ -174,7 +221,14 @@ TARGETS: Mapping[str, Target] = {
                 ("Tanh", 8): (1 / 128, 128),
             },
             static_shapes=True,
-            faults=frozenset({"rounds-float-layers"}),
+            needs_its_forms=True,
+            quantized_operators=frozenset(
+                {
+                    *("Conv", "Gemm", "MatMul", "Add", "Mul", "Softmax", "Concat"),
+                    *("Resize", "Transpose", "Reshape"),
+                }
+            ),
+            faults=frozenset({"refuses-other-groups"}),
         ),
     )
 }

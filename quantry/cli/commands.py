@@ -59,6 +59,10 @@ def quantize(
     ] = None,
     scheme: Annotated[Scheme | None, Option(help="By default auto, which searches.")] = None,
     target: Annotated[TargetName | None, Option(help="Where it will run. By default cpu.")] = None,
+    runtime_version: Annotated[
+        str | None,
+        Option(metavar="VERSION", help="The oldest ONNX Runtime that must load it, such as 1.18."),
+    ] = None,
     goal: Annotated[Goal | None, Option(help="What auto minimises. By default latency.")] = None,
     max_size: Annotated[
         str | None,
@@ -87,7 +91,7 @@ def quantize(
 
     def work() -> Report:
         overrides = {"scheme": scheme, "target": target, "goal": goal, "dump": dump}
-        overrides["max_size"] = max_size
+        overrides |= {"max_size": max_size, "runtime_version": runtime_version}
         recipe = build_recipe(recipe_file, budget, strict=strict, task=task, **overrides)
         with service.open(report) as (runner, options):
             return runner.quantize(

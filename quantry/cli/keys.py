@@ -33,12 +33,17 @@ _Data = Annotated[
 def create(
     project: Annotated[str, Option(help="The only one that the key sees.")] = "default",
     read_only: Annotated[bool, Option("--read-only", help="Allow only GET.")] = False,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="Allow only being the agent of this name.")
+    ] = None,
     name: Annotated[str | None, Option(help="A label, such as who holds it.")] = None,
     data: _Data = DATA_FOLDER,
 ) -> None:
     """Print a new key, this once. From the first on, the service needs a key for every call."""
     with _keys(data) as keys:
-        key, secret = keys.create(project, read_only=read_only, name=name and printable(name))
+        key, secret = keys.create(
+            project, read_only=read_only, agent=agent, name=name and printable(name)
+        )
     say(f"Made {key.id}, for project {key.project}. Only its hash is kept, so save it now:")
     print(secret)
 
@@ -56,7 +61,8 @@ def list_keys(
         return
     table = Table("Id", "Project", "Access", "Made", "Name", box=None, pad_edge=False)
     for key in found:
-        access = "revoked" if key.revoked_at else "read" if key.read_only else "read, write"
+        access = f"agent:{key.agent}" if key.agent else "read" if key.read_only else "read, write"
+        access = "revoked" if key.revoked_at else access
         table.add_row(key.id, key.project, access, f"{key.created_at:%Y-%m-%d}", key.name or "")
     plain_console().print(table if found else "There are no keys.")
 

@@ -24,7 +24,7 @@ for command in (
 ):
     app.command(rich_help_panel="Jobs")(command)
 app.add_typer(jobs.app, name="jobs", rich_help_panel="The service")
-for role in (roles.serve, roles.api, roles.worker):
+for role in (roles.serve, roles.api, roles.worker, roles.agent):
     app.command(rich_help_panel="The service")(role)
 app.add_typer(keys.app, name="keys", rich_help_panel="The service")
 

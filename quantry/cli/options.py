@@ -34,7 +34,7 @@ Devices = Annotated[
     list[str] | None,
     Option(
         "--device",
-        help=f"Where to run it, of {', '.join(DEVICES)}; may be repeated. "
+        help=f"Where to run it, of {', '.join(DEVICES)} and agent:NAME; may be repeated. "
         "By default the target's own if there is one, or else cpu.",
     ),
 ]

@@ -1,4 +1,4 @@
-"""The commands `serve`, `api` and `worker`, which run the service or one role of it."""
+"""The commands `serve`, `api`, `worker` and `agent`, which run the service or one role of it."""
 
 import os
 import signal
@@ -9,6 +9,7 @@ from typer import Option
 
 from quantry.catalog.devices import DEVICES
 from quantry.cli.terminal import say
+from quantry.errors import InputError
 from quantry.schemas.devices import parse_devices
 
 DATA_FOLDER = Path("quantry-data")
@@ -58,7 +59,23 @@ def worker(
     ] = None,
 ) -> None:
     """Run a worker alone, set up by QUANTRY_* variables."""
-    _become("worker", QUANTRY_DEVICES=",".join(parse_devices(devices or ())))
+    _become("worker", QUANTRY_DEVICES=",".join(parse_devices(devices or (), agents=False)))
+
+
+def agent(
+    url: Annotated[str, Option(envvar="QUANTRY_URL", help="The service to call.")],
+    name: Annotated[str, Option(help="Jobs ask for this machine as the device agent:NAME.")],
+) -> None:
+    """Offer this machine to a service as a device, until Ctrl-C. It reads QUANTRY_API_KEY."""
+    from quantry.agent.link import Refused
+    from quantry.agent.serving import serve
+
+    try:
+        serve(url, name)
+    except Refused as refusal:
+        raise InputError(refusal.code, str(refusal)) from refusal
+    except KeyboardInterrupt:
+        say("Stopped.")
 
 
 def _become(role: str, **variables: str) -> NoReturn:

@@ -68,6 +68,7 @@ class Settings(BaseSettings):
     job_memory_bytes: int | None = Field(default=None, gt=0)
     stall_seconds: float = Field(default=300, gt=0)
     outage_seconds: float = Field(default=120, ge=0)
+    device_wait_seconds: float = Field(default=300, ge=1)
     drain_seconds: float = Field(default=5, ge=0)
     cache_dir: Path = Field(default_factory=lambda: user_cache() / "worker")
     cache_bytes: int = Field(default=10 << 30, ge=0)

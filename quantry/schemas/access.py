@@ -22,5 +22,7 @@ class Key(Access):
     version: int = 1
     id: str
     name: str | None = None
+    agent: str | None = None
+    """The key may do nothing but be the agent of this name."""
     created_at: datetime
     revoked_at: datetime | None = None

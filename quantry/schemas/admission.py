@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from quantry.catalog.forms import BLOCK_FORMS, STATIC_FORMS
 from quantry.catalog.schemes import SCHEMES, schemes_of
-from quantry.catalog.targets import TARGETS, Target
+from quantry.catalog.targets import Target
 from quantry.errors import InputError
 from quantry.schemas.recipe import Recipe, Rule
 
@@ -19,7 +19,7 @@ _UNSUPPORTED = {
 
 def admit(recipe: Recipe, *, has_data: bool, has_evaluation: bool, has_profile: bool) -> None:
     """Refuse a recipe that its target cannot run, or that needs samples and has none."""
-    target = TARGETS[recipe.target]
+    target = recipe.target_row
     every: list[Recipe | Rule] = [recipe, *recipe.rules]
     for choices in every:
         _check_target(choices, target)
@@ -68,9 +68,10 @@ def _check_target(choices: Recipe | Rule, target: Target) -> None:
 
 def _require(field: str, value: object, accepted: Collection[object], target: Target) -> None:
     if value is not None and value not in accepted:
+        release = f" in ONNX Runtime {target.runtime}" if target.runtime else ""
         raise InputError(
             _UNSUPPORTED[field],
-            f"Target {target.name} cannot run {field} {value}. "
+            f"Target {target.name} cannot run {field} {value}{release}. "
             f"It can run: {', '.join(map(str, accepted))}.",
         )
 

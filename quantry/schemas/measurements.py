@@ -151,3 +151,28 @@ class Device(Reported):
         default=None,
         description="This is true if it adds pairs of 8-bit products in a saturating int16.",
     )
+
+
+class Requirements(Reported):
+    """What a runtime needs in order to run the model."""
+
+    onnxruntime: str = Field(
+        description="This is the oldest release of ONNX Runtime that will do, such as `1.18`. "
+        "None before 1.16 is considered."
+    )
+    reason: str | None = Field(
+        default=None, description="This is what the release before it lacks, or runs badly."
+    )
+    opset: int = Field(description="The model uses this version of ONNX's operators.")
+    ir_version: int = Field(description="The model's file has this version of ONNX's format.")
+
+
+class Offload(Reported):
+    """How much of a model an accelerator's provider takes. The rest runs on the CPU."""
+
+    nodes: int = Field(description="The runtime has this many nodes, after optimising the graph.")
+    taken: int = Field(description="The provider takes this many of them.")
+    share: float = Field(description="This is the share of the nodes that it takes.")
+    left: dict[str, int] = Field(
+        default={}, description="This many nodes of each operator are left to the CPU."
+    )

@@ -14,8 +14,9 @@ from pydantic import (
 )
 
 from quantry.catalog.forms import Form
+from quantry.catalog.runtimes import OLDEST, number
 from quantry.catalog.schemes import SCHEMES, RuleScheme, Scheme
-from quantry.catalog.targets import BlockSize, Symmetry, TargetName
+from quantry.catalog.targets import TARGETS, BlockSize, Symmetry, Target, TargetName
 from quantry.catalog.tasks import TaskName
 from quantry.schemas.inputs import Columns, InputRule
 from quantry.schemas.outputs import Benchmark, Budget, OutputRule
@@ -35,6 +36,22 @@ def _in_bytes(size: object) -> object:
 
 
 Bytes = Annotated[int, Field(ge=1), BeforeValidator(_in_bytes)]
+
+
+def _as_version(given: object) -> object:
+    if isinstance(given, float):  # as YAML reads 1.20, and no release that is meant has one digit
+        given = f"{given:.2f}"
+    if not isinstance(given, str):
+        return given
+    version = given.strip().removeprefix("v")
+    if not re.fullmatch(r"[0-9]{1,3}\.[0-9]{1,3}(\.[0-9]{1,3})?", version):
+        raise ValueError("give a version of ONNX Runtime, such as `1.18`")
+    if number(version) < number(OLDEST):
+        raise ValueError(f"the oldest release of ONNX Runtime that can be asked for is {OLDEST}")
+    return version
+
+
+RuntimeVersion = Annotated[str, BeforeValidator(_as_version)]
 
 
 class Rule(BaseModel):
@@ -103,6 +120,11 @@ class Recipe(BaseModel):
     )
     target: TargetName = Field(
         default="cpu", description="The model is made for this runtime and hardware."
+    )
+    runtime_version: RuntimeVersion | None = Field(
+        default=None,
+        description="The result must load and run well in this release of ONNX Runtime, such as "
+        "`1.18`. By default it needs no newer a release than its speed does.",
     )
     goal: Goal = Field(
         default="latency", description="`auto` makes this as small as the budget allows."
@@ -183,6 +205,11 @@ class Recipe(BaseModel):
         description="The float and quantized values of these tensors are saved. Each is a name or"
         " a shell glob.",
     )
+
+    @property
+    def target_row(self) -> Target:
+        """What the model is made for, with only the forms that its runtime's release has."""
+        return TARGETS[self.target].on_runtime(self.runtime_version)
 
     @property
     def spends_budget(self) -> bool:

@@ -7,7 +7,15 @@ from pydantic import Field, WrapValidator
 from quantry.catalog.forms import Form
 from quantry.schemas.kernels import Kernels
 from quantry.schemas.limit_checks import LimitCheck, derive_checks
-from quantry.schemas.measurements import Device, Latency, OutputMetrics, Reported, Size
+from quantry.schemas.measurements import (
+    Device,
+    Latency,
+    Offload,
+    OutputMetrics,
+    Reported,
+    Requirements,
+    Size,
+)
 from quantry.schemas.partition import Regions
 from quantry.schemas.recipe import Recipe
 from quantry.schemas.recipe_limits import without_limits
@@ -18,6 +26,7 @@ Verdict = Literal["passed", "failed", "unverified"]
 ReportedRecipe = Annotated[Recipe, WrapValidator(without_limits)]
 _CHECKS = "These are all the limits that were checked, with the deciding one first."
 
+_OFFLOAD = "On an accelerator that says so, this is how much of the model it takes."
 _TIMES_ALONE = (
     "Where the float model was too large to time, these are the result's own milliseconds: for a "
     "`whole` sample, or for a language model's `first_token` and `next_token`."
@@ -130,6 +139,7 @@ class Verification(Reported):
         description="This compares the two models' speeds. It is null if they were not timed.",
     )
     times_ms: dict[str, float] = Field(default={}, description=_TIMES_ALONE)
+    offload: Offload | None = Field(default=None, description=_OFFLOAD)
     kernels: Kernels = Field(
         description="This says whether the device computes what the quantized graph says."
     )
@@ -143,7 +153,14 @@ class TargetCheck(Reported):
         description="This is true if the model ran on another device, so that it has no latency."
     )
     violations: list[str] = Field(
-        default=[], description="Each of these sentences names a rule that the model breaks."
+        default=[],
+        description="Each of these sentences names a rule that the model breaks, and fails it.",
+    )
+    shapes: dict[str, list[int]] = Field(
+        default={}, description="The target needs fixed shapes, so these inputs were given some."
+    )
+    built_by: str | None = Field(
+        default=None, description="The target's own compiler built the model, and this names it."
     )
 
 
@@ -190,10 +207,14 @@ class Report(Reported):
         description="This compares the two models' speeds. It is null if they were not timed."
     )
     times_ms: dict[str, float] = Field(default={}, description=_TIMES_ALONE)
+    offload: Offload | None = Field(default=None, description=_OFFLOAD)
     kernels: Kernels = Field(
         description="This says whether the device computes what the quantized graph says."
     )
     device: Device = Field(description="The model was verified on this runtime and hardware.")
+    requires: Requirements | None = Field(
+        default=None, description="This is the oldest runtime that will do for the model."
+    )
     verifications: list[Verification] = Field(
         default=[], description="These are the findings on each further device."
     )

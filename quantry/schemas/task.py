@@ -12,6 +12,9 @@ from quantry.schemas.recipe import Recipe
 from quantry.schemas.report import ProfileReport, Report
 
 JobKind = Literal["quantize", "profile", "compare", "partition", "conformance"]
+JUDGING_KINDS: tuple[JobKind, ...] = ("quantize", "compare")
+"""The kinds that give a verdict on a model, and so can use the devices of other machines."""
+
 AnyReport = Report | ProfileReport | PartitionReport | ConformanceReport
 
 REPORTS: dict[JobKind, type[AnyReport]] = {

@@ -3,7 +3,9 @@
 from redis import Redis
 
 from quantry.hosting.settings import Settings
+from quantry.store.agents import Agents
 from quantry.store.blobs import Blobs
+from quantry.store.calls import Calls
 from quantry.store.jobs import Jobs
 from quantry.store.keys import Keys
 from quantry.store.outbox import Outbox
@@ -26,11 +28,19 @@ class Store:
         self.trash = Trash(self.redis, self.blobs)
         self.uploads = Uploads(self.redis, self.blobs, self.trash)
         self.workers = Workers(self.redis, settings.lease_seconds)
+        self.agents = Agents(self.redis)
+        self.calls = Calls(self.redis)
         results = Results(self.redis, self.blobs, self.uploads)
         self.jobs = Jobs(
-            self.redis, self.uploads, self.workers, self.trash, results, settings.max_queued_jobs
+            self.redis,
+            self.uploads,
+            self.workers,
+            self.agents,
+            self.trash,
+            results,
+            settings.max_queued_jobs,
         )
-        self.queue = Queue(self.redis, results, settings)
+        self.queue = Queue(self.redis, results, self.workers, settings)
         self.partial_uploads = PartialUploads(self.blobs, self.trash)
         self.probe = Probe(self.redis, self.blobs)
         self.outbox = Outbox(self.redis)

@@ -9,6 +9,7 @@ from typing import Any
 
 from quantry.schemas.devices import route_of
 from quantry.schemas.job import UPLOAD_FIELDS, Delivery, Job, JobFilter, JobRequest
+from quantry.schemas.task import JUDGING_KINDS
 from quantry.schemas.upload import Upload
 from quantry.store.records import NotFound, key
 from quantry.store.reuse import work_digest
@@ -109,5 +110,7 @@ def job_from(record: Mapping[str, str], offers: Sequence[Sequence[str]] | None =
     if record.get("origin", record["id"]) != record["id"]:
         fields["reused_from"] = record["origin"]
     if record["status"] == "queued" and offers is not None:
-        fields["waiting_for"] = missing_worker(fields["devices"], offers)
+        fields["waiting_for"] = missing_worker(
+            fields["devices"], offers, record["kind"] in JUDGING_KINDS
+        )
     return Job.model_validate(fields)

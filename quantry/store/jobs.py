@@ -9,9 +9,13 @@ from typing import cast
 
 from redis import Redis
 
+from quantry.catalog.devices import is_agent
 from quantry.errors import InputError, QuantryError
+from quantry.files.wording import listed
 from quantry.schemas.job import ENDED, UPLOAD_FIELDS, Job, JobFilter, JobRequest
+from quantry.schemas.task import JUDGING_KINDS
 from quantry.schemas.upload import Page, Upload
+from quantry.store.agents import Agents
 from quantry.store.job_records import (
     checked,
     facets_of,
@@ -50,6 +54,7 @@ class Jobs:
         redis: Redis,
         uploads: Uploads,
         workers: Workers,
+        agents: Agents,
         trash: Trash,
         results: Results,
         most_queued: int,
@@ -57,6 +62,7 @@ class Jobs:
         self._redis = redis
         self._uploads = uploads
         self._workers = workers
+        self._agents = agents
         self._trash = trash
         self._results = results
         self._most_queued = most_queued
@@ -66,6 +72,7 @@ class Jobs:
         """Record a job, and return it queued or, if an earlier result answers it, succeeded."""
         workers = self._workers.alive()
         devices = devices_for(request, [worker.devices for worker in workers])
+        self._check_agents(project, request)
         record = record_of(request, self._uploads_of(project, request), devices)
         able = [one for one in workers if request.reuse and can_run(devices, [one.devices])]
         digests = sorted({result_digest(record["work"], devices, one) for one in able})
@@ -142,6 +149,19 @@ class Jobs:
         queued = any(record["status"] == "queued" for record in records)
         offers = [worker.devices for worker in self._workers.alive()] if queued else []
         return [job_from(record, offers) for record in records]
+
+    def _check_agents(self, project: str, request: JobRequest) -> None:
+        for device in filter(is_agent, request.devices):
+            if request.kind not in JUDGING_KINDS:
+                message = f"A {request.kind} job cannot run on an agent. Leave out {device}."
+                raise InputError("unsupported_device", message)
+            if self._agents.find(project, device) is None:
+                known = listed(one.device for one in self._agents.all(project)) or "none"
+                raise InputError(
+                    "unknown_agent",
+                    f"This project has no {device}. Start it first, with `quantry agent`. "
+                    f"Its agents: {known}.",
+                )
 
     def _uploads_of(self, project: str, request: JobRequest) -> dict[str, Upload]:
         uploads = {}

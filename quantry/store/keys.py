@@ -11,6 +11,7 @@ from redis import Redis
 
 from quantry.errors import InputError
 from quantry.schemas.access import Key
+from quantry.schemas.devices import check_agent_name
 from quantry.store.records import now
 
 KEYS = "quantry:keys"
@@ -47,15 +48,24 @@ class Keys:
         self._redis = redis
 
     def create(
-        self, project: str, *, read_only: bool = False, name: str | None = None
+        self,
+        project: str,
+        *,
+        read_only: bool = False,
+        agent: str | None = None,
+        name: str | None = None,
     ) -> tuple[Key, str]:
         """Make a key, and return its record and the key itself, which cannot be had again."""
         _check_name(project)
+        if agent is not None:
+            check_agent_name(agent)
         secret = f"qk_{secrets.token_hex(32)}"
         key = Key(
             id=f"key_{secrets.token_hex(6)}",
             project=project,
-            read_only=read_only,
+            # So an API of a release that knows no agents lets it change nothing.
+            read_only=read_only or agent is not None,
+            agent=agent,
             name=name,
             created_at=now(self._redis),
         )

@@ -2,6 +2,7 @@
 
 import json
 import ssl
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,9 +22,10 @@ from quantry.store.job_records import job_from
 from quantry.store.records import Changes, as_hash, projects
 from quantry.store.results import Results
 from quantry.store.reuse import result_digest
-from quantry.store.routing import can_run
+from quantry.store.routing import can_run, shared_home
+from quantry.store.workers import Workers
 
-WAKE_TASK = "quantry.take_job"
+WAKE_TASK, STEP_TASK = "quantry.take_job", "quantry.take_step"
 
 _ROUTES = routes_served(DEVICES)
 # In each queue. A judgement, not tuned: the reaper tops them up every second, and workers start
@@ -112,22 +114,38 @@ class Lease:
 class Queue:
     """Wakes workers, leases jobs to them, and takes back the jobs that they lose."""
 
-    def __init__(self, redis: Redis, results: Results, settings: Settings) -> None:
+    def __init__(
+        self, redis: Redis, results: Results, workers: Workers, settings: Settings
+    ) -> None:
         self.celery = celery_app(settings.redis_url)
         self._redis = redis
         self._results = results
+        self._workers = workers
         self._change = Changes(redis)
         self._lease_seconds = settings.lease_seconds
 
     def wake(self) -> None:
         """Send messages until there is one for each queued job, which also replaces lost ones."""
+        waiting = Counter[str]()
         for state in self.states(projects(self._redis)):
-            name = queue_name(route_of(state.devices))
-            for _ in range(min(state.queued, _MOST_MESSAGES) - self._redis.llen(name)):
-                try:
-                    self.celery.send_task(WAKE_TASK, queue=name)
-                except OperationalError as error:
-                    raise RedisError(error) from error
+            home = state.devices[1:] and shared_home(state.devices, self._offers())
+            waiting[queue_name(home or route_of(state.devices))] += state.queued
+        for name, count in waiting.items():
+            for _ in range(min(count, _MOST_MESSAGES) - self._redis.llen(name)):
+                self._send(WAKE_TASK, name)
+
+    def ask_for_step(self, device: str) -> None:
+        """Wake a worker that has this device, for a step of a job that runs on another."""
+        self._send(STEP_TASK, queue_name(device))
+
+    def _send(self, task: str, queue: str) -> None:
+        try:
+            self.celery.send_task(task, queue=queue)
+        except OperationalError as error:
+            raise RedisError(error) from error
+
+    def _offers(self) -> list[list[str]]:
+        return [worker.devices for worker in self._workers.alive()]
 
     def states(
         self, of_projects: Sequence[str], workers: Sequence[Worker] = ()
@@ -154,8 +172,12 @@ class Queue:
 
     def _claim(self, worker: Worker) -> Lease | None:
         lease_ms, routes = round(self._lease_seconds * 1000), routes_served(worker.devices)
+        offers = self._offers()
+        shared = [one for one in _ROUTES if shared_home(one.split("+"), offers) in worker.devices]
         for project in projects(self._redis):
-            if flat := self._change("claim", project, worker.id, lease_ms, *routes):
+            if flat := self._change(
+                "claim", project, worker.id, lease_ms, len(routes), *routes, *shared
+            ):
                 record = as_hash(flat)
                 job = job_from(record)
                 digest = result_digest(record["work"], job.devices, worker)

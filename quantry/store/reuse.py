@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from quantry.schemas.devices import called_devices
 from quantry.schemas.job import JobRequest
 from quantry.schemas.task import OPTIONS
 from quantry.schemas.upload import Upload
@@ -20,6 +22,8 @@ def work_digest(request: JobRequest, uploads: Mapping[str, Upload], devices: Seq
 
 def result_digest(work: str, devices: Sequence[str], worker: Worker) -> str:
     """Hash a piece of work together with the engine and the kind of hardware that do it."""
+    if called_devices(devices, worker.devices):  # whose hardware is not known beforehand
+        return secrets.token_hex(32)
     used = [one for one in worker.hardware if one.name in devices]
     # A device that every worker has is described only by those that offer it by name.
     hardware = used if len(used) == len(devices) else worker.hardware

@@ -12,6 +12,7 @@ from quantry.hosting.settings import Settings
 from quantry.store import Store
 from quantry.store.live import Live
 from quantry_service import (
+    agents,
     capabilities,
     dashboard,
     example,
@@ -64,6 +65,7 @@ def create_app(settings: Settings) -> FastAPI:
         transfers.router,
         results.router,
         workers.router,
+        agents.router,
         capabilities.router,
         example.router,
     ):
@@ -71,6 +73,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(v1)
     app.include_router(health.router, responses=problems.RESPONSES)
     app.include_router(metrics.router, responses=problems.RESPONSES)
+    app.include_router(agents.program_router, responses=problems.RESPONSES)
     app.include_router(reference.router)
     app.include_router(dashboard.router)
     app.state.metrics = metrics.Metrics()

@@ -1,5 +1,6 @@
 """Authentication: deciding who is let in, before any route runs or any body is read."""
 
+import re
 import secrets
 from contextlib import nullcontext, suppress
 from urllib.parse import urlsplit
@@ -21,6 +22,7 @@ from quantry_service.rates import Rates
 
 READS = ("GET", "HEAD", "OPTIONS")
 
+_AGENTS = re.compile("/v1/agents/([^/]+)")
 _FULL_ACCESS = Access(project=DEFAULT_PROJECT)
 
 
@@ -78,7 +80,9 @@ class Authenticator:
         key_id = access.id if isinstance(access, Key) else None
         logs.note(project=access.project, key_id=key_id)
         self._rates.count(key_id or "")
-        if access.read_only and scope["method"] not in READS:
+        if isinstance(access, Key) and access.agent:
+            _admit_agent(access.agent, scope)
+        elif access.read_only and (scope["method"] not in READS or _AGENTS.match(scope["path"])):
             raise Refusal(403, "read_only", "This key can only read. Use one that may write.")
 
     async def _is_locked(self, live: Live) -> bool:
@@ -123,6 +127,13 @@ class Authenticator:
             "Name that site in QUANTRY_CORS_ORIGINS."
         )
         return Refusal(403, "foreign_origin", message)
+
+
+def _admit_agent(name: str, scope: Scope) -> None:
+    found = _AGENTS.match(scope["path"])
+    if not found or found[1] != name or scope["method"] == "DELETE":
+        message = f"This key can only be the agent {name!r}. Use another key for anything else."
+        raise Refusal(403, "agent_only", message)
 
 
 def _names_loopback(host: str) -> bool:

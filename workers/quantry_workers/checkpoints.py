@@ -12,7 +12,7 @@ from pathlib import Path
 from redis import RedisError
 
 from quantry.errors import QuantryError
-from quantry.schemas.job import JobFilter
+from quantry.schemas.job import ENDED, Job, JobFilter
 from quantry.schemas.task import EARLIER_CHECKPOINTS, PASSING_CHECKPOINT
 from quantry.store import Store
 from quantry.store.job_records import checkpoints_key
@@ -67,9 +67,9 @@ class CheckpointMirror:
     def _earlier_job(self) -> str | None:
         """The latest job on this model and data. One with this scheme goes first."""
         job = self._lease.job
-        wanted = JobFilter(status="succeeded", kind="quantize", model=job.model)
+        wanted = JobFilter(kind="quantize", model=job.model)
         found = self._store.jobs.page(self._lease.project, None, _JOBS_SEARCHED, wanted).items
-        alike = [one for one in found if one.dataset == job.dataset]
+        alike = [one for one in found if one.dataset == job.dataset and _keeps_its_work(one)]
         alike.sort(key=lambda one: one.recipe.get("scheme") != job.recipe.get("scheme"))
         return next((one.reused_from or one.id for one in alike), None)
 
@@ -110,11 +110,15 @@ class CheckpointMirror:
 
     def _clear_if_unwanted(self) -> None:
         """A file may have been stored just after the API cleared away those of a canceled job."""
-        status = None
         with suppress(NotFound):
-            status = self._store.jobs.get(self._lease.project, self._lease.job.id).status
-        if status in (None, "canceled", "failed"):
-            self._store.blobs.delete_under(self._key)
+            job = self._store.jobs.get(self._lease.project, self._lease.job.id)
+            if job.status not in ENDED or _keeps_its_work(job):
+                return
+        self._store.blobs.delete_under(self._key)
+
+
+def _keeps_its_work(job: Job) -> bool:
+    return job.status == "succeeded" or bool(job.error and job.error.code == "device_lost")
 
 
 @contextmanager

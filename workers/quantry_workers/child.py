@@ -3,22 +3,26 @@
 import faulthandler
 import logging
 import os
+import secrets
 import socket
 import tempfile
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from quantry.api.local import run_engine
 from quantry.engine.compute.memory import memory_limit
 from quantry.engine.compute.quiet_cores import keep_quiet
+from quantry.engine.devices.called import CalledDevice
+from quantry.engine.devices.registry import connect
 from quantry.errors import InputError, QuantryError
 from quantry.schemas.job import JobError
 from quantry.schemas.task import OnProgress, Task
 from quantry_workers.failures import is_disk_full
-from quantry_workers.messages import Assignment, LogLine, Message
+from quantry_workers.messages import Assignment, DeviceCall, LogLine, Message
 
 
 class _Supervisor:
@@ -29,13 +33,17 @@ class _Supervisor:
         self._lines = channel.makefile("rb")
         self._sending = threading.Lock()
         self._answers = threading.Semaphore(0)
+        self._calls: dict[str, threading.Event] = {}
         self.assignment = Assignment.model_validate_json(self._lines.readline())
 
     def listen(self) -> None:
         """Receive the supervisor's answers, and end this process when the supervisor has gone."""
         with suppress(OSError):
-            for _ in self._lines:
-                self._answers.release()
+            for line in self._lines:
+                if call := line.decode().strip():
+                    self._calls.pop(call).set()
+                else:
+                    self._answers.release()
         os._exit(1)
 
     def send(self, message: Message) -> None:
@@ -44,6 +52,18 @@ class _Supervisor:
 
     def progress(self, stage: str, share: float) -> None:
         self.send(Message(stage=stage, share=share))
+
+    def call(self, device: str, content: bytes, files: Collection[str]) -> bytes:
+        """Have the supervisor take a call to a device elsewhere, and wait for the answer."""
+        call = DeviceCall(id=secrets.token_hex(12), device=device, files=list(files))
+        path = self.assignment.calls / call.id
+        path.write_bytes(content)
+        answered = self._calls[call.id] = threading.Event()
+        self.send(Message(call=call))
+        answered.wait()
+        answer = path.read_bytes()
+        path.unlink()
+        return answer
 
     @contextmanager
     def quiet(self, threads: int) -> Iterator[None]:
@@ -81,6 +101,8 @@ def work(channel: socket.socket) -> None:
     os.environ["TMPDIR"] = tempfile.tempdir = str(supervisor.assignment.scratch)
     memory_limit.set(supervisor.assignment.memory_bytes)
     keep_quiet.set(supervisor.quiet)
+    for name in supervisor.assignment.called:
+        connect(CalledDevice(name, partial(supervisor.call, name), supervisor.assignment.calls))
     supervisor.send(_outcome(supervisor.assignment.task, supervisor.progress))
 
 

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 
 from quantry.catalog.devices import BUILT_IN_DEVICES, DeviceRow, devices_where
 from quantry.errors import InputError, QuantryError
+from quantry.hosting.node_packages import find_node_package
 from quantry.schemas.measurements import Device
 from quantry_workers.engine_process import child_environment
 from quantry_workers.failures import how_it_ended
@@ -37,6 +38,8 @@ def find_devices(asked: Sequence[str]) -> dict[str, Device]:
 
 
 def _is_installed(row: DeviceRow) -> bool:
+    if row.found_by_package:
+        return find_node_package(row.found_by_package) is not None
     return row.found_by_module is not None and find_spec(row.found_by_module) is not None
 
 

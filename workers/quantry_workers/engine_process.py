@@ -24,7 +24,16 @@ _ANSWER_SECONDS = 120
 _MOST_STARTS = 3
 
 # The engine reads untrusted files, so it gets what the libraries need and no credentials.
-_PASSED_ON = ("HOME", "LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "TZ", "XDG_CACHE_HOME")
+_PASSED_ON = (
+    "HOME",
+    "LANG",
+    "LD_LIBRARY_PATH",
+    "NODE_PATH",
+    "PATH",
+    "PYTHONPATH",
+    "TZ",
+    "XDG_CACHE_HOME",
+)
 _PASSED_PREFIXES = (
     *("LC_", "MKL_", "NUMBA_", "OMP_", "OPENBLAS_"),
     *("CUDA_", "CUPY_", "ONEDNN_", "ORT_TENSORRT_"),

@@ -2,9 +2,9 @@
 
 import logging
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from quantry.schemas.job import JobError
 from quantry.schemas.measurements import Device
@@ -42,6 +42,17 @@ def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+_Hex = Annotated[str, Field(pattern="^[0-9a-f]+$")]
+
+
+class DeviceCall(BaseModel):
+    """A call to a device elsewhere. Its content and files lie in the assignment's `calls`."""
+
+    id: _Hex
+    device: str
+    files: list[_Hex]
+
+
 class Message(BaseModel):
     """One line from the engine to its worker: progress, a log record, a request or the outcome."""
 
@@ -52,6 +63,8 @@ class Message(BaseModel):
     quiet_threads: int | None = None
     """The threads on which the engine will time a model once it is answered, or 0 when done."""
 
+    call: DeviceCall | None = None
+    """It is answered by a line with its id, once the answer has replaced its content."""
     report: dict[str, Any] | None = None
     error: JobError | None = None
     disk_full: bool = False
@@ -66,6 +79,13 @@ class Assignment(BaseModel):
     """The folder for the engine's temporary files."""
     empty: Path
     """The working directory: empty, because ONNX Runtime may look there for external data."""
+    called: list[str] = []
+    """The task's devices that are on other machines."""
+
+    @property
+    def calls(self) -> Path:
+        """The folder in which calls and their answers are handed over."""
+        return self.scratch / "calls"
 
 
 class ProbeResult(BaseModel):

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from redis import RedisError
 
 from quantry.hosting.settings import Settings
+from quantry.schemas.worker import Worker
 from quantry.store import Store
 from quantry.store.blobs import StorageError
 from quantry.store.job_records import artifact_key
@@ -18,6 +19,7 @@ from quantry_workers.engine_process import ForkServer
 from quantry_workers.failures import Interruption, JobFailure, disk_full, is_disk_full
 from quantry_workers.job_folder import job_folder
 from quantry_workers.monitor import monitor_engine
+from quantry_workers.relay import Relay
 from quantry_workers.transfers import Transfers
 
 # A judgement, not tuned: progress looks live, and a cancel takes effect within a second.
@@ -51,14 +53,16 @@ class Heartbeat(threading.Thread):
                     sent, sent_at = state, time.monotonic()
 
 
-def supervise(lease: Lease, store: Store, settings: Settings, fork_server: ForkServer) -> None:
+def supervise(
+    lease: Lease, worker: Worker, store: Store, settings: Settings, fork_server: ForkServer
+) -> None:
     """Make one attempt at a leased job, and record its outcome in Redis."""
     job = lease.job
     _log.info("%s: %s started (attempt %d)", job.id, job.kind, job.attempt)
     heartbeat = Heartbeat(lease)
     heartbeat.start()
     try:
-        outcome = _attempt(lease, store, settings, fork_server, heartbeat)
+        outcome = _attempt(lease, worker, store, settings, fork_server, heartbeat)
     finally:
         heartbeat.over.set()
         heartbeat.join()
@@ -66,7 +70,12 @@ def supervise(lease: Lease, store: Store, settings: Settings, fork_server: ForkS
 
 
 def _attempt(
-    lease: Lease, store: Store, settings: Settings, fork_server: ForkServer, heartbeat: Heartbeat
+    lease: Lease,
+    worker: Worker,
+    store: Store,
+    settings: Settings,
+    fork_server: ForkServer,
+    heartbeat: Heartbeat,
 ) -> str:
     transfers = Transfers(lease, store, settings, heartbeat.over)
     try:
@@ -76,8 +85,10 @@ def _attempt(
                 if task.checkpoints:
                     mirror = CheckpointMirror(lease, store, task.checkpoints, heartbeat.over)
                     stack.enter_context(mirror.running(settings.checkpoint_bytes))
+                relay = Relay(lease, worker, store, settings, heartbeat.over)
+                stack.callback(relay.close)
                 report = monitor_engine(
-                    task, folder, fork_server, settings, heartbeat.advance, heartbeat.over
+                    task, folder, fork_server, settings, heartbeat.advance, heartbeat.over, relay
                 )
             heartbeat.advance("store", 0)
             result = transfers.publish(task)

@@ -61,7 +61,7 @@ class Transfers:
             # A folder each, so that no model finds another file where its external data would be.
             paths[field] = folder / field / field
             paths[field].parent.mkdir()
-            self._patiently(partial(self._download, self._patiently(find), paths[field]))
+            self.patiently(partial(self._download, self.patiently(find), paths[field]))
         if job.kind in _OUTPUTS:
             paths["output"] = folder / _OUTPUTS[job.kind]
         else:
@@ -77,13 +77,13 @@ class Transfers:
         artifacts = []
         for name, path in _files(task).items():
             key = artifact_key(self._project, self._job, name)
-            self._patiently(partial(self._store.blobs.put, key, path))
+            self.patiently(partial(self._store.blobs.put, key, path))
             artifacts.append(Artifact(name=name, size=path.stat().st_size, sha256=sha256_of(path)))
         result: dict[str, Any] = {"artifacts": [artifact.model_dump() for artifact in artifacts]}
         if task.kind == "profile" and task.output:
             name = self._job.name or PROFILE_FILE
             add = partial(self._store.uploads.add, self._project, "profile", name, task.output)
-            result["profile"] = self._patiently(add).id
+            result["profile"] = self.patiently(add).id
         return result
 
     def _download(self, upload: Upload, path: Path) -> None:
@@ -105,7 +105,8 @@ class Transfers:
         if remote:
             self._cache.keep(upload.sha256, path)
 
-    def _patiently(self, call: Callable[[], _Result]) -> _Result:
+    def patiently(self, call: Callable[[], _Result]) -> _Result:
+        """Repeat a call to the stores until it works, or the outage has lasted too long."""
         failing_since = None
         while not self._stop.is_set():
             try:

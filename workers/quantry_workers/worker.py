@@ -18,6 +18,7 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 from redis import RedisError
 
+from quantry.catalog.devices import BUILT_IN_DEVICES
 from quantry.cli.failures import exit_statuses
 from quantry.errors import InputError, QuantryError
 from quantry.hosting import logs
@@ -29,12 +30,13 @@ from quantry.schemas.devices import parse_devices, routes_served
 from quantry.schemas.worker import Worker
 from quantry.store import Store
 from quantry.store.blobs import StorageError
-from quantry.store.queue import WAKE_TASK, celery_app, queue_name
+from quantry.store.queue import STEP_TASK, WAKE_TASK, celery_app, queue_name
 from quantry_workers.cache import BlobCache
 from quantry_workers.devices import find_devices
 from quantry_workers.engine_process import ForkServer
 from quantry_workers.limits import job_memory_bytes
 from quantry_workers.presence import Presence
+from quantry_workers.steps import take_step
 from quantry_workers.supervisor import supervise
 
 # Judgements, not tuned: an outage does not make a worker spin, and a deletion takes effect soon.
@@ -75,7 +77,7 @@ def take_job(worker: Worker, settings: Settings) -> None:
             store.probe.check()
             if lease := store.queue.claim(worker):
                 with logs.context(job_id=lease.job.id, project=lease.project):
-                    supervise(lease, store, settings, _fork_server(settings.cache_dir))
+                    supervise(lease, worker, store, settings, _fork_server(settings.cache_dir))
     except RedisError:  # the reaper makes up for a wasted message
         pass
     except StorageError as error:  # jobs are safer in the queue, and the reaper will call again
@@ -106,7 +108,7 @@ def main() -> None:
     settings = load_settings()
     logs.configure(settings)
     _check_cache(settings.cache_dir)
-    devices = find_devices(parse_devices(settings.devices))
+    devices = find_devices(parse_devices(settings.devices, agents=False))
     worker = Worker(
         id=f"{socket.gethostname()}-{secrets.token_hex(4)}",
         devices=list(devices),
@@ -126,7 +128,12 @@ def main() -> None:
 
     def wake() -> None:
         if _load_engine(settings, presence):
+            step()  # first, since it holds up another worker
             take_job(worker, settings)
+
+    def step() -> None:
+        if set(worker.devices).difference(BUILT_IN_DEVICES):
+            take_step(worker, settings)
 
     def begin(**_: object) -> None:
         presence.start()
@@ -134,6 +141,7 @@ def main() -> None:
             threading.Thread(target=_keep_purging, args=(store, settings), daemon=True).start()
 
     app.task(wake, name=WAKE_TASK)
+    app.task(step, name=STEP_TASK)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # or Celery sets up its own
     signals.worker_process_init.connect(lambda **_: _load_engine(settings, presence), weak=False)
     signals.worker_ready.connect(begin, weak=False)

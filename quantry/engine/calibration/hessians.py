@@ -198,7 +198,7 @@ def gather_input_statistics(
     def study(view: View) -> tuple[dict[str, InputStatistics | None], Profile]:
         observers = {name: TensorObserver(None) for name in watched if name in view.names}
         shown = ([one for one in family if one.input in view.names] for family in every)
-        rounds = list(_fitting_memory(list(filter(None, shown)))) or [[]]
+        rounds = list(_fitting_memory(list(filter(None, shown)), algebra)) or [[]]
         found: dict[str, InputStatistics | None] = {}
         for turn, some in enumerate(rounds):
             gatherers = [_Gatherer(family, count, algebra) for family in some]
@@ -219,8 +219,8 @@ def gather_input_statistics(
     return statistics, {name: one for _, own in by_block for name, one in own.items()}
 
 
-def _fitting_memory(every: Sequence[list[Layer]]) -> Iterator[list[list[Layer]]]:
-    allowed = min(spare_memory() // 4, _MOST_SUMS_BYTES)
+def _fitting_memory(every: Sequence[list[Layer]], algebra: Algebra) -> Iterator[list[list[Layer]]]:
+    allowed = min(spare_memory() // 4, algebra.spare_memory() // 4, _MOST_SUMS_BYTES)
     some: list[list[Layer]] = []
     needed = 0
     for family in every:

@@ -1,6 +1,7 @@
 """Keeping arrays in files, which the system reads and drops as memory allows.
 
-The files have no names, so each goes away with the last array that lies in it.
+The files have no names, so each goes away with the last array that lies in it. Until then the
+place of an array that has gone is used again.
 """
 
 import mmap
@@ -9,7 +10,7 @@ import tempfile
 import threading
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary, finalize
 
 import numpy as np
 
@@ -17,16 +18,24 @@ from quantry.engine.tensors.arrays import Array
 
 # These are judgements. A smaller array is not worth a system call. Arrays share files of some size,
 # because each mapping holds a file descriptor.
-_WORTH_SPILLING, _FILE_BYTES = 32 << 10, 64 << 20
+_WORTH_SPILLING, _FILE_BYTES = 32 << 10, 256 << 20
 _ALIGNMENT, _TILE = 64, 64
+# Places come in sizes of so many binary digits, so that one array can take another's.
+_SIZE_BITS = 4
 
 
 class _SpillFile:
     def __init__(self, size: int) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
         self.file.truncate(size)
-        self.bytes = np.frombuffer(mmap.mmap(self.file.fileno(), size, prot=mmap.PROT_READ), "B")
+        self.mapping = mmap.mmap(self.file.fileno(), size, prot=mmap.PROT_READ)
         self.used = 0
+        self.free: dict[int, list[int]] = {}
+        """Where arrays have gone, by the size of their places."""
+
+    def release(self, start: int, size: int) -> None:
+        """This may run inside any other code, so it takes no lock."""
+        self.free.setdefault(size, []).append(start)
 
     def __del__(self) -> None:
         self.file.close()
@@ -34,6 +43,7 @@ class _SpillFile:
 
 _lock = threading.Lock()
 _current: list[_SpillFile] = []
+_shared: WeakSet[_SpillFile] = WeakSet()
 _mappings: WeakValueDictionary[tuple[int, ...], Array] = WeakValueDictionary()
 
 
@@ -43,12 +53,16 @@ def spilled(array: Any) -> Any:
         return array
     if is_mapped(array) and array.flags.c_contiguous and array.flags.aligned:
         return array
-    home, start = _room_for(array.nbytes)
+    step = max(_ALIGNMENT, 1 << (array.nbytes.bit_length() - _SIZE_BITS))
+    size = array.nbytes + -array.nbytes % step
+    home, start = _room_for(size)
     # A write to the mapping itself would end the process on a full disk, and this raises.
     data, written = contiguous(array).reshape(-1).view(np.uint8).data, 0
     while written < len(data):
         written += os.pwrite(home.file.fileno(), data[written:], start + written)
-    return home.bytes[start : start + written].view(array.dtype).reshape(array.shape)
+    owner = np.frombuffer(home.mapping, np.uint8, written, start)  # every view keeps it alive
+    finalize(owner, home.release, start, size).atexit = False
+    return owner.view(array.dtype).reshape(array.shape)
 
 
 def contiguous(array: Array) -> Array:
@@ -65,15 +79,21 @@ def _room_for(size: int) -> tuple[_SpillFile, int]:
     if size > _FILE_BYTES // 2:
         return _SpillFile(size), 0
     with _lock:
+        # Or one lasting array would keep a whole file of passing ones, and the disk would fill.
+        for home in list(_shared):
+            if home.free.get(size):
+                return home, home.free[size].pop()
         if not _current or _current[0].used + size > _FILE_BYTES:
             _current[:] = [_SpillFile(_FILE_BYTES)]
+            _shared.add(_current[0])
         home, start = _current[0], _current[0].used
-        home.used += size + -size % _ALIGNMENT
+        home.used += size
     return home, start
 
 
 # A forked process must not write where its parent does.
 os.register_at_fork(after_in_child=_current.clear)
+os.register_at_fork(after_in_child=_shared.clear)
 
 
 def is_mapped(array: Array) -> bool:

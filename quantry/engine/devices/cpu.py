@@ -1,6 +1,5 @@
 """The `cpu` device: ONNX Runtime's CPU provider."""
 
-import platform
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -8,9 +7,9 @@ from pathlib import Path
 import onnx_ir as ir
 import onnxruntime as ort
 
+from quantry.agent.runtime import hardware
 from quantry.engine.devices.interface import on_disk
 from quantry.engine.devices.onnx_runtime import RuntimeSession
-from quantry.engine.devices.processor import identify_processor
 from quantry.engine.devices.saturation_probe import loses_large_products
 from quantry.schemas import measurements
 
@@ -53,16 +52,7 @@ class CpuDevice:
 
 def describe_cpu() -> measurements.Device:
     """This machine's processor and ONNX Runtime's version, as reports give them."""
-    processor, flags = identify_processor()
-    return measurements.Device(
-        name="cpu",
-        runtime="onnxruntime",
-        version=ort.__version__,
-        processor=processor,
-        architecture=platform.machine(),
-        flags=flags,
-        saturates=saturates(),
-    )
+    return measurements.Device(name="cpu", saturates=saturates(), **hardware())
 
 
 @cache

@@ -1,9 +1,12 @@
 """ONNX Runtime's CUDA and TensorRT providers, which must never hand their work to another."""
 
+import hashlib
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +15,8 @@ import onnxruntime as ort
 
 from quantry.engine.devices.interface import on_disk
 from quantry.engine.devices.onnx_runtime import RuntimeSession
-from quantry.engine.graph.maps import read_model
 from quantry.errors import RuntimeRefusal
+from quantry.files.bundles import external_files
 from quantry.schemas import measurements
 
 # The runtime keeps shape arithmetic on the CPU on purpose, so only real work counts as a fall-back.
@@ -95,16 +98,26 @@ class TensorRtDevice(CudaDevice):
     name = "tensorrt"
     provider = "TensorrtExecutionProvider"
 
+    def __init__(self) -> None:
+        self._caches = tempfile.TemporaryDirectory(prefix="quantry-tensorrt-")
+        with suppress(ImportError):  # it loads TensorRT's libraries from where pip put them
+            import_module("tensorrt_libs")
+        super().__init__()
+
     def _settings(self, path: Path) -> dict[str, object]:
-        """Enable only the precisions that the model uses, as the builder may use them anywhere."""
-        try:
-            graph = read_model(path).graph
-        except Exception as error:
-            raise RuntimeRefusal(error) from error
-        types = {value.dtype for value in graph.initializers.values()}
+        """No precision is enabled, as that would turn strong typing off for every layer.
+
+        The provider tells engines apart by names alone, so each content gets a cache of its own.
+        """
+        digest = hashlib.sha256()
+        for name in (path.name, *external_files(path)):
+            with (path.parent / name).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
         return {
-            "trt_int8_enable": any(node.op_type == "QuantizeLinear" for node in graph.all_nodes()),
-            "trt_fp16_enable": ir.DataType.FLOAT16 in types,
+            "trt_engine_cache_enable": True,
+            "trt_engine_cache_path": str(Path(self._caches.name, digest.hexdigest())),
+            "trt_timing_cache_enable": True,
+            "trt_timing_cache_path": self._caches.name,
         }
 
 

@@ -14,11 +14,17 @@ class RuntimeSession:
     """A session of ONNX Runtime whose every error becomes a `RuntimeRefusal`."""
 
     def __init__(
-        self, path: Path, options: ort.SessionOptions, provider: str, settings: Mapping[str, object]
+        self,
+        path: Path,
+        options: ort.SessionOptions,
+        provider: str | None,
+        settings: Mapping[str, object],
     ) -> None:
+        """With no provider, the options have to name one."""
+        providers = provider and [(provider, dict(settings))]
         try:
             self.runtime = ort.InferenceSession(
-                str(path), options, providers=[(provider, dict(settings))], enable_fallback=False
+                str(path), options, providers=providers, enable_fallback=False
             )
         except Exception as error:  # the runtime's exceptions share no narrower base
             raise RuntimeRefusal(error) from error

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from quantry.catalog.targets import Target
 from quantry.engine.algorithms.smoothquant import Smoothing
 from quantry.engine.emit.float16 import to_float16
 from quantry.engine.emit.quantized_nodes import wrap_nodes
@@ -19,7 +20,10 @@ from quantry.engine.forms.builder import Builder
 from quantry.engine.forms.interface import Surroundings
 from quantry.engine.forms.registry import HANDLERS
 from quantry.engine.graph.inspect import is_op
+from quantry.engine.passes.lower_opset import lower_opset
 from quantry.engine.plan.plan import Plan
+
+_GELU_OPSET = 20
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,20 @@ def emit(model: ir.Model, plan: Plan) -> Emitted:
         shield_pointwise_convolutions(builder, plan)
     _move_into_bodies(builder.model)
     return Emitted(builder.model, builder.weights, builder.altered)
+
+
+def emit_result(model: ir.Model, plan: Plan) -> Emitted:
+    """Build a model that may be handed out, which needs no newer a runtime than it has to."""
+    emitted = emit(model, plan)
+    fit_to_runtime(emitted.model, plan.target)
+    return emitted
+
+
+def fit_to_runtime(model: ir.Model, target: Target) -> None:
+    """Lower the model's opset, by such rewrites as the target's runtime undoes by itself."""
+    lower_opset(
+        model, target.contrib, spelling_out=target.contrib or target.newest_opset < _GELU_OPSET
+    )
 
 
 def _move_into_bodies(model: ir.Model) -> None:

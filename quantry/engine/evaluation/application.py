@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from quantry.catalog.targets import TARGETS
 from quantry.engine.accuracy.assessment import Assessment
 from quantry.engine.accuracy.judge import Judge
 from quantry.engine.calibration.workload import TimedRun
@@ -67,7 +66,7 @@ class Application:
         self, parts: Sequence[JobInputs], splits: Splits, recipe: Recipe, budget: Budget
     ) -> None:
         self.parts, self.splits, self.recipe, self.budget = parts, splits, recipe, budget
-        self.context, self.target = parts[0].context, TARGETS[recipe.target]
+        self.context, self.target = parts[0].context, recipe.target_row
         self.float_bytes = sum(part.upload.bytes for part in parts)
         self.started = time.monotonic()
 

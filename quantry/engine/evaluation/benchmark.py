@@ -33,15 +33,17 @@ def time_in_turns(
     clock: Clock,
     threads: int = 1,
     inline: bool = False,
+    most_runs: int = _MOST_RUNS_A_TURN,
 ) -> list[Latency]:
     """Time each session against the first, which gets a result too.
 
     `threads` is what the sessions were opened with. `inline` says that they compute on the calling
-    thread alone, whose own clock leaves out the time that it waits for a core.
+    thread alone, whose own clock leaves out the time that it waits for a core. A turn has up to
+    `most_runs` runs.
     """
     with keep_quiet.get()(threads):
         rounds = _rounds(
-            sessions, feed, seconds, clock.thread if inline else clock.wall, clock.wall
+            sessions, feed, seconds, clock.thread if inline else clock.wall, clock.wall, most_runs
         )
     typical = np.quantile(rounds, _QUANTILE, axis=0)
     return [
@@ -62,6 +64,7 @@ def _rounds(
     seconds: float,
     clock: Callable[[], float],
     wall: Callable[[], float],
+    most_runs: int,
 ) -> Array:
     """The seconds of one run, as [round, session]."""
     # The first run allocates memory and packs weights.
@@ -75,7 +78,7 @@ def _rounds(
         times = np.empty(len(sessions))
         # In a new order each round, so that none always follows the one that empties the caches.
         for index in random.permutation(len(sessions)):
-            times[index] = _turn(sessions[index], feed, runs[index], clock)
+            times[index] = _turn(sessions[index], feed, min(runs[index], most_runs), clock)
             runs[index] = _runs_a_turn(times[index])
         rounds.append(times)
         if len(rounds) == next_check:

@@ -1,17 +1,18 @@
 """Running and timing finished models on one device, in the name of a target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import onnxruntime as ort
 
-from quantry.catalog.devices import BITSERIAL, CPU, DEVICES, DeviceRow
+from quantry.catalog.devices import BITSERIAL, CPU, DeviceRow, device_row, is_agent
 from quantry.catalog.targets import Target
+from quantry.engine.devices.called import CalledDevice
 from quantry.engine.devices.cpu import CpuSession, saturates
 from quantry.engine.devices.interface import DeviceBackend, DeviceSession
-from quantry.engine.devices.registry import get_device
+from quantry.engine.devices.registry import get_device, is_elsewhere
 from quantry.engine.evaluation.benchmark import time_in_turns
 from quantry.engine.evaluation.float_baseline import FloatBaseline
 from quantry.engine.graph.inspect import all_nodes, attribute, is_op
@@ -37,10 +38,18 @@ def device_runners(
 
     A model with `packed` layers of one or two bits has a device of its own.
     """
-    own = BITSERIAL.name if packed else target.device
     names = dict.fromkeys([BITSERIAL.name, *devices] if packed else devices)
-    ordered = sorted(names, key=lambda name: name != own)
-    return [DeviceRunner(get_device(name), target, name == own, baseline) for name in ordered]
+    own = {name: name == BITSERIAL.name if packed else _is_own(name, target) for name in names}
+    ordered = sorted(names, key=lambda name: not own[name])
+    return [DeviceRunner(get_device(name), target, own[name], baseline) for name in ordered]
+
+
+def _is_own(name: str, target: Target) -> bool:
+    """An agent is the CPU of another machine."""
+    if (CPU.name if is_agent(name) else name) != target.device:
+        return False
+    wanted = target.architectures
+    return not wanted or str(get_device(name).describe().architecture).lower() in wanted
 
 
 @dataclass(frozen=True)
@@ -55,12 +64,29 @@ class DeviceRunner:
     @property
     def row(self) -> DeviceRow:
         """What the device table says about the device."""
-        return DEVICES[self.device.name]
+        return device_row(self.device.name)
 
     @property
     def simulated(self) -> bool:
         """Whether the device only stands in for the target, so that its times would mislead."""
         return not self.is_targets_own or self._needs_exact_kernels
+
+    @property
+    def timed(self) -> bool:
+        """Whether its times are the target's."""
+        return self.row.timed and not self.simulated
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether the device is on another machine."""
+        return is_elsewhere(self.device.name)
+
+    @cached_property
+    def studying(self) -> "DeviceRunner":
+        """What measures a search's accuracy: the CPU, where this device would take too long."""
+        if not (self.row.emulated or self.is_elsewhere):
+            return self
+        return DeviceRunner(get_device(CPU.name), self.target, False, self.baseline)
 
     def open(self, path: Path, threads: int = 1) -> DeviceSession:
         """Open a stock session, unless the CPU stands in for a target that computes otherwise."""
@@ -97,6 +123,10 @@ class DeviceRunner:
         self, sessions: Sequence[DeviceSession], feed: Feed, seconds: float
     ) -> list[Latency]:
         threads, clock = self.baseline.threads, self.baseline.context.clock
+        if isinstance(self.device, CalledDevice):
+            with self.device.timing() as spent:
+                clock = replace(clock, thread=spent)
+                return time_in_turns(sessions, feed, seconds, clock, threads, True, most_runs=1)
         inline = self.row.computes_on_calling_thread and threads == 1
         return time_in_turns(sessions, feed, seconds, clock, threads, inline)
 

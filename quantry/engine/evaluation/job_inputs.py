@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from quantry.catalog.targets import TARGETS, Target
+from quantry.catalog.targets import Target
 from quantry.engine.accuracy.float_model import repeats_itself
 from quantry.engine.accuracy.judge import Judge, Wrap
 from quantry.engine.context import Context
@@ -30,10 +30,10 @@ class JobInputs:
     name: str = ""
     """Its file's name, in a job whose model has several."""
 
-    @property
+    @cached_property
     def target(self) -> Target:
         """What the model is made for."""
-        return TARGETS[self.recipe.target]
+        return self.recipe.target_row
 
     @property
     def budget(self) -> Budget:

@@ -1,22 +1,28 @@
 """Verifying the very files that the user gets, on each of the job's devices."""
 
+from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx_ir as ir
 
 from quantry.engine.accuracy.assessment import Assessment
-from quantry.engine.evaluation.application import Application, Assessor, Runners
+from quantry.engine.evaluation.application import Application, Assessor, Runners, Sessions
+from quantry.engine.evaluation.device_runner import DeviceRunner
 from quantry.engine.kernel_check.check import check_kernels, worst_of
 from quantry.errors import RuntimeRefusal
+from quantry.files.wording import listed
 from quantry.schemas.kernels import Kernels
-from quantry.schemas.measurements import OutputMetrics
+from quantry.schemas.measurements import Offload, OutputMetrics
 from quantry.schemas.report import Verdict, Verification
 from quantry.schemas.task_report import TaskReport
 
 # A judgement: enough rounds for an interval of a few percent on a model of tens of milliseconds.
 _TIMING_SECONDS = 1.2
+# A model of which an accelerator takes less mostly runs on the CPU.
+_LEAST_OFFLOAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,10 +60,11 @@ def verify(
     saved: Sequence[SavedModel],
     devices: Sequence[Runners],
     judge: Assessor | None,
+    refusal_fails: bool = False,
 ) -> Verified:
     """Measure accuracy and latency, and check the kernels, on every device.
 
-    Raises `RuntimeRefusal` if the first device does not run the model.
+    Raises `RuntimeRefusal` if the first device does not run the model, unless that only fails it.
     """
     files, context = [part.path for part in saved], application.context
 
@@ -78,10 +85,16 @@ def verify(
                 ]
             alone = application.time_alone(runners, sessions, _TIMING_SECONDS)
         unmeasured = [OutputMetrics(name=name) for name in sessions[-1].output_names]
+        offload = _offload(sessions)
         del sessions  # the kernel check opens sessions of its own
         kernels = _kernels(application, saved, runners)
         faults = [str(kernels.reason)] if kernels.verdict == "failed" else []
         faults += assessment.misses if assessment else []
+        if offload and offload.share < _LEAST_OFFLOAD:
+            faults.append(
+                f"The device takes only {offload.taken} of {offload.nodes} nodes, and leaves the "
+                f"rest to the CPU: {listed(offload.left)}."
+            )
         verdict: Verdict = "passed" if assessment and assessment.passed else "unverified"
         verification = Verification(
             device=runners[0].device.describe(),
@@ -91,6 +104,7 @@ def verify(
             checks=assessment.checks if assessment else [],
             latency=next(iter(latencies), None),
             times_ms=alone,
+            offload=offload,
             kernels=kernels,
         )
         return verification, assessment
@@ -99,22 +113,57 @@ def verify(
         try:
             return on(runners, timed=runners[0].row.timed)[0]
         except RuntimeRefusal as refusal:
-            return Verification(
-                device=runners[0].device.describe(),
-                verdict="failed",
-                faults=[f"The device does not run the model: {refusal.message}"],
-                outputs=[],
-                kernels=Kernels(),
-            )
+            return _refused(runners[0], refusal)
 
-    simulated = devices[0][0].simulated
-    first, assessment = on(devices[0], timed=not simulated)
-    task = application.describe(assessment, None if simulated else devices[0], files)
-    others, caveats = list(map(on_further, devices[1:])), assessment.caveats if assessment else []
-    return Verified(saved, first, others, simulated, bool(judge), caveats, task)
+    leading, further = devices[0], devices[1:]
+    # Other machines work side by side. This one's devices take turns, so as not to disturb timing.
+    with ThreadPoolExecutor(len(devices)) as pool:
+        started = {
+            at: pool.submit(on_further, one)
+            for at, one in enumerate(further)
+            if one[0].is_elsewhere
+        }
+        try:
+            first, assessment = on(leading, timed=leading[0].timed)
+        except RuntimeRefusal as refusal:
+            if not refusal_fails:
+                raise
+            first, assessment = _refused(leading[0], refusal), None
+        timed = leading[0].timed and bool(first.outputs)
+        task = application.describe(assessment, leading if timed else None, files)
+        others = [
+            started[at].result() if at in started else on_further(one)
+            for at, one in enumerate(further)
+        ]
+    caveats = assessment.caveats if assessment else []
+    return Verified(saved, first, others, leading[0].simulated, bool(assessment), caveats, task)
+
+
+def _refused(runner: DeviceRunner, refusal: RuntimeRefusal) -> Verification:
+    return Verification(
+        device=runner.device.describe(),
+        verdict="failed",
+        faults=[f"The device does not run the model: {refusal.message}"],
+        outputs=[],
+        kernels=Kernels(),
+    )
+
+
+def _offload(sessions: Sessions) -> Offload | None:
+    """Of all the parts together, if the device says."""
+    found = [one for session in sessions if (one := getattr(session, "offload", None))]
+    if not found:
+        return None
+    nodes, taken = sum(one.nodes for one in found), sum(one.taken for one in found)
+    left = sum((Counter(one.left) for one in found), Counter[str]())
+    return Offload(
+        nodes=nodes, taken=taken, share=taken / max(nodes, 1), left=dict(left.most_common())
+    )
 
 
 def _kernels(application: Application, saved: Sequence[SavedModel], runners: Runners) -> Kernels:
+    if runners[0].row.emulated:
+        return Kernels(reason="Its maker's simulator is judged by the model's outputs alone.")
     found, scratch = [], application.context.scratch
     for index, (part, runner) in enumerate(zip(saved, runners, strict=True)):
         feeds = application.checked_feeds(index)

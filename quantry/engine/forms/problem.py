@@ -31,6 +31,8 @@ class LayerProblem:
     statistics: InputStatistics | None = None
     packed: PackedLayer | None = None
     """The layer with one-bit weights, if it was trained or asked for them and can have them."""
+    input_peak: float | None = None
+    """The largest magnitude of its input, if the profile has a finite one."""
     algebra: Algebra = field(default_factory=Algebra)
 
     @property

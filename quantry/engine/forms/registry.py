@@ -6,6 +6,7 @@ from quantry.catalog.forms import FORMS, FamilyName, Form
 from quantry.engine.forms.binary import BinaryHandler
 from quantry.engine.forms.blocks.handler import BlocksHandler
 from quantry.engine.forms.dynamic.handler import DynamicHandler
+from quantry.engine.forms.float8 import Float8Handler
 from quantry.engine.forms.floats import FloatsHandler
 from quantry.engine.forms.folded import FoldedHandler
 from quantry.engine.forms.interface import FormHandler
@@ -19,6 +20,7 @@ _FAMILIES: Mapping[FamilyName, type[FormHandler]] = {
     "rows": RowsHandler,
     "folded": FoldedHandler,
     "blocks": BlocksHandler,
+    "float8": Float8Handler,
     "binary": BinaryHandler,
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from quantry.catalog.devices import DEVICES
 from quantry.engine.conformance.bundle import read_bundle
 from quantry.engine.conformance.cases import random_cases
 from quantry.engine.conformance.isolation import Isolation
@@ -30,7 +31,8 @@ def conformance(
     """
     if seeds < 1:
         raise InputError("invalid_seeds", f"Conformance needs at least one seed, not {seeds}.")
-    chosen = [get_device(name) for name in dict.fromkeys(devices or available_devices())]
+    devices = devices or [name for name in available_devices() if not DEVICES[name].emulated]
+    chosen = [get_device(name) for name in dict.fromkeys(devices)]
     lineups = [*map(alone, chosen), synthetic()]
     if len((everyone := together(chosen)).devices) > 1:
         lineups.append(everyone)

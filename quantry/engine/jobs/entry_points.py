@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from quantry.catalog.targets import TARGETS
 from quantry.engine.accuracy.float_model import blaming_bad_input, open_reference
 from quantry.engine.calibration.observe import observe, quantizable_tensors
 from quantry.engine.calibration.saved import load_profile, save_profile
@@ -49,15 +48,21 @@ def quantize(
     `checkpoints`, and takes up what it finds there.
     """
     from quantry.engine.evaluation.device_runner import choose_devices
+    from quantry.engine.jobs.fitting import for_agents, with_fixed_shapes
     from quantry.engine.jobs.quantize import quantize
     from quantry.engine.jobs.result_files import ResultFiles
     from quantry.engine.jobs.room import require_room
 
-    admit(recipe, has_data=bool(data), has_evaluation=bool(evaluation), has_profile=bool(profile))
-    devices = choose_devices(devices, TARGETS[recipe.target])
+    check = partial(
+        admit, has_data=bool(data), has_evaluation=bool(evaluation), has_profile=bool(profile)
+    )
+    check(recipe)
+    devices = choose_devices(devices, recipe.target_row)
     with job(progress, devices) as context:
+        check(recipe := for_agents(recipe, devices))
         data, evaluation = (path and _unpacked(path, context) for path in (data, evaluation))
-        upload = open_upload(model, [*filter(None, (data, evaluation))], recipe, context)
+        datasets = [*filter(None, (data, evaluation))]
+        upload = with_fixed_shapes(open_upload(model, datasets, recipe, context), datasets)
         require_room([part.model for part in upload.models.values()], recipe, context.scratch)
         context.checkpoints = checkpoints_of(upload, profile, devices, checkpoints)
         if profile or recipe.dump:
@@ -128,7 +133,7 @@ def compare(
     from quantry.engine.evaluation.device_runner import choose_devices
     from quantry.engine.jobs.compare import compare
 
-    devices = choose_devices(devices, TARGETS[recipe.target])
+    devices = choose_devices(devices, recipe.target_row)
     with job(progress, devices) as context:
         data = _unpacked(data, context)
         upload = open_upload(model, [data], recipe, context)

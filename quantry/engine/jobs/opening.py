@@ -36,6 +36,8 @@ class Upload:
     task: Task | None
     recipe: Recipe
     context: Context
+    streams: bool = False
+    """The data lacks the model's states, so the model is run over it step by step."""
 
     @property
     def first(self) -> LoadedModel:
@@ -63,10 +65,21 @@ def open_upload(
     models = load_parts(folder, context) if folder else _alone(path, context)
     first = next(iter(models.values()))
     streams = len(models) == 1 and _lacks_its_states(first, data, recipe, context)
+    return upload_of(models, folder, recipe, context, streams)
+
+
+def upload_of(
+    models: Mapping[Role, LoadedModel],
+    folder: ModelFolder | None,
+    recipe: Recipe,
+    context: Context,
+    streams: bool,
+) -> Upload:
+    """Recognise the task of parts that are loaded."""
     task = None
-    if folder or wanted or streams:
+    if folder or asks_for_a_task(recipe) or streams:
         task = recognise(TaskSetup(models, Configs(folder), recipe, context), streams)
-    return Upload(models, folder, task, recipe, context)
+    return Upload(models, folder, task, recipe, context, streams)
 
 
 def open_candidate(path: Path, upload: Upload) -> list[LoadedModel]:

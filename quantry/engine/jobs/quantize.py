@@ -6,8 +6,6 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from quantry.catalog.devices import DEVICES
-from quantry.catalog.schemes import SCHEMES
 from quantry.engine.algorithms.binarisation.binarise import binarise
 from quantry.engine.algorithms.binarisation.candidates import with_plain_binary_weights
 from quantry.engine.calibration.observe import Profile
@@ -20,11 +18,9 @@ from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.evaluation.verify import verify
 from quantry.engine.graph.inspect import count_operators
 from quantry.engine.graph.sharing import families
+from quantry.engine.jobs.preparing import prepare_part
 from quantry.engine.jobs.result_files import ResultFiles
 from quantry.engine.jobs.writing import Written, write_result
-from quantry.engine.passes.fuse import fuse_for_onnxruntime
-from quantry.engine.passes.loose_constants import expose_loose_constants
-from quantry.engine.passes.prepare import prepare
 from quantry.engine.plan.choices import asked_binary_bits, default_choice, resolve_choices
 from quantry.engine.plan.constraints import Constraints
 from quantry.engine.plan.joint import JointPlanner
@@ -64,7 +60,7 @@ def quantize(
     planners, dumped = [], []
     for index, job in enumerate(parts):
         with context.within_part(index, len(parts), 0.03, 0.5):
-            model = _prepare(job, devices)
+            model = prepare_part(job, devices)
             dumped = dumped_tensors(model, job.recipe.dump)
             observe = partial(_observe, job, profile, runs[index])
             rotatable = profile is None and not dumped
@@ -95,7 +91,9 @@ def quantize(
     files.complete()
 
     context.stage("verify", 0.93, 0.97)
-    verified = verify(application, [one.saved for one in written], runners, judge)
+    # If the runtime that made the result refuses it, that is our fault and not a verdict.
+    foreign = not runners[0][0].row.onnxruntime_cpu
+    verified = verify(application, [one.saved for one in written], runners, judge, foreign)
 
     context.stage("explain", 0.97, 1)
     layers, caveats, loaded = [], [], []
@@ -120,21 +118,6 @@ def quantize(
         sum(one.bytes for one in loaded if one) or None,
     )
     return build_report(application, verified, origin)
-
-
-def _prepare(job: JobInputs, devices: Sequence[str]) -> ir.Model:
-    feed, context, target = job.baseline.feed, job.context, job.target
-    probes = [sample.feed for sample in job.splits.calibration.first(2)]
-    probes = probes or ([] if feed is None else [feed])
-    context.stage("prepare", 0.03, 0.1)
-    model = prepare(job.upload.model, probes, context)
-    if (
-        target.on_onnxruntime_cpu
-        and all(DEVICES[name].runs_fused_operators for name in devices)
-        and SCHEMES[job.recipe.scheme].fuses
-    ):
-        model = fuse_for_onnxruntime(model, probes, context)
-    return expose_loose_constants(model)
 
 
 def _observe(
@@ -162,7 +145,9 @@ def _probe(
     application: Application, part: int, planner: Planner, runner: DeviceRunner
 ) -> SensitivityProbe:
     probing = application.probing(part)
-    return SensitivityProbe(planner, probing.samples, probing.meter_on, runner, application.context)
+    return SensitivityProbe(
+        planner, probing.samples, probing.meter_on, runner.studying, application.context
+    )
 
 
 def _search(

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from quantry.catalog.devices import GPU_DEVICES
 from quantry.engine.compute.checkpoints import Checkpoints
 from quantry.engine.jobs.opening import Upload
 from quantry.hosting.engine_version import engine_version
@@ -26,6 +27,7 @@ def checkpoints_of(
         [part.fingerprint for part in upload.models.values()],
         upload.recipe.model_dump_json(exclude=_NO_BEARING),
         profile and hashlib.sha256(profile.read_bytes()).hexdigest(),
-        list(devices),
+        [str(value.shape) for value in upload.first.model.graph.inputs],
+        sorted({name in GPU_DEVICES for name in devices}),
     )
     return Checkpoints(folder, facts)

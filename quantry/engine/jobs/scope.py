@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from quantry.catalog.devices import CUDA, GPU_DEVICES
 from quantry.engine.compute.algebra import gpu_algebra
 from quantry.engine.context import Context, Progress
-from quantry.engine.devices.registry import get_device
+from quantry.engine.devices.registry import get_device, is_elsewhere
 
 
 @contextmanager
@@ -19,7 +19,7 @@ def job(progress: Progress, devices: Sequence[str] = ()) -> Iterator[Context]:
     # The engine spreads its own work over the cores, and BLAS threads would only fight it.
     with TemporaryDirectory(prefix="quantry-") as scratch, threadpool_limits(1, "blas"):
         context = Context(Path(scratch), progress)
-        if any(name in GPU_DEVICES for name in devices):
+        if any(name in GPU_DEVICES and not is_elsewhere(name) for name in devices):
             context.device, context.algebra = get_device(CUDA.name), gpu_algebra(context.warn)
         context.stage("read", 0, 0.02)
         yield context

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from quantry.catalog.schemes import SCHEMES
-from quantry.engine.emit.emit import Emitted, emit
+from quantry.engine.emit.emit import Emitted, emit, emit_result
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.evaluation.verify import SavedModel
 from quantry.engine.model_io.finish import finish
@@ -35,7 +35,7 @@ class Written:
 
 def write_result(job: JobInputs, planner: Planner, plan: Plan, output: Path) -> Written:
     """Apply the plan, and save the result as `output`."""
-    upload, emitted = job.upload, emit(planner.prepared, plan)
+    upload, emitted = job.upload, emit_result(planner.prepared, plan)
     final = emitted.model.clone()
     renamed = finish(final, upload, job.context.scratch)
     size = save_model(final, output, upload.external)
@@ -61,4 +61,4 @@ def _asks_for_a_format(job: JobInputs) -> bool:
     recipe = job.recipe
     schemes = SCHEMES.keys() & {recipe.scheme, *(str(rule.scheme) for rule in recipe.rules)}
     named = any(SCHEMES[name].names_a_format for name in schemes)
-    return named or any(rule.form for rule in recipe.rules) or job.target.device is None
+    return named or any(rule.form for rule in recipe.rules) or job.target.needs_its_forms

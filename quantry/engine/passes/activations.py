@@ -53,16 +53,21 @@ def recognise_gelu(editor: Editor) -> None:
 
 def spell_out_gelu(editor: Editor) -> None:
     """Below opset 20, which has no Gelu, write each in the spelling that runtimes recognise."""
-    half, one = np.array(0.5, np.float32), np.array(1, np.float32)
     for node in editor.nodes("Gelu") if editor.opset < 20 else ():
-        x, add = source(node), partial(editor.add, node)
-        if attribute(node, "approximate") == "tanh":
-            cube = add("Pow", [x, np.array(3, np.float32)])
-            inner = add("Add", [x, add("Mul", [cube, np.array(_CUBIC, np.float32)])])
-            gate = add("Tanh", [add("Mul", [inner, np.array(_TANH_GAIN, np.float32)])])
-        else:
-            gate = add("Erf", [add("Div", [x, np.array(math.sqrt(2), np.float32)])])
-        editor.rewrite(node, "Mul", [add("Mul", [x, add("Add", [gate, one])]), half])
+        spell_out(editor, node)
+
+
+def spell_out(editor: Editor, gelu: ir.Node) -> None:
+    """Write one Gelu in other operators."""
+    half, one = np.array(0.5, np.float32), np.array(1, np.float32)
+    x, add = source(gelu), partial(editor.add, gelu)
+    if attribute(gelu, "approximate") == "tanh":
+        cube = add("Pow", [x, np.array(3, np.float32)])
+        inner = add("Add", [x, add("Mul", [cube, np.array(_CUBIC, np.float32)])])
+        gate = add("Tanh", [add("Mul", [inner, np.array(_TANH_GAIN, np.float32)])])
+    else:
+        gate = add("Erf", [add("Div", [x, np.array(math.sqrt(2), np.float32)])])
+    editor.rewrite(gelu, "Mul", [add("Mul", [x, add("Add", [gate, one])]), half])
 
 
 def recognise_hard_swish(editor: Editor) -> None:

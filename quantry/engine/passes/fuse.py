@@ -13,7 +13,9 @@ from quantry.engine.passes.table import FUSED_OPSET, PASSES
 from quantry.engine.tensors.arrays import Feed
 
 
-def fuse_for_onnxruntime(model: ir.Model, probes: Sequence[Feed], context: Context) -> ir.Model:
+def fuse_for_onnxruntime(
+    model: ir.Model, probes: Sequence[Feed], context: Context, newest_opset: int = FUSED_OPSET
+) -> ir.Model:
     """Make a faster copy of a prepared model, or return the model if no copy is shown to equal it.
 
     Weighted layers, their biases and the names of the tensors that they read and write are kept.
@@ -27,5 +29,6 @@ def fuse_for_onnxruntime(model: ir.Model, probes: Sequence[Feed], context: Conte
         return None if count_operators(fused) == operators else check.objection(fused)
 
     warn = partial(context.warn, "fusion_skipped")
-    fused = run_passes(model, PASSES["fuse"], FUSED_OPSET, objection, warn)
+    passes = [one for one in PASSES["fuse"] if one.lasting_opset <= newest_opset]
+    fused = run_passes(model, passes, FUSED_OPSET, objection, warn)
     return fused if count_operators(fused) != operators and check.original_runs else model

@@ -39,6 +39,11 @@ def raise_opset(editor: Editor, version: int) -> None:
     model.ir_version = max(model.ir_version, onnx.helper.find_min_ir_version_for([reached], True))
 
 
+def changes_meaning(op_type: str, version: int) -> bool:
+    """Whether a node of this operator has to be written differently from this opset on."""
+    return any(one.version == version and op_type in one.op_types for one in _CHANGES)
+
+
 def _to_inputs(editor: Editor, node: ir.Node, names: tuple[str, ...]) -> None:
     """Turn these attributes into the inputs after the first, in this order."""
     for index, name in enumerate(names, 1):

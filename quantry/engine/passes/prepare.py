@@ -11,8 +11,13 @@ from quantry.engine.passes.runner import run_passes
 from quantry.engine.passes.table import PASSES
 from quantry.engine.tensors.arrays import Feed
 
+USUAL_OPSET = 21
+"""The first opset in which every form can be written."""
 
-def prepare(model: ir.Model, probes: Sequence[Feed], context: Context, opset: int = 21) -> ir.Model:
+
+def prepare(
+    model: ir.Model, probes: Sequence[Feed], context: Context, opset: int = USUAL_OPSET
+) -> ir.Model:
     """Make a copy of the model that computes the same, in the form that quantizes and runs best.
 
     The probes are inputs for the equivalence check. They decide nothing unless a pass goes wrong,

@@ -36,6 +36,8 @@ class Pass:
     run: Callable[[WorkingCopy], object]
     least_opset: int = 0
     """The pass is skipped on a model of an older opset."""
+    lasting_opset: int = 0
+    """Its result cannot be lowered to an older opset than this."""
     required: bool = False
     """No model can be quantized without it, so it is never dropped."""
     completes: bool = False

@@ -90,8 +90,8 @@ PASSES: dict[str, tuple[Pass, ...]] = {
     "fuse": (
         Pass("raise_opset_for_fusions", _raise_opset_for_fusions),
         Pass("fuse_rms_norm", fuse_rms_norm, least_opset=FUSED_OPSET),
-        Pass("fuse_rotary", fuse_rotary, least_opset=FUSED_OPSET),
-        Pass("fuse_attention", fuse_attention, least_opset=FUSED_OPSET),
+        Pass("fuse_rotary", fuse_rotary, least_opset=FUSED_OPSET, lasting_opset=FUSED_OPSET),
+        Pass("fuse_attention", fuse_attention, least_opset=FUSED_OPSET, lasting_opset=FUSED_OPSET),
         Pass("tidy_after_fusions", tidy_after_fusions),
         Pass("keep_residuals_apart", keep_residuals_apart),
         Pass("keep_blocked_layout", keep_blocked_layout),

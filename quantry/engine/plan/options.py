@@ -38,6 +38,8 @@ def find_options(model: ir.Model, constraints: Constraints, profile: Profile | N
     options, reasons = {}, {}
     for layer in layers:
         possible = possible_forms(layer, constraints, model.opset_imports[""])
+        if profile is not None and input_peak(layer, profile) is None:
+            possible = [form for form in possible if FORMS[form].family != "float8"]
         obstacle = placer.obstacle(layer) if calibrated_bits(possible) else None
         is_slight = layer.size < _SLIGHT_SHARE * total
         options[layer], reason = _narrow(layer, constraints, possible, obstacle, is_slight)
@@ -53,6 +55,12 @@ def find_options(model: ir.Model, constraints: Constraints, profile: Profile | N
         elif "dynamic" in forms and layer.input not in in_integers:
             options[layer] = _without_calibrated(forms)
     return OpenForms(options, reasons)
+
+
+def input_peak(layer: Layer, profile: Profile) -> float | None:
+    """The largest magnitude that the layer's input had, unless that is unknown or infinite."""
+    tensor = profile.get(str(layer.input))
+    return None if tensor is None or tensor.unbounded else max(-tensor.low, tensor.high)
 
 
 def restricted(options: Options, keep: Callable[[Form], bool]) -> Options:

@@ -20,7 +20,7 @@ from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.sharing import families
 from quantry.engine.plan.constraints import Constraints
 from quantry.engine.plan.half_precision import float16_nodes
-from quantry.engine.plan.options import Options, widest_placement
+from quantry.engine.plan.options import Options, input_peak, widest_placement
 from quantry.engine.plan.placement import Group, Placement, Placer
 from quantry.engine.plan.plan import Mix, Plan, Selection
 from quantry.engine.plan.propagation import propagate
@@ -196,6 +196,9 @@ class Planner:
     def _solvers(self) -> dict[Layer, LayerSolver]:
         problems = (self.constraints.problem(one, self.statistics.get(one)) for one in self.options)
         return {
-            one.layer: LayerSolver(replace(one, algebra=self.algebra), self.saved)
+            one.layer: LayerSolver(
+                replace(one, algebra=self.algebra, input_peak=input_peak(one.layer, self.profile)),
+                self.saved,
+            )
             for one in problems
         }

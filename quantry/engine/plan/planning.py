@@ -84,7 +84,7 @@ def make_planner(
 
 def _rounded_layers(options: Options) -> list[Layer]:
     """The layers that may be solved by GPTQ, and so need a Hessian."""
-    unsolved = {*FLOAT_FORMS, *BINARY_FORMS}
+    unsolved = {*FLOAT_FORMS, *BINARY_FORMS, "fp8"}
     return [layer for layer, forms in options.items() if not unsolved.issuperset(forms)]
 
 
@@ -97,6 +97,7 @@ def _needed_tensors(
     widest = widest_placement(Placer(model, options, constraints, None), options)
     equalised = {name for one in groups for name in one.tensors}
     needed = widest.read | widest.written | equalised.intersection(quantizable_tensors(model))
+    needed |= {str(layer.input) for layer, forms in options.items() if "fp8" in forms}
     if needed:  # the inputs show whether a state was left at zero, and how loud each sample is
         needed |= {str(value.name) for value in model.graph.inputs}
     return [str(value.name) for value in visible_values(model.graph) if value.name in needed]

@@ -49,8 +49,9 @@ def shortfall(
             fails=True,
         )
     is_faster = bool(latency and (latency.interval or (latency.speedup,))[0] >= NOTICEABLE)
-    # An accelerator that is only simulated needs its integers, and shows no speed.
-    if ratio < NOTICEABLE and not is_faster and not verified.simulated:
+    # An accelerator that is not timed needs its integers, and shows no speed.
+    untimed = verified.simulated or application.target.needs_its_forms
+    if ratio < NOTICEABLE and not is_faster and not untimed:
         change = "grew" if ratio < 1 else "is hardly smaller"
         sentence = f"Quantizing gained nothing: the file {change}, and no speed-up was measured."
         return Shortfall("no_gain", sentence, fails=True)

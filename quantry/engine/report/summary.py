@@ -48,6 +48,10 @@ def _standing(verified: Verified, target: TargetCheck, comparable: bool) -> str:
     where = f" in a simulation of {target.name}" if target.simulated else ""
     if first.kernels.verdict == "failed":
         return f"but the device does not compute what the model says. {faults[0]}"
+    if faults and not first.outputs:
+        return f"but it was not verified on {first.device.name}. {faults[0]}"
+    if faults and all(check.held for check in first.checks) and first.offload:
+        return f"but it mostly falls back. {faults[0]}"
     if not comparable:
         return "not comparable: the model has random operators."
     if faults:

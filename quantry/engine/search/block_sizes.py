@@ -17,7 +17,7 @@ _USUAL_FORM = "w4"
 
 def with_best_blocks(planner: Planner, recipe: Recipe) -> Planner:
     """Where `auto` looks for a small file, choose the block sizes that the recipe leaves open."""
-    is_open = not any(one.block_size for one in (recipe, *recipe.rules))
+    is_open = not (recipe.block_size or any(rule.block_size for rule in recipe.rules))
     if not (recipe.scheme == "auto" and (recipe.goal == "size" or recipe.max_size) and is_open):
         return planner
     choices = dict(planner.constraints.choices)

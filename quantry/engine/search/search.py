@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from quantry.catalog.devices import BITSERIAL, CPU
 from quantry.catalog.forms import (
     BINARY_FORMS,
     BLOCK_FORMS,
@@ -42,6 +43,8 @@ _SLOWEST = 0.985
 _CLEARLY_QUICKER = 0.9
 # The first trial aims this far inside the budget.
 _USUAL_MARGIN_DB = 1.0
+# The devices whose layers ONNX Runtime can time here.
+_PROFILED = (CPU.name, BITSERIAL.name)
 _BLAMED = 5
 
 _REASON = "The search found this the best use of the budget."
@@ -72,7 +75,7 @@ class AutoSearch:
         self._budget, self._context = application.budget, application.context
         self._goal: Goal = "size" if recipe.max_size else recipe.goal
         self._deadline = recipe.time_limit and application.started + recipe.time_limit
-        self._by_latency = self._goal == "latency" and not bench.simulated
+        self._by_latency = self._goal == "latency" and bench.timed
         self._trials: list[Trial] = []
         self._timed_out = False
         self._most_noise_db = math.inf
@@ -117,7 +120,7 @@ class AutoSearch:
 
     def _tradeoffs(self) -> Tradeoffs:
         context, application = self._context, self._bench.application
-        can_time = application.target.on_onnxruntime_cpu and context.clock.times_kernels
+        can_time = self._bench.runners[0].row.name in _PROFILED and context.clock.times_kernels
         timing = self._by_latency and can_time and not self._out_of_time()
         times, sensitivities = dict[Layer, LayerTimes](), dict[Layer, float]()
         for index, probe in enumerate(self._probes):

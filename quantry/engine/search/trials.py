@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from quantry.engine.accuracy.assessment import Assessment
-from quantry.engine.emit.emit import emit
+from quantry.engine.emit.emit import emit_result
 from quantry.engine.evaluation.application import Application, Assessor, Files, Runners
 from quantry.engine.model_io.finish import finish
 from quantry.engine.model_io.save import save_model
@@ -80,11 +80,13 @@ class TrialBench:
         application, runners = self.application, self.runners
         shares = zip(self.finishers, self.planner.by_part(prediction.mix), strict=True)
         files, size = self._save([finisher.plan(Selection(mix)) for finisher, mix in shares])
-        sessions = application.open(runners, files)
+        sessions = application.open([one.studying for one in runners], files)
         assessment = self.judge.assess(sessions, fresh=application.splits.verdict.row_count)
-        timed = (
-            [] if self.simulated else application.benchmark(runners, [files], _SECONDS, sessions)
-        )
+        timed: list[Latency] = []
+        if self.timed and runners[0].studying is runners[0]:
+            timed = application.benchmark(runners, [files], _SECONDS, sessions)
+        elif self.timed and assessment.passed:  # only finalists are worth sending to the device
+            timed = application.benchmark(runners, [files], _SECONDS)
         return Trial(prediction, files, size, assessment, next(iter(timed), None))
 
     def sketched_bytes(self, mix: Mix) -> int:
@@ -98,15 +100,15 @@ class TrialBench:
             self.application.parts, self.planner.planners, plans, strict=True
         ):
             files.append(Path(mkdtemp(dir=scratch), "candidate.onnx"))
-            model = emit(planner.prepared, plan).model
+            model = emit_result(planner.prepared, plan).model
             finish(model, part.upload, scratch)
             size += save_model(model, files[-1], part.upload.external)
         return files, size
 
     @property
-    def simulated(self) -> bool:
-        """Whether the device only stands in for the target, so that nothing is timed."""
-        return self.runners[0].simulated
+    def timed(self) -> bool:
+        """Whether the device's times are the target's, so that candidates are timed."""
+        return self.runners[0].timed
 
 
 def choose(trials: Sequence[Trial], by_latency: bool) -> Trial:

@@ -43,7 +43,11 @@ def _form(node: ir.Node) -> tuple[str, tuple[Form, ...]] | None:
         forms = forms_where(lambda row: row.weights == weights)
         return f"{weights.bits}-bit weights in blocks", forms
     if node.op_type == "QuantizeLinear" and constant(node.inputs[0]) is None:
-        bits = _bits(node)
+        bits, dtype = _bits(node), parameters(node).dtype
+        if dtype and dtype.is_floating_point():
+            return f"{bits}-bit floats", forms_where(
+                lambda row: row.family == "float8" and bits == 8
+            )
         forms = forms_where(lambda row: row.family == "static" and row.activations.bits == bits)
         if forms and constant(node.inputs[1]) is None:
             return "a scale computed at run time", DYNAMIC_FORMS

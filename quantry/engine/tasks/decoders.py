@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from quantry.engine.calibration.workload import TimedRun
+from quantry.engine.compute.spill import spilled
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.evaluation.application import Probing, Sessions
@@ -25,7 +26,7 @@ TOP_TOKENS = 16
 _LATER_STEPS_OF_A_FILE, _LATER_STEPS_OF_A_BRANCH, _SAMPLES_A_LATER_STEP = 12, 2, 8
 # An error of 1 in the likeliest logits counts as 20 dB, which puts usable models near 30 dB.
 _LOGIT_POWER = 100.0
-_CACHES_KEPT = 4
+_CACHES_KEPT = 48
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Decoders:
     ) -> list[Samples]:
         """Each decoder's runs: every sequence whole, and some of its later steps.
 
-        None is stored. A later step's cache is a slice of the one that the whole sequence leaves.
+        A later step's cache is a slice of the one that the whole sequence leaves, which is on disk.
         """
 
         @lru_cache(_CACHES_KEPT)
@@ -80,7 +81,7 @@ class Decoders:
             tokens, context = sequence(index)
             decoding = self.start(floats, context)
             decoding.step(tokens)
-            return tokens, context, decoding.cache
+            return tokens, context, {key: spilled(one) for key, one in decoding.cache.items()}
 
         def feed(index: int, share: float) -> Feed:
             if not share:

@@ -19,8 +19,10 @@ from quantry.engine.calibration.workload import TimedRun
 from quantry.engine.data.digests import feed_digest
 from quantry.engine.data.samples import REPEATED, Caption, Sample, Samples
 from quantry.engine.data.signature import Input
+from quantry.engine.devices.cpu import CpuSession
 from quantry.engine.evaluation.application import WHOLE, Probing, Sessions
 from quantry.engine.loops.stepping import Schedule, logits_in_steps, singly, sound_schedule
+from quantry.engine.partitions.block_session import BlockSession
 from quantry.engine.partitions.blocks import float32_bytes
 from quantry.engine.tasks.decoders import Decoders, Sequencer
 from quantry.engine.tasks.interface import Play, only
@@ -154,16 +156,22 @@ class TextGeneration(LoopTask):
         if not later.pasts or later.inputs[later.tokens].fixed_batch:
             return samples
         length = min(self._tokens(samples[0]).shape[1], _LONGEST_OWN_TEXT)
-        if float32_bytes(self.setup.first.model) > WHOLE_BYTES:  # each step reads all the weights
-            length = min(length, _LONGEST_IN_BLOCKS)
-        start, count = partial(self._decoders.start, floats, {}), len(samples) // 2
-        try:
-            own = self.context.checkpoints.remembered(
-                ("own text", count, length),
-                lambda: sampled_texts(
-                    start, count, length, self.context.stage("write text", 0.02, 0.03)
-                ),
+        fits = float32_bytes(self.setup.first.model) <= WHOLE_BYTES
+        length, count = length if fits else min(length, _LONGEST_IN_BLOCKS), len(samples) // 2
+
+        def write() -> list[Array]:
+            # Every step reads all the weights, which a stock session has packed for that.
+            sessions = [
+                CpuSession(part.path) if fits and isinstance(one, BlockSession) else one
+                for part, one in zip(self.setup.models.values(), floats, strict=True)
+            ]
+            advance = self.context.stage("write text", 0.02, 0.03)
+            return sampled_texts(
+                partial(self._decoders.start, sessions, {}), count, length, advance
             )
+
+        try:
+            own = self.context.checkpoints.remembered(("own text", count, length), write)
         except RuntimeRefusal:  # some exports declare a free batch size, and take only 1
             return samples
         mixed = []

@@ -23,11 +23,19 @@ local function held(action)
   end
 end
 
-function api.claim(worker, lease_ms, ...)
+-- The worker has all the devices of the first `own` routes. Of the others it may lead those jobs
+-- that can call devices elsewhere.
+function api.claim(worker, lease_ms, own, ...)
   local id, place = nil, math.huge
-  for _, route in ipairs({...}) do
-    local head = call('ZRANGE', prefix .. 'queued:' .. route, 0, 0, 'WITHSCORES')
-    if head[1] and tonumber(head[2]) < place then id, place = head[1], tonumber(head[2]) end
+  for at, route in ipairs({...}) do
+    local whole = at <= tonumber(own)
+    local head = call('ZRANGE', prefix .. 'queued:' .. route, 0, whole and 0 or 99, 'WITHSCORES')
+    for row = 1, #head, 2 do
+      local kind = field(head[row], 'kind')
+      if (whole or kind == 'quantize' or kind == 'compare') and tonumber(head[row + 1]) < place then
+        id, place = head[row], tonumber(head[row + 1])
+      end
+    end
   end
   if not id then return nil end
   -- By a count and not the clock, so that two turns never tie.

@@ -13,6 +13,7 @@
 --   KIND:ID         JSON of an upload               KINDs             ids, by sequence number
 --   KIND:ID:jobs    unfinished jobs that name it    blob:SHA256       uploads with those bytes
 --   ended           jobs, by when they ended        used              uploads, by their last use
+--   agents          hash of JSON, by name           line:DEVICE       calls, oldest first
 --   outbox          jobs, by their next webhook     trash             files, by when they may go
 
 local PROJECTS = 'quantry:projects'
@@ -71,10 +72,14 @@ local function conclude(id, status, ...)
     call('SREM', prefix .. upload .. ':jobs', id)
     call('ZADD', prefix .. 'used', now, upload)
   end
-  if status ~= 'succeeded' and field(id, 'attempt') ~= '0' then
-    discard('jobs/' .. id .. '/checkpoints')
-  end
   become(id, status, 'stage', '', 'finished_at', now, ...)
+  -- A job that only lost a device keeps its work, for when it is submitted again.
+  local error = field(id, 'error')
+  local lost = error and cjson.decode(error).code == 'device_lost'
+  if status ~= 'succeeded' and field(id, 'attempt') ~= '0' then
+    if not lost then discard('jobs/' .. id .. '/checkpoints') end
+    discard('jobs/' .. id .. '/calls')
+  end
   -- A job does not start to expire while its webhook is owed.
   call('ZADD', prefix .. (field(id, 'delivery') and 'outbox' or 'ended'), now, id)
   tally('ended:' .. field(id, 'kind') .. ':' .. status)

@@ -1,7 +1,7 @@
 import onnxruntime as ort
 
+from quantry.agent.processor import parse_cpuinfo, parse_sysctl
 from quantry.engine.devices.cpu import describe_cpu
-from quantry.engine.devices.processor import parse_cpuinfo, parse_sysctl
 
 
 def test_the_probe_agrees_with_the_flags():

@@ -8,11 +8,11 @@ bring it nearest to zero. So one Cholesky factor is enough, with no inverse.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
+from quantry.engine.algorithms.gptq.gpu_rounding import round_panel_on_gpu
 from quantry.engine.compute.algebra import Algebra
 from quantry.engine.compute.compiled import compiled
 from quantry.engine.tensors.arrays import Array
@@ -77,10 +77,11 @@ def _cholesky(matrix: Array, algebra: Algebra) -> Array | None:
         upper, failed = lapack.spotrf(matrix.T, lower=False, overwrite_a=True, clean=False)
         return None if failed else upper.T
     try:
-        factor: Array = algebra.xp.linalg.cholesky(algebra.xp.asarray(matrix))
+        with algebra.raising():
+            factor: Array = algebra.xp.linalg.cholesky(algebra.xp.asarray(matrix))
     except np.linalg.LinAlgError:
         return None
-    return factor if algebra.xp.isfinite(factor).all() else None  # CuPy gives NaN, not an error
+    return factor if algebra.xp.isfinite(factor).all() else None
 
 
 def round_to_nearest(matrix: Array, params: WeightParams) -> Array:
@@ -100,7 +101,7 @@ def round_with_gptq(
     xp = algebra.xp
     round_panel: Callable[..., None] = _round_panel
     if not algebra.in_main_memory:
-        round_panel = partial(_round_panel_by_rows, xp)
+        round_panel = partial(round_panel_on_gpu, algebra, PAIR_LIMIT)
     weights, rounded = xp.asarray(matrix), xp.asarray(quantized)
     bounds = [xp.asarray(array) for array in (params.scales, params.lows, params.highs)]
     errors = xp.empty((len(rows), matrix.shape[1]), np.float32)
@@ -117,36 +118,6 @@ def round_with_gptq(
             round_panel(weights, rounded, *own, *bounds, params.block, params.paired)
     if rounded is not quantized:
         quantized[...] = algebra.fetch(rounded)
-
-
-def _round_panel_by_rows(
-    xp: Any,
-    matrix: Array,
-    quantized: Array,
-    rows: Array,
-    factor: Array,
-    owed: Array,
-    errors: Array,
-    scales: Array,
-    lows: Array,
-    highs: Array,
-    block: int,
-    paired: bool,
-) -> None:
-    """What `_round_panel` does, in operations on whole rows, which a GPU has."""
-    for index in reversed(range(len(rows))):
-        row, done = int(rows[index]), slice(index + 1, len(rows))
-        at = row // block
-        wanted = (
-            matrix[row] + (owed[index] + factor[done, index] @ errors[done]) / factor[index, index]
-        )
-        level = xp.clip(xp.rint(wanted / scales[at]), lows[at], highs[at])
-        if paired and (row ^ 1) < len(quantized):
-            level = (
-                xp.clip(level + quantized[row ^ 1], -PAIR_LIMIT, PAIR_LIMIT) - quantized[row ^ 1]
-            )
-        quantized[row] = level.astype(np.int16)
-        errors[index] = matrix[row] - level * scales[at]
 
 
 @compiled(nogil=True, fastmath=True, error_model="numpy")

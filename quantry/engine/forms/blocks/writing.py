@@ -1,5 +1,6 @@
 """Writing weights of 2 to 8 bits, in the operators that each target takes them in."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import ml_dtypes
@@ -41,10 +42,11 @@ def store_weight_blocks(
     """Write the blocks of a weight that no MatMulNBits reads, such as a table or a Conv's."""
     node = builder.named[weight.node]
     if target.contrib and node.op_type == "Gather" and weight.order == (1, 0):
-        _look_up(builder, weight, quantized)
+        _look_up(builder, weight, quantized, target)
         return
     if target.contrib:
-        matrix = _unpacked(builder, node, quantized)
+        columns = _unpacked(builder, node, quantized, _packed(builder, node, quantized))
+        matrix = builder.add(node, "Transpose", [columns], perm=[1, 0])
     else:
         matrix = _dequantized(builder, node, quantized, target.symmetric_only)
     if weight.ordered_shape != weight.shape:
@@ -99,7 +101,7 @@ def _multiply(
     bias: Array | None,
 ) -> None:
     node = builder.named[weight.node]
-    inputs = [floats, *_packed(builder, node, quantized), *([] if bias is None else [None, bias])]
+    inputs = [floats, *_packed(builder, node, quantized)]
     rows, columns = weight.shape
     settings = {
         "bits": kernel_bits(quantized.bits),
@@ -107,46 +109,61 @@ def _multiply(
         "accuracy_level": _INTEGER_ACCURACY,
     }
     result = builder.add(node, "com.microsoft.MatMulNBits", inputs, K=rows, N=columns, **settings)
-    builder.take_over(weight, result, result)
+    # Older releases and CUDA refuse a bias as an input, and the others fuse this Add.
+    biased = result if bias is None else builder.add(node, "Add", [result, bias])
+    builder.take_over(weight, biased, result)
 
 
-def _look_up(builder: Builder, weight: Weight, quantized: QuantizedWeight) -> None:
-    node = builder.named[weight.node]
-    add = partial(builder.add, node)
-    values, *parameters = _packed(builder, node, quantized, flat=True)
-    result = rows = add(
-        "com.microsoft.GatherBlockQuantized",
-        [values, source(node, 1), *parameters],
-        bits=kernel_bits(quantized.bits),
-        block_size=quantized.block,
-        gather_axis=0,
-        quantize_axis=1,
-    )
-    if weight.shape[0] % (quantized.block or 1):
-        result = _first(builder, node, result, weight.shape[0])
+def _look_up(builder: Builder, weight: Weight, quantized: QuantizedWeight, target: Target) -> None:
+    node, width = builder.named[weight.node], weight.shape[0]
+    add, ids, bits = partial(builder.add, node), source(node, 1), kernel_bits(quantized.bits)
+    # On CUDA, that operator does not allow for the padding after a row's zero points.
+    if target.gathers_blocks and not len(quantized.scales) * bits % 8:
+        values, *parameters = _packed(builder, node, quantized, flat=True)
+        result = named = add(
+            "com.microsoft.GatherBlockQuantized",
+            [values, ids, *parameters],
+            bits=bits,
+            block_size=quantized.block,
+            gather_axis=0,
+            quantize_axis=1,
+        )
+        if width % (quantized.block or 1):
+            result = _first(builder, node, result, width)
+    else:
+        named, *parameters = (
+            add("Gather", [one, ids]) for one in _packed(builder, node, quantized)
+        )
+        shape = add("Concat", [add("Shape", [ids]), np.array([width], np.int64)], axis=0)
+        rows = _unpacked(builder, node, quantized, [named, *parameters])
+        result = add("Reshape", [rows, shape], allowzero=1)
     if quantized.row_scales is not None:
         result = add("Mul", [result, quantized.row_scales])
-    builder.take_over(weight, result, rows)
+    builder.take_over(weight, result, named)
 
 
-def _unpacked(builder: Builder, node: ir.Node, quantized: QuantizedWeight) -> ir.Value:
-    """The float matrix, by operators that ONNX Runtime evaluates once, at load."""
-    add = partial(builder.add, node)
-    (rows, columns), bits = quantized.values.shape, kernel_bits(quantized.bits)
-    last, by_column = np.array([-1], np.int64), np.array([columns, -1], np.int64)
+def _unpacked(
+    builder: Builder, node: ir.Node, quantized: QuantizedWeight, packed: Sequence[ir.Value]
+) -> ir.Value:
+    """Packed columns as float rows. For constants, ONNX Runtime evaluates this once, at load."""
+    add, bits = partial(builder.add, node), kernel_bits(quantized.bits)
+    blocks, size = len(quantized.scales), quantized.block or 1
 
-    def spread(packed: ir.Value) -> ir.Value:
-        places = np.arange(0, 8, bits, dtype=np.uint8)
-        shifted = add("BitShift", [add("Unsqueeze", [packed, last]), places], direction="RIGHT")
-        masked = add("BitwiseAnd", [shifted, np.array(2**bits - 1, np.uint8)])
-        return add("Cast", [add("Reshape", [masked, by_column])], to=FLOAT)
+    def shaped(value: ir.Value, *sizes: int) -> ir.Value:
+        return add("Reshape", [value, np.array([-1, *sizes], np.int64)])
 
-    values, scales, zeros = _packed(builder, node, quantized)
-    zeros = _first(builder, node, spread(zeros), len(quantized.scales))
-    blocks = add("Reshape", [spread(values), np.array([columns, -1, quantized.block], np.int64)])
-    centred = add("Sub", [blocks, add("Unsqueeze", [zeros, last])])
-    floats = add("Reshape", [add("Mul", [centred, add("Unsqueeze", [scales, last])]), by_column])
-    return add("Transpose", [_first(builder, node, floats, rows)], perm=[1, 0])
+    def spread(value: ir.Value, *sizes: int) -> ir.Value:
+        if bits < 8:
+            places = np.arange(0, 8, bits, dtype=np.uint8)
+            shifted = add("BitShift", [shaped(value, 1), places], direction="RIGHT")
+            value = add("BitwiseAnd", [shifted, np.array(2**bits - 1, np.uint8)])
+        return add("Cast", [shaped(value, *sizes)], to=FLOAT)
+
+    values, scales, zeros = packed
+    zeros = _first(builder, node, spread(zeros, blocks + -blocks % (8 // bits)), blocks)
+    centred = add("Sub", [spread(values, blocks, size), shaped(zeros, blocks, 1)])
+    floats = shaped(add("Mul", [centred, shaped(scales, blocks, 1)]), blocks * size)
+    return _first(builder, node, floats, len(quantized.values))
 
 
 def _dequantized(

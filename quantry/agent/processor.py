@@ -1,5 +1,7 @@
 """This machine's processor, as its operating system describes it."""
 
+from __future__ import annotations
+
 import platform
 import subprocess
 from pathlib import Path
@@ -21,7 +23,8 @@ _MACOS_FLAGS = {
 
 def identify_processor() -> tuple[str | None, list[str]]:
     """The processor's name, and those of its instruction sets that matter to quantization."""
-    name, flags = None, set[str]()
+    name: str | None = None
+    flags: set[str] = set()
     if platform.system() == "Linux":
         name, flags = parse_cpuinfo(Path("/proc/cpuinfo").read_text())
     elif platform.system() == "Darwin":
@@ -47,7 +50,7 @@ def parse_sysctl(text: str) -> tuple[str | None, set[str]]:
         for key, value in fields.items()
         if key.startswith("hw.optional.") and value == "1"
     ]
-    flags = {_MACOS_FLAGS.get(flag, flag.removeprefix("feat_")) for flag in present}
+    flags = {_MACOS_FLAGS.get(flag, flag.replace("feat_", "", 1)) for flag in present}
     return fields.get("machdep.cpu.brand_string"), flags
 
 

@@ -1,0 +1,124 @@
+"""Lowering a finished model's opset and IR version, so that older runtimes load it.
+
+Most versions of an operator only admit more types or options, so a node that uses none of them
+can stay as it is.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedOpsetsPass
+
+from quantry.catalog.runtimes import OLDEST, RELEASES
+from quantry.engine.graph.editor import Editor
+from quantry.engine.graph.inspect import constant, source, values
+from quantry.engine.passes.activations import spell_out
+from quantry.engine.passes.opset import changes_meaning
+
+Rewrite = Callable[[Editor, ir.Node], None]
+
+# The first IR version of each type that the oldest release's lacks.
+_IR_OF_TYPES = {
+    "INT4": 10,
+    "UINT4": 10,
+    "FLOAT4E2M1": 11,
+    "FLOAT8E8M0": 12,
+    "INT2": 13,
+    "UINT2": 13,
+}
+
+
+def lower_opset(model: ir.Model, for_onnxruntime: bool, spelling_out: bool) -> None:
+    """Lower the model as far as its operators allow, in place.
+
+    It may take operators that only ONNX Runtime has, or spell one out in several, if allowed to.
+    """
+    if model.functions:
+        return
+    editor = Editor(model)
+    rewrites: dict[str, Rewrite] = {"Gelu": spell_out} if spelling_out else {}
+    if for_onnxruntime:
+        rewrites["RMSNormalization"] = _as_simplified_norm
+    while editor.opset > RELEASES[OLDEST].opset and _step_down(editor, rewrites):
+        model.opset_imports[""] -= 1
+    for node in editor.nodes():
+        node.version = None
+    RemoveUnusedOpsetsPass()(model)
+    opsets = [onnx.helper.make_opsetid(*one) for one in model.opset_imports.items()]
+    types = {value.dtype for graph in model.graphs() for value in values(graph)}
+    needed = [_IR_OF_TYPES.get(one.name, 0) for one in types if one]
+    least = onnx.helper.find_min_ir_version_for(opsets, ignore_unknown=True)
+    model.ir_version = min(model.ir_version, max(RELEASES[OLDEST].ir_version, least, *needed))
+
+
+def _step_down(editor: Editor, rewrites: Mapping[str, Rewrite]) -> bool:
+    """Fit every node to the opset before the model's, or change nothing and return False."""
+    version, replaced, idle = editor.opset, [], []
+    for node in editor.nodes():
+        schema = None if node.domain else schema_of(node, version)
+        if schema is None or schema.since_version < version:
+            continue
+        if (older := schema_of(node, version - 1)) is None:
+            if node.op_type not in rewrites or not _can_rewrite(node):
+                return False
+            replaced.append(node)
+            continue
+        added = [name for name in node.attributes if name not in older.attributes]
+        if (
+            changes_meaning(node.op_type, version)
+            or not all(_is_default(node, name, schema) for name in added)
+            or not all(_fitting(node, older))
+        ):
+            return False
+        idle += [(node, name) for name in added]
+    for node, name in idle:
+        del node.attributes[name]
+    for node in replaced:
+        rewrites[node.op_type](editor, node)
+    return True
+
+
+def schema_of(node: ir.Node, version: int) -> onnx.defs.OpSchema | None:
+    """The standard's definition of the node's operator in this opset, if it has one."""
+    with suppress(onnx.defs.SchemaError):
+        return onnx.defs.get_schema(node.op_type, version, node.domain)
+    return None
+
+
+def _is_default(node: ir.Node, name: str, schema: onnx.defs.OpSchema) -> bool:
+    known = schema.attributes.get(name)
+    if known is None or not known.default_value.type:
+        return False
+    default = onnx.helper.get_attribute_value(known.default_value)
+    return bool(
+        node.attributes[name].value == (default.decode() if type(default) is bytes else default)
+    )
+
+
+def _fitting(node: ir.Node, schema: onnx.defs.OpSchema) -> Iterator[bool]:
+    """Whether the schema takes so many inputs and outputs, and each one whose type is known."""
+    yield len(node.inputs) <= schema.max_input and len(node.outputs) <= schema.max_output
+    for given, formal in ((node.inputs, schema.inputs), (node.outputs, schema.outputs)):
+        for index, value in enumerate(given):
+            if value is not None and isinstance(value.type, ir.TensorType):
+                yield (
+                    f"tensor({value.type.dtype.name.lower()})"
+                    in formal[min(index, len(formal) - 1)].types
+                )
+
+
+def _can_rewrite(node: ir.Node) -> bool:
+    """The rewrites are for float32, and for a gain that needs no broadcasting."""
+    if source(node).dtype not in (None, ir.DataType.FLOAT):
+        return False
+    if node.op_type != "RMSNormalization":
+        return True
+    gain, axis = constant(node.inputs[1]), node.attributes.get_int("axis", -1)
+    return gain is not None and gain.ndim == 1 and gain.size > 1 and axis == -1
+
+
+def _as_simplified_norm(_: Editor, node: ir.Node) -> None:
+    """ONNX Runtime has long had the same kernel under this name."""
+    node.op_type = "SimplifiedLayerNormalization"

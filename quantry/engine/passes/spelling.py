@@ -1,0 +1,2 @@
+def respell_for(target, model, probes, context):
+    return model
