@@ -24,6 +24,7 @@ Fault = Literal[
     "shared-square-weight",
     "transposed-pointwise",
     "refuses-other-groups",
+    "rounds-multipliers",
 ]
 """The runtime bugs that models for a target work around. docs/targets.md has each."""
 
@@ -205,7 +206,7 @@ TARGETS: Mapping[str, Target] = {
                 ("Tanh", 16): (1 / 32768, 32768),
             },
             forbidden_operators=frozenset({"If", "Loop", "GRU"}),
-            faults=frozenset({"rounds-float-layers"}),
+            faults=frozenset({"rounds-float-layers", "rounds-multipliers"}),
         ),
         Target(
             name="nnapi",

@@ -11,6 +11,7 @@ from quantry.catalog.devices import CPU
 from quantry.engine.compute.algebra import Algebra
 from quantry.engine.compute.checkpoints import Checkpoints
 from quantry.engine.compute.clock import Clock, current_clock
+from quantry.engine.compute.memory import give_back_memory
 from quantry.engine.devices.interface import DeviceBackend, DeviceSession, on_disk
 from quantry.engine.devices.registry import get_device
 from quantry.engine.graph.fixed_noise import with_fixed_noise
@@ -88,6 +89,7 @@ class Context:
     def stage(self, name: str, start: float, end: float) -> Callable[[float], None]:
         """Announce a stage that spans this part of the job. The result reports its own share."""
         self._block = ""
+        give_back_memory()
         self.progress(name, start)
         return lambda share: self.progress(name + self._block, start + share * (end - start))
 

@@ -1,5 +1,6 @@
 """How much memory the engine may still take."""
 
+import ctypes
 from contextvars import ContextVar
 
 import psutil
@@ -16,3 +17,9 @@ def spare_memory() -> int:
     if limit is None:
         return available
     return max(0, min(available, limit - own_memory(psutil.Process())))
+
+
+def give_back_memory() -> None:
+    """Return freed memory to the system, which glibc would keep in pieces too small to use."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from quantry.engine.compute.pulse import pulse
 from quantry.hosting.cgroups import usable_cores
 
 Item = TypeVar("Item")
@@ -26,7 +27,15 @@ def ordered_map(
 
     Where items take very different times, `ahead` lets that many more finish out of turn.
     """
-    threads = threads or cores()
+    for result in _in_order(work, items, threads or cores(), ahead):
+        pulse()
+        yield result
+        del result
+
+
+def _in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
+) -> Iterator[Result]:
     if threads == 1:
         yield from map(work, items)
         return

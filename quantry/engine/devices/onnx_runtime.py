@@ -6,6 +6,7 @@ from typing import Any
 
 import onnxruntime as ort
 
+from quantry.engine.compute.pulse import pulse
 from quantry.engine.tensors.arrays import Feed
 from quantry.errors import RuntimeRefusal
 
@@ -28,6 +29,7 @@ class RuntimeSession:
             )
         except Exception as error:  # the runtime's exceptions share no narrower base
             raise RuntimeRefusal(error) from error
+        pulse()
         self.output_names: list[str] = [output.name for output in self.runtime.get_outputs()]
 
     def run(self, feed: Feed, names: Sequence[str] | None = None) -> list[Any]:

@@ -45,7 +45,10 @@ def emit(model: ir.Model, plan: Plan) -> Emitted:
         input_params = {
             n: nodes[n].inputs[0] for n in layer.nodes if n in nodes and 0 in nodes[n].inputs
         }
-        around = Surroundings(plan.target, input_params, layer in plan.merged)
+        output_params = {
+            n: nodes[n].outputs[0] for n in layer.nodes if n in nodes and 0 in nodes[n].outputs
+        }
+        around = Surroundings(plan.target, input_params, output_params, layer in plan.merged)
         HANDLERS[solution.form].emit(builder, layer, solution, around)
     if nodes:
         wrap_nodes(builder, nodes)

@@ -121,7 +121,11 @@ class Application:
         return {} if feed is None else {WHOLE: runners[0].time_alone(opened[0], feed, seconds)}
 
     def describe(
-        self, assessment: Assessment | None, runners: Runners | None, files: Files
+        self,
+        assessment: Assessment | None,
+        runners: Runners | None,
+        files: Files,
+        opened: Sessions | None = None,
     ) -> TaskReport | None:
         """The report's part on the task, if there is one. It is timed if there are `runners`."""
         return None

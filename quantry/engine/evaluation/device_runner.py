@@ -148,6 +148,10 @@ class DeviceRunner:
             )
             return None
 
+    def forget_float_session(self) -> None:
+        """Free the float model's memory, until it is timed again."""
+        vars(self).pop("float_session", None)
+
     @cached_property
     def _may_miscompute_a_pool(self) -> bool:
         """Only models for ONNX Runtime itself avoid its bug, and only its integers have it."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx_ir as ir
 
 from quantry.engine.accuracy.assessment import Assessment
+from quantry.engine.compute.memory import give_back_memory
 from quantry.engine.evaluation.application import Application, Assessor, Runners, Sessions
 from quantry.engine.evaluation.device_runner import DeviceRunner
 from quantry.engine.kernel_check.check import check_kernels, worst_of
@@ -68,11 +69,14 @@ def verify(
     """
     files, context = [part.path for part in saved], application.context
 
-    def on(runners: Runners, timed: bool) -> tuple[Verification, Assessment | None]:
+    def on(
+        runners: Runners, timed: bool
+    ) -> tuple[Verification, Assessment | None, TaskReport | None]:
         sessions = application.open(runners, files)
         assessment = judge.assess(sessions) if judge else None
         for notice in assessment.warnings if assessment else ():
             context.warn(notice.code, notice.message)
+        give_back_memory()
         latencies = (
             application.benchmark(runners, [files], _TIMING_SECONDS, sessions) if timed else []
         )
@@ -86,7 +90,13 @@ def verify(
             alone = application.time_alone(runners, sessions, _TIMING_SECONDS)
         unmeasured = [OutputMetrics(name=name) for name in sessions[-1].output_names]
         offload = _offload(sessions)
+        task = None
+        if runners is devices[0]:
+            task = application.describe(assessment, runners if timed else None, files, sessions)
         del sessions  # the kernel check opens sessions of its own
+        for runner in runners:
+            runner.forget_float_session()
+        give_back_memory()
         kernels = _kernels(application, saved, runners)
         faults = [str(kernels.reason)] if kernels.verdict == "failed" else []
         faults += assessment.misses if assessment else []
@@ -107,7 +117,7 @@ def verify(
             offload=offload,
             kernels=kernels,
         )
-        return verification, assessment
+        return verification, assessment, task
 
     def on_further(runners: Runners) -> Verification:
         try:
@@ -124,13 +134,12 @@ def verify(
             if one[0].is_elsewhere
         }
         try:
-            first, assessment = on(leading, timed=leading[0].timed)
+            first, assessment, task = on(leading, timed=leading[0].timed)
         except RuntimeRefusal as refusal:
             if not refusal_fails:
                 raise
             first, assessment = _refused(leading[0], refusal), None
-        timed = leading[0].timed and bool(first.outputs)
-        task = application.describe(assessment, leading if timed else None, files)
+            task = application.describe(None, None, files)
         others = [
             started[at].result() if at in started else on_further(one)
             for at, one in enumerate(further)

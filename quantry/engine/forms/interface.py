@@ -22,6 +22,8 @@ class Surroundings:
     target: Target
     input_params: dict[str, QuantParams]
     """For each of the layer's nodes that has a calibrated input, that input's parameters."""
+    output_params: dict[str, QuantParams]
+    """The same for calibrated outputs."""
     merged: bool
     """The layer's matmuls, such as Q, K and V, are computed as one."""
 

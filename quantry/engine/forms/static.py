@@ -1,5 +1,7 @@
 """The family `static`: standard QDQ, with activation ranges from calibration."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from quantry.catalog.targets import Target
@@ -64,9 +66,27 @@ class StaticHandler(FormHandler):
             for weight, quantized, bias in zip(
                 layer.weights, solution.weights, solution.biases, strict=True
             ):
+                result = around.output_params.get(weight.node)
+                if "rounds-multipliers" in target.faults and result and result.dtype == "uint16":
+                    ratio = around.input_params[weight.node].scale / result.scale
+                    quantized = replace(
+                        quantized, scales=exact_multipliers(quantized.scales, ratio)
+                    )
                 scales = _dequantize_weight(builder, weight, quantized, target)
                 _store_bias(builder, weight, bias, scales, around.input_params[weight.node], target)
         store_tied_table(builder, layer, solution)
+
+
+def exact_multipliers(scales: Array, ratio: float) -> Array:
+    """Nudge weight scales, so that each times the ratio has no more digits than a float16.
+
+    Qualcomm's NPU rounds that multiplier so, but scales the output's zero point by the exact one.
+    In 16 bits this shifts each channel by up to 30 codes. The nudge changes a weight by 0.05%.
+    """
+    fractions, exponents = np.frexp(scales.astype(np.float64) * ratio)
+    return np.asarray(
+        np.ldexp(fractions.astype(np.float16).astype(float), exponents) / ratio, np.float32
+    )
 
 
 def _dequantize_weight(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from quantry.engine.compute.pulse import pulse
 from quantry.engine.graph.editor import Editor
 
 _log = logging.getLogger(__name__)
@@ -96,6 +97,7 @@ def _apply(model: ir.Model, passes: Sequence[Pass], opset: int) -> ir.Model:
         try:
             if copy.opset >= one.least_opset:
                 one.run(copy)
+                pulse()
         except MemoryError:
             raise
         except Exception as error:

@@ -47,8 +47,10 @@ class Planner:
     profile: Profile
     statistics: Mapping[Layer, InputStatistics]
     work: Mapping[Layer, Workload]
-    rotated: bool = False
-    """The prepared model's residual stream was rotated."""
+    rotated: bool | None = None
+    """Whether the residual stream was rotated. None unless the model is meant for few bits."""
+    delicate: frozenset[str] = frozenset()
+    """The layers that were added or cut off for few bits, in order to keep 8 themselves."""
     algebra: Algebra = field(default_factory=Algebra)
     saved: Checkpoints = NOWHERE
 

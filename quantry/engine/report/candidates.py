@@ -27,8 +27,8 @@ def resolved_recipe(application: Application, planner: JointPlanner, mix: Mix) -
         "block_size": default.block_size,
         "samples": samples,
     }
-    if any(own.rotated for own in planner.planners):
-        changes["rotate"] = True
+    if decided := [own.rotated for own in planner.planners if own.rotated is not None]:
+        changes["rotate"] = any(decided)
     if splits.verdict:
         changes["budget"] = application.budget
     if recipe.scheme == "auto":

@@ -1,7 +1,9 @@
-"""Deciding whether a model is quantized with its residual stream rotated, by trying both."""
+"""Rewriting a model for weights of few bits, and trying it with and without a rotated stream."""
 
-from collections.abc import Callable, Collection
+import logging
+from collections.abc import Callable
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 
 import numpy as np
@@ -9,6 +11,7 @@ import onnx_ir as ir
 
 from quantry.catalog.forms import FORMS, Form
 from quantry.engine.accuracy.float_model import WHOLE_BYTES
+from quantry.engine.algorithms.frequent_tokens import split_frequent_tokens
 from quantry.engine.algorithms.quarot import Rotated, rotate_stream
 from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
@@ -16,19 +19,22 @@ from quantry.engine.data.samples import Samples
 from quantry.engine.emit.emit import emit
 from quantry.engine.evaluation.application import Application, NoiseMeter
 from quantry.engine.evaluation.job_inputs import JobInputs
+from quantry.engine.graph.residual_stream import find_stream
 from quantry.engine.partitions.blocks import float32_bytes
 from quantry.engine.passes.equivalence import EquivalenceCheck
 from quantry.engine.plan.choices import default_choice
-from quantry.engine.plan.options import restricted
 from quantry.engine.plan.plan import Selection
 from quantry.engine.plan.planner import Planner
 
+_log = logging.getLogger(__name__)
+
 # A judgement: enough samples to show a tenth of the noise, for a language model's windows.
 _SAMPLES, _FEWEST_SAMPLES = 8, 16
-_TURN_FORM: Form = "w8"
+_WIDE_FORMS: tuple[Form, ...] = ("w8", "w8-folded")
 _TURN_REASON = (
     "It turns into or out of the rotated stream, and all its error would reach the output."
 )
+_FREQUENT_REASON = "These are the most frequent tokens, on which most of a prediction rests."
 
 Observe = Callable[[ir.Model, Samples, str], Planner]
 """Makes the planner of a model on these samples. The text tells the two models apart."""
@@ -37,37 +43,41 @@ Observe = Callable[[ir.Model, Samples, str], Planner]
 def rotated_if_better(
     application: Application, part: int, model: ir.Model, observe: Observe
 ) -> Planner:
-    """The planner of the model, or of its rotated copy if the recipe or the samples prefer that."""
+    """The planner of the model as it suits few bits, if it is to have those.
+
+    Its stream is rotated if the recipe or the samples prefer that.
+    """
     job = application.parts[part]
-    asked = job.recipe.rotate
-    wanted = _may_gain(application, part) if asked is None else asked
-    rotated = _checked(job, model) if wanted else None
-    samples = job.splits.calibration
-    if rotated is None:
+    asked, samples = job.recipe.rotate, job.splits.calibration
+    if asked is None and not _has_few_bits(application, part):
         return observe(model, samples, "plain")
-    # The rotated model has to win on samples that only the plain one was calibrated on.
+    # Trying both on a very large model would take hours, and much disk.
+    fits = float32_bytes(job.upload.model) <= WHOLE_BYTES
+    if not (samples and (fits or asked) and find_stream(model)):
+        rotated = _checked(job, model) if asked else None
+        return _observed(job, rotated or model, samples, observe)
+    # Neither is calibrated on the samples that compare them, even where the recipe has decided.
     probed = application.probing(part).samples
     held = probed.take(range(len(probed) - min(_SAMPLES, len(probed) // 8), len(probed)))
     fitted = samples.take(at for at, one in enumerate(samples.digests) if one not in held.digests)
-    if asked:
-        return _with_turns(observe(rotated.model, fitted, "rotated"), rotated)
+    rotated = None if asked is False else _checked(job, model)
+    if asked or rotated is None:
+        return _observed(job, rotated or model, fitted, observe)
     with job.context.within_part(0, 2, 0.1, 0.5):
-        plain = observe(model, samples, "plain")
+        plain = _observed(job, model, fitted, observe)
     with job.context.within_part(1, 2, 0.1, 0.5):
-        turned = _with_turns(observe(rotated.model, fitted, "rotated"), rotated)
+        turned = _observed(job, rotated, fitted, observe)
     meter = application.probing(part).meter_on(held)
     if meter is None:
         return plain
-    noise = partial(_noise, held, meter, rotated.turns, job.context)
+    noise = partial(_noise, held, meter, job.context)
     return min(plain, turned, key=lambda one: one.saved.remembered("noise", partial(noise, one)))
 
 
-def _may_gain(application: Application, part: int) -> bool:
+def _has_few_bits(application: Application, part: int) -> bool:
     """Only weights of under 8 bits are rounded coarsely enough, and only samples can show it."""
     job = application.parts[part]
     if len(job.splits.calibration) < _FEWEST_SAMPLES or not job.comparable:
-        return False
-    if float32_bytes(job.upload.model) > WHOLE_BYTES:  # trying both would take hours, and much disk
         return False
     if job.recipe.scheme == "auto":
         recipe = application.recipe
@@ -86,26 +96,43 @@ def _checked(job: JobInputs, model: ir.Model) -> Rotated | None:
     return rotated
 
 
-def _with_turns(planner: Planner, rotated: Rotated) -> Planner:
-    options, reasons = dict(planner.options), dict(planner.settled_reasons)
+def _observed(
+    job: JobInputs, model: ir.Model | Rotated, samples: Samples, observe: Observe
+) -> Planner:
+    """The planner, in which the layers that a scheme of few bits would ruin have 8."""
+    is_rotated, reasons = isinstance(model, Rotated), dict[str, str]()
+    if isinstance(model, Rotated):
+        model, reasons = model.model, dict.fromkeys(model.turns, _TURN_REASON)
+    wide = next((form for form in _WIDE_FORMS if form in job.target.forms), None)
+    patterns = [rule.name for rule in job.recipe.rules if rule.name]
+
+    def alike(*names: str) -> bool:
+        return len({any(fnmatchcase(name, one) for one in patterns) for name in names}) == 1
+
+    if wide and samples and (split := split_frequent_tokens(model, samples, alike)):
+        model, reasons = split.model, reasons | {split.frequent: _FREQUENT_REASON}
+    planner = observe(model, samples, "rotated" if is_rotated else "plain")
+    options, settled = dict(planner.options), dict(planner.settled_reasons)
     for layer, forms in planner.options.items():
-        is_free = layer.name in rotated.turns and not planner.constraints.choices[layer.name].ruled
-        if is_free and all(FORMS[form].weights.bits < 8 for form in forms):
-            options[layer], reasons[layer] = [_TURN_FORM], _TURN_REASON
-    return replace(planner, options=options, settled_reasons=reasons, rotated=True)
+        is_free = layer.name in reasons and not planner.constraints.choices[layer.name].ruled
+        if wide and is_free and all(FORMS[form].weights.bits < 8 for form in forms):
+            options[layer], settled[layer] = [wide], reasons[layer.name]
+    delicate = frozenset(reasons)
+    return replace(
+        planner, options=options, settled_reasons=settled, rotated=is_rotated, delicate=delicate
+    )
 
 
-def _noise(
-    samples: Samples, meter: NoiseMeter, turns: Collection[str], context: Context, planner: Planner
-) -> float:
+def _noise(samples: Samples, meter: NoiseMeter, context: Context, planner: Planner) -> float:
     """The noise in the outputs, with 4 bits wherever the layer has a choice."""
-    options = restricted(planner.options, "w4".__eq__)
-    mix = {layer: forms[0] for layer, forms in options.items()}
-    mix |= {
-        one: _TURN_FORM for one in mix if one.name in turns and _TURN_FORM in planner.options[one]
-    }
+    mix = {}
+    for layer, forms in planner.options.items():
+        wanted = _WIDE_FORMS if layer.name in planner.delicate else ("w4",)
+        mix[layer] = next((form for form in wanted if form in forms), forms[0])
     session = context.open(emit(planner.prepared, planner.plan(Selection(mix))).model)
     noises = ordered_map(
         lambda at: meter.noise(at, session.run(samples[at].feed)), range(len(samples))
     )
-    return float(np.sum(list(noises)))
+    noise = float(np.sum(list(noises)))
+    _log.info("With rotation %s, the outputs' noise is %.3g.", planner.rotated, noise)
+    return noise

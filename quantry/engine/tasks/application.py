@@ -160,13 +160,17 @@ class TaskApplication(Application):
         return {name: play for name, play in self._plays.items() if name != WHOLE}
 
     def describe(
-        self, assessment: Assessment | None, runners: Runners | None, files: Files
+        self,
+        assessment: Assessment | None,
+        runners: Runners | None,
+        files: Files,
+        opened: Sessions | None = None,
     ) -> TaskReport:
         task, latencies = self._task, dict[str, Latency]()
         if runners and self._steps and all(one.float_session for one in runners):
-            opened = _opened(runners, [files], None)
+            candidates = _opened(runners, [files], opened)
             for name, play in self._steps.items():
-                for latency in _timed(play, runners, opened, _STEP_SECONDS):
+                for latency in _timed(play, runners, candidates, _STEP_SECONDS):
                     latencies[name] = latency
         report = (assessment and assessment.task) or TaskReport(name=task.row.name)
         parts = describe_parts(task.setup, files)

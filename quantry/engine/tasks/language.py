@@ -216,9 +216,10 @@ def _at_once(length: int) -> list[int]:
 def _surprises(logits: Array, tokens: Array) -> Array:
     """The negative log-likelihood of each token but the first."""
     scores = logits[:-1].astype(np.float32, copy=False)
-    return np.asarray(
-        np.minimum(logsumexp(scores, 1) - scores[np.arange(len(scores)), tokens[1:]], 1e4), float
-    )
+    # A few rows at a time, since this makes several copies of them.
+    totals = [logsumexp(rows, 1) for rows in np.array_split(scores, -(-len(scores) // 8))]
+    surprises = np.concatenate(totals) - scores[np.arange(len(scores)), tokens[1:]]
+    return np.asarray(np.minimum(surprises, 1e4), float)
 
 
 def _perplexity_ratio(table: Array, divergence: Estimate) -> Estimate:
