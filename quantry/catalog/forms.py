@@ -192,7 +192,7 @@ _ROWS = (
         "8-bit floats (E4M3) for weights and activations, which need a recent NVIDIA GPU",
         Numbers("float", 8, "channel"),
         Numbers("float", 8, "tensor"),
-        least_opset=19,  # the first whose QuantizeLinear has these types
+        least_opset=21,  # the first whose QuantizeLinear can name its type
         matmul_time=0.4,
     ),
     FormRow(

@@ -80,7 +80,7 @@ class Target:
     needs_its_forms: bool = False
     """It has little or no float arithmetic, so a result is handed out even if it is no smaller."""
     quantized_operators: frozenset[str] | None = None
-    """It takes QDQ only around these operators. None is for any."""
+    """It takes QDQ only around these operators, and a MatMul of two axes. None is for any."""
     gathers_blocks: bool = False
     """It cannot unpack a table's rows by standard operators, and has one of its own for that."""
     compiler: str | None = None

@@ -86,15 +86,20 @@ class InputRule(BaseModel):
     name: str = Field(description="An input's name, or a shell glob.")
     fill: Fill | None = Field(None, description="What to feed where the data lacks the input.")
     shape: list[Annotated[int, Field(ge=0)] | str] | None = Field(
-        None, description="Of a fill, in sizes and axis names, where the model leaves it open."
+        None,
+        description="Its sizes and axis names, where the model leaves them open. A target that "
+        "needs fixed shapes gives the result these.",
     )
     image: ImageRule | None = None
     audio: AudioRule | None = None
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
-        if [self.fill, self.image, self.audio].count(None) != 2:
-            raise ValueError("an input takes either `fill` or `image` or `audio`")
-        if self.shape is not None and self.fill is None:
+        ways = 3 - [self.fill, self.image, self.audio].count(None)
+        if ways > 1 or (not ways and self.shape is None):
+            raise ValueError(
+                "an input takes either `fill` or `image` or `audio`, or a `shape` alone"
+            )
+        if self.shape is not None and (self.image or self.audio):
             raise ValueError("`shape` goes with `fill`; an image has `size`")
         return self

@@ -81,7 +81,7 @@ class Cluster:
         self.folder, self.apis, self.workers = folder, [], []
         self._stack = stack
         socket = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "redis.sock")
-        self.redis = self._add("redis", redis_command(find_redis(), folder / "redis", socket))
+        self.redis = self.add("redis", redis_command(find_redis(), folder / "redis", socket))
         self.variables = {
             "QUANTRY_REDIS_URL": f"unix://{socket}",
             "QUANTRY_STORAGE_URL": str(folder / "storage"),
@@ -92,7 +92,7 @@ class Cluster:
     def add_api(self, **variables):
         port = str(free_port())
         command = [*QUANTRY, "api", "--port", port]
-        api = self._add(f"api{len(self.apis)}", command, self.variables | variables)
+        api = self.add(f"api{len(self.apis)}", command, self.variables | variables)
         api.url = f"http://127.0.0.1:{port}"
         self.apis.append(api)
         self._turns = cycle(self.apis)
@@ -101,11 +101,11 @@ class Cluster:
     def add_worker(self, **variables):
         command = [*QUANTRY, "worker", "--device", "cpu"]
         self.workers.append(
-            self._add(f"worker{len(self.workers)}", command, self.variables | variables)
+            self.add(f"worker{len(self.workers)}", command, self.variables | variables)
         )
         return self.workers[-1]
 
-    def _add(self, name, command, variables=None):
+    def add(self, name, command, variables=None):
         role = Role(self.folder / name, command, variables)
         self._stack.callback(role.kill)
         return role

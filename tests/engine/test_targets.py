@@ -1,14 +1,16 @@
 from functools import partial
 
 import onnx_ir as ir
+import onnxruntime as ort
 import pytest
 
 from quantry.catalog.forms import BINARY_FORMS
 from quantry.catalog.schemes import schemes_of
 from quantry.catalog.targets import TARGETS
-from quantry.engine.devices.cpu import saturates
+from quantry.engine.devices.cpu import CpuSession, saturates
 from quantry.engine.graph.inspect import constant
 from quantry.engine.jobs import entry_points as tasks
+from quantry.engine.target_checks.rules import violations
 from quantry.engine.target_checks.saturation import saturating_layers
 from quantry.errors import InputError
 from quantry.schemas.recipe import Recipe
@@ -43,11 +45,12 @@ def test_each_target_gets_a_model_that_keeps_its_rules(tmp_path, target, scheme)
     report = result.report
     assert report.target.violations == []
     assert report.verdict == "passed"
-    assert result.sqnr(data(count=8, seed=1)) > (16 if scheme == "w4" else 24)
-    if report.device.name != TARGETS[target].device or (target == "cpu-vnni" and saturates()):
+    assert result.sqnr(data(count=8, seed=1)) > {"w4": 16, "fp8": 22}.get(scheme, 24)
+    elsewhere = report.device.name != TARGETS[target].device or target == "arm"
+    if elsewhere or (target == "cpu-vnni" and saturates()):
         assert report.target.simulated
         assert "simulation" in report.summary
-    assert (report.latency is None) == report.target.simulated
+    assert (report.latency is None) == (report.target.simulated or target == "qnn")
 
 
 @pytest.mark.parametrize("target", ["openvino", "cuda", "tensorrt", "qnn"])
@@ -59,24 +62,94 @@ def test_a_language_model_for_other_targets(tmp_path, target):
         assert {node.domain for node in result.model.graph.all_nodes()} == {""}
 
 
-def test_what_a_target_cannot_take_is_reported(tmp_path):
-    result = quantize(tmp_path, perceptron(64, 64), draws(2, 64), scheme="int8", target="nnapi")
-    assert any("shape" in broken for broken in result.report.target.violations)
+def test_a_result_that_breaks_its_targets_rules_does_not_pass(tmp_path):
+    model = build(
+        """(float[1, 64] x) => (float[1, 64] y) <bool go = {1}> {
+            a = MatMul (x, w)
+            positive = ReduceMax <keepdims = 0> (a)
+            test = Greater (positive, positive)
+            y = If (test) <then_branch = t () => (float[1, 64] p) { p = Neg (a) },
+                           else_branch = e () => (float[1, 64] q) { q = Abs (a) }>
+        }""",
+        w=weight(64, 64),
+    )
+    result = quantize(tmp_path, model, draws(1, 64), scheme="int8", target="qnn", devices=["cpu"])
+    assert result.report.deciding.held and result.report.verdict == "failed"
+    assert "breaks a rule of target qnn" in result.report.summary
     assert "target_rules" in result.codes
 
 
+@pytest.mark.parametrize("target", ["nnapi", "qnn"])
+def test_free_axes_are_fixed_from_the_samples_or_the_recipe(tmp_path, target):
+    def result(**recipe):
+        model, feeds = perceptron(64, 64), draws(2, 64)
+        return quantize(
+            tmp_path, model, feeds, scheme="int8", target=target, devices=["cpu"], **recipe
+        )
+
+    sampled, asked = result(), result(inputs=[{"name": "x", "shape": [4, 64]}])
+    for found, rows in ((sampled, 2), (asked, 4)):
+        assert (found.report.verdict, found.report.target.shapes) == ("passed", {"x": [rows, 64]})
+        graph = found.model.graph
+        assert graph.inputs[0].shape == graph.outputs[0].shape == [rows, 64]
+        assert "shapes_fixed" in found.codes
+
+
+def test_samples_that_fit_no_one_shape_are_refused_with_the_cause(tmp_path):
+    feeds = [{"ids": one["ids"][:, : 4 + at % 5]} for at, one in enumerate(sentences())]
+    with pytest.raises(InputError, match="needs fixed shapes"):
+        quantize(tmp_path, language_model(), feeds, scheme="int8", target="nnapi")
+
+
+@pytest.mark.parametrize("network", ["convolutions", "matmuls"])
+def test_nnapi_gets_no_group_that_it_refuses_even_after_optimising(tmp_path, network):
+    model, data = {
+        "convolutions": (residual_network(), images),
+        "matmuls": (language_model(), sentences),
+    }[network]
+    result = quantize(tmp_path, model, data(), scheme="int8", target="nnapi")
+    assert (result.report.verdict, result.report.target.violations) == ("passed", [])
+    assert {layer.form for layer in result.report.layers if layer.name in ("inner", "up")} == {
+        "static"
+    }
+    options = ort.SessionOptions()  # a provider is offered the graph after this level
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "offered.onnx")
+    CpuSession(result.path, options=options)
+    assert violations(ir.load(tmp_path / "offered.onnx"), TARGETS["nnapi"]) == []
+    assert not result.nodes("Sum")
+
+
 @pytest.mark.parametrize(
-    ("target", "scheme", "grid"), [("nnapi", "int8", 1 / 256), ("qnn", "int16", 1 / 65536)]
+    ("target", "scheme", "op", "grid"),
+    [
+        ("nnapi", "int8", "Softmax", 1 / 256),
+        ("qnn", "int16", "Sigmoid", 1 / 65536),
+        ("qnn", "int16", "HardSigmoid", 1 / 65536),
+    ],
 )
-def test_a_sigmoid_gets_the_scale_that_its_target_fixes(tmp_path, target, scheme, grid):
+def test_an_activation_gets_the_scale_that_its_target_fixes(tmp_path, target, scheme, op, grid):
     model = build(
         "(float[1, 8, 4, 4] x) => (float[1, 8, 4, 4] y) "
-        "{ a = Conv (x, w) s = Sigmoid (a) y = Conv (s, w) }",
+        f"{{ a = Conv (x, w) s = {op} (a) y = Conv (s, w) }}",
         w=weight(8, 8, 1, 1),
     )
     result = quantize(tmp_path, model, draws(1, 8, 4, 4), scheme=scheme, target=target)
-    (quantizer,) = result.nodes("Sigmoid")[0].successors()
+    (quantizer,) = result.nodes(op)[0].successors()
     assert [constant(value) for value in quantizer.inputs[1:]] == [grid, 0]
+
+
+def test_fp8_is_symmetric_qdq_around_the_layers_that_have_such_kernels(tmp_path):
+    result = quantize(tmp_path, residual_network(), images(), scheme="fp8", target="tensorrt")
+    assert (result.report.verdict, result.report.target.violations) == ("passed", [])
+    assert [result.layer(name).form for name in ("stem", "inner", "head")] == [
+        "float",
+        "fp8",
+        "fp8",
+    ]
+    types = {node.attributes.get_int("output_dtype") for node in result.nodes("QuantizeLinear")}
+    assert types == {ir.DataType.FLOAT8E4M3FN}
+    assert 22 < result.sqnr(images(seed=1)) < 45
 
 
 def test_only_the_vnni_target_uses_weights_that_can_saturate(tmp_path):

@@ -3,11 +3,13 @@
 import subprocess
 from contextlib import contextmanager
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import httpx
 import onnxruntime as ort
 import pytest
 
+from quantry.hosting.node_packages import find_node_package
 from quantry_workers.devices import find_devices
 from tests.harness import QUANTRY, running, until
 from tests.small_models import submit
@@ -64,7 +66,9 @@ def test_by_default_a_job_goes_to_its_targets_device(service, client, small):
 
 @pytest.mark.slow
 def test_a_plain_worker_offers_all_that_needs_no_gpu():
-    assert list(find_devices([])) == ["cpu", "reference", "bitserial", "openvino"]
+    optional = {"qnn": find_spec("onnxruntime_qnn"), "web": find_node_package("onnxruntime-web")}
+    installed = [name for name, found in optional.items() if found]
+    assert list(find_devices([])) == ["cpu", "reference", "bitserial", "openvino", *installed]
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from quantry.engine.emit.quantized_nodes import wrap_nodes
 from quantry.engine.emit.requantize import remove_requantizations
 from quantry.engine.emit.runtime_workarounds import (
     shield_float_layers,
+    shield_other_groups,
     shield_pointwise_convolutions,
     shield_pools,
     unshare_square_weights,
@@ -22,8 +23,6 @@ from quantry.engine.forms.registry import HANDLERS
 from quantry.engine.graph.inspect import is_op
 from quantry.engine.passes.lower_opset import lower_opset
 from quantry.engine.plan.plan import Plan
-
-_GELU_OPSET = 20
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,8 @@ def emit(model: ir.Model, plan: Plan) -> Emitted:
         if "rounds-float-layers" in faults:
             shield_float_layers(builder, nodes)
         remove_requantizations(builder.model)
+        if "refuses-other-groups" in faults:
+            shield_other_groups(builder, nodes)
         shield_pools(builder, model, faults)
     if plan.float16_nodes:
         to_float16(builder.model, plan.float16_nodes)
@@ -75,9 +76,7 @@ def emit_result(model: ir.Model, plan: Plan) -> Emitted:
 
 def fit_to_runtime(model: ir.Model, target: Target) -> None:
     """Lower the model's opset, by such rewrites as the target's runtime undoes by itself."""
-    lower_opset(
-        model, target.contrib, spelling_out=target.contrib or target.newest_opset < _GELU_OPSET
-    )
+    lower_opset(model, target.contrib or target.newest_opset < model.opset_imports[""])
 
 
 def _move_into_bodies(model: ir.Model) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import onnx_ir as ir
 
+from quantry.catalog.operators import MOVING
 from quantry.catalog.targets import Fault
 from quantry.engine.forms.builder import Builder
 from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, source
@@ -37,6 +38,32 @@ def shield_float_layers(builder: Builder, calibrated: Collection[str]) -> None:
         pool = made_by(source(node), "MaxPool")
         if pool and pool.name not in calibrated and not _is_dequantized(source(pool)):
             builder.set_input(node, 0, builder.add(node, "Sum", [source(node)]))
+
+
+def shield_other_groups(builder: Builder, calibrated: Collection[str]) -> None:
+    """Keep ONNX Runtime from making a QDQ group of a float node, which NNAPI would refuse.
+
+    Such a group arises between a DequantizeLinear and a QuantizeLinear, and the runtime also moves
+    either past an operator that only moves values. NNAPI has no Sum, but it does have Max.
+    """
+    for node in builder.nodes():
+        if node.name in calibrated or is_op(node, "DequantizeLinear") or not node.inputs:
+            continue
+        before = node.inputs[0].producer() if node.inputs[0] else None
+        if is_op(node, "QuantizeLinear"):
+            exposed = before and before.name not in calibrated and _moves(before)
+        else:
+            followed = any(
+                is_op(one, "QuantizeLinear", "Relu", "Clip") for one in node.successors()
+            )
+            weighted = is_op(node, "Conv", "ConvTranspose", "Gemm", "MatMul")
+            exposed = is_op(before, "DequantizeLinear") and (followed or weighted or _moves(node))
+        if exposed:
+            builder.set_input(node, 0, builder.add(node, "Max", [source(node), _LOWEST]))
+
+
+def _moves(node: ir.Node) -> bool:
+    return node.op_type in MOVING
 
 
 def shield_pools(builder: Builder, prepared: ir.Model, faults: Collection[Fault]) -> None:

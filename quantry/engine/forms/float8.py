@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import onnx_ir as ir
 
 from quantry.engine.algorithms.activation_params import SMALLEST_SCALE
 from quantry.engine.algorithms.smoothquant import Design, Smoothing
@@ -57,9 +58,11 @@ class Float8Handler(FormHandler):
         self, builder: Builder, layer: Layer, solution: Solution, around: Surroundings
     ) -> None:
         first = builder.named[layer.name]
-        params = [np.array(solution.parameters["input_scale"], np.float32), np.zeros((), _E4M3)]
-        rounded = builder.add(first, "QuantizeLinear", [source(first), *params])
-        floats = builder.add(first, "DequantizeLinear", [rounded, *params])
+        scale = np.array(solution.parameters["input_scale"], np.float32)
+        # With a zero point, ONNX Runtime would take this for unsigned, and drop a Relu before it.
+        kind = int(ir.DataType.FLOAT8E4M3FN)
+        rounded = builder.add(first, "QuantizeLinear", [source(first), scale], output_dtype=kind)
+        floats = builder.add(first, "DequantizeLinear", [rounded, scale])
         for weight, quantized in zip(layer.weights, solution.weights, strict=True):
             node, scales = builder.named[weight.node], quantized.scales[0]
             stored = builder.stored(node, weight.from_matrix(quantized.values), "fp8")

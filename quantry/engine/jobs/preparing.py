@@ -13,7 +13,7 @@ from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.passes.fuse import fuse_for_onnxruntime
 from quantry.engine.passes.loose_constants import expose_loose_constants
 from quantry.engine.passes.prepare import USUAL_OPSET, prepare
-from quantry.engine.passes.spelling import respell_for
+from quantry.engine.passes.two_axis_matmuls import with_two_axis_matmuls
 from quantry.engine.target_checks.requirements import requirements
 from quantry.errors import InputError
 
@@ -31,7 +31,8 @@ def prepare_part(job: JobInputs, devices: Sequence[str]) -> ir.Model:
         and SCHEMES[job.recipe.scheme].fuses
     ):
         model = fuse_for_onnxruntime(model, probes, context, target.newest_opset)
-    model = respell_for(target, model, probes, context)
+    if target.quantized_operators is not None:
+        model = with_two_axis_matmuls(model)
     _require_runtime(model, target)
     return expose_loose_constants(model)
 

@@ -6,7 +6,9 @@ can stay as it is.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedOpsetsPass
@@ -30,17 +32,15 @@ _IR_OF_TYPES = {
 }
 
 
-def lower_opset(model: ir.Model, for_onnxruntime: bool, spelling_out: bool) -> None:
+def lower_opset(model: ir.Model, spelling_out: bool) -> None:
     """Lower the model as far as its operators allow, in place.
 
-    It may take operators that only ONNX Runtime has, or spell one out in several, if allowed to.
+    With `spelling_out`, a newer operator may become several that ONNX Runtime fuses again.
     """
     if model.functions:
         return
     editor = Editor(model)
-    rewrites: dict[str, Rewrite] = {"Gelu": spell_out} if spelling_out else {}
-    if for_onnxruntime:
-        rewrites["RMSNormalization"] = _as_simplified_norm
+    rewrites = {"Gelu": spell_out, "RMSNormalization": _spell_out_norm} if spelling_out else {}
     while editor.opset > RELEASES[OLDEST].opset and _step_down(editor, rewrites):
         model.opset_imports[""] -= 1
     for node in editor.nodes():
@@ -119,6 +119,10 @@ def _can_rewrite(node: ir.Node) -> bool:
     return gain is not None and gain.ndim == 1 and gain.size > 1 and axis == -1
 
 
-def _as_simplified_norm(_: Editor, node: ir.Node) -> None:
-    """ONNX Runtime has long had the same kernel under this name."""
-    node.op_type = "SimplifiedLayerNormalization"
+def _spell_out_norm(editor: Editor, node: ir.Node) -> None:
+    add, x = partial(editor.add, node), source(node)
+    squares = add("Pow", [x, np.array(2, np.float32)])
+    mean = add("ReduceMean", [squares, np.array([-1], np.int64)])
+    epsilon = np.array(node.attributes.get_float("epsilon", 1e-5), np.float32)
+    normalised = add("Div", [x, add("Sqrt", [add("Add", [mean, epsilon])])])
+    editor.rewrite(node, "Mul", [normalised, node.inputs[1]])

@@ -23,6 +23,7 @@ from quantry.engine.graph.layers import Layer, is_float, operator_of, why_no_lay
 from quantry.engine.graph.runtime_bugs import follows_a_matmul
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
 from quantry.engine.plan.constraints import Constraints
+from quantry.engine.target_checks.groups import unquantizable
 from quantry.engine.tensors.arrays import FILLER
 
 # An operand with less than this share of a shared range would keep only 8 of its 256 levels.
@@ -105,6 +106,8 @@ class Placer:
         """Why the layer cannot have calibrated ranges, if it cannot."""
         if "fused-products" in self._target.faults and follows_a_matmul(self._nodes[layer.name]):
             return "The target miscomputes two calibrated matmuls of fixed rank 2 in a row."
+        if reason := unquantizable(self._nodes[layer.name], self._target):
+            return f"Target {self._target.name} takes no QDQ around {reason}."
         found = (self._obstacle(self._group(self._nodes[w.node], True)) for w in layer.weights)
         return next(filter(None, found), None)
 
@@ -184,6 +187,8 @@ class Placer:
             return why_no_layer(node)
         if node.op_type in self._target.float_operators:
             return f"Target {self._target.name} has no sound integer kernel for it."
+        if reason := unquantizable(node, self._target):
+            return f"Target {self._target.name} takes no QDQ around {reason}."
         if is_op(node, "Resize") and attribute(node, "mode", "nearest") != "nearest":
             return "It interpolates, and only `nearest` has an integer form."
         if not (operator.integer_kernel or operator.backward) or not is_float(node.outputs[0]):

@@ -29,7 +29,7 @@ def _needs(model: ir.Model) -> Iterator[tuple[str, str]]:
     """Operators come first, since they say more than the opset that they bring along."""
     for node in all_nodes(model):
         since = _since(node, model)
-        if not node.domain:
+        if not node.domain and not onnx.defs.has(node.op_type, since - 1, ""):
             yield oldest_with(opset=since), f"{node.op_type} of opset {since}"
         if node.op_type in _BLOCK_OPERATORS and node.domain:
             bits = node.attributes.get_int("bits", 4)

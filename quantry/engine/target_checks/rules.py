@@ -19,6 +19,7 @@ from quantry.engine.graph.quantized import (
     quantized_by,
 )
 from quantry.engine.target_checks.forms import HALF_ARITHMETIC, form_rules
+from quantry.engine.target_checks.groups import unquantizable
 from quantry.engine.target_checks.saturation import saturating_layers
 from quantry.engine.tensors.arrays import Array
 
@@ -50,7 +51,7 @@ def _some(names: list[str]) -> str:
 
 def _broken_rules(model: ir.Model, target: Target) -> Iterator[tuple[str, str]]:
     for node in all_nodes(model):
-        for rules in (_operators, form_rules, _parameters, _weights, _tied_ranges):
+        for rules in (_operators, _groups, form_rules, _parameters, _weights, _tied_ranges):
             yield from ((what, label(node)) for what in rules(node, target))
     if target.pair_safe:
         for name in saturating_layers(model):
@@ -73,6 +74,14 @@ def _operators(node: ir.Node, target: Target) -> Iterator[str]:
         yield f"{node.op_type}, which the target lacks"
     if node.domain == "com.microsoft" and not target.contrib:
         yield f"{node.op_type}, which only ONNX Runtime's own providers have"
+
+
+def _groups(node: ir.Node, target: Target) -> Iterator[str]:
+    operands = [one for one in node.inputs if _is_float(one) and not is_constant(one)]
+    if operands and (what := unquantizable(node, target)):
+        given = all(producer(one, "DequantizeLinear") for one in operands)
+        if given and any(quantized_by(node.outputs[0])):
+            yield f"QDQ around {what}, which the target takes only in float"
 
 
 def _parameters(node: ir.Node, target: Target) -> Iterator[str]:

@@ -1,3 +1,8 @@
+import ctypes
+import shutil
+import subprocess
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -56,9 +61,39 @@ def test_error_feedback_beats_rounding_to_nearest_on_fresh_inputs(bits):
     assert error(fresh, matrix, params, codes) < error(fresh, matrix, params, nearest) / 5
 
 
+def on_this_cpu(folder):
+    """Compiles a CUDA kernel as plain C++, and runs its threads one after another."""
+
+    @cache
+    def compile(source, name):
+        prelude = "#include <math.h>\n#define __global__\nstruct { int x; } blockIdx, blockDim;\n"
+        prelude += 'extern "C" { struct Index { int x; } threadIdx; }\n'
+        (folder / "kernel.cpp").write_text(prelude + source)
+        subprocess.run(
+            ["c++", "-shared", "-fPIC", "-o", "kernel.so", "kernel.cpp"], cwd=folder, check=True
+        )
+        library = ctypes.CDLL(str(folder / "kernel.so"))
+
+        def launch(grid, block, given):
+            assert all(one.flags.c_contiguous for one in given)
+            plain = [
+                ctypes.c_void_p(one.ctypes.data) if one.ndim else ctypes.c_int64(one)
+                for one in given
+            ]
+            for thread in range(grid[0] * block[0]):
+                ctypes.c_int.in_dll(library, "threadIdx").value = thread
+                library[name](*plain)
+
+        return launch
+
+    return compile
+
+
 @pytest.mark.parametrize("where", ["numpy", "cupy"])
-def test_the_algebra_for_gpus_rounds_as_the_compiled_loops_do(where):
-    algebra = Algebra(in_main_memory=False)
+def test_the_algebra_for_gpus_rounds_as_the_compiled_loops_do(where, tmp_path):
+    algebra = Algebra(in_main_memory=False, compile=on_this_cpu(tmp_path))
+    if where == "numpy" and not shutil.which("c++"):
+        pytest.skip("It needs a C++ compiler.")
     if where == "cupy":
         pytest.importorskip("cupy")
         algebra = gpu_algebra(pytest.fail)

@@ -70,7 +70,9 @@ def test_a_damaged_model_is_a_refusal(device, tmp_path):
 
 
 def test_an_unknown_device_lists_the_others():
-    with pytest.raises(InputError, match="cpu, reference, openvino, cuda, tensorrt, bitserial"):
+    with pytest.raises(
+        InputError, match="cpu, reference, openvino, cuda, tensorrt, qnn, web, bitserial"
+    ):
         get_device("gpu")
 
 

@@ -29,7 +29,7 @@ def test_a_pool_after_a_float_layer_stays_in_float(tmp_path):
     assert operators.index("MaxPool") < operators.index("QuantizeLinear")
 
 
-def pooled(folder, target, shape, pool):
+def pooled(folder, target, shape, pool, devices=()):
     ones, free = [1] * (len(shape) - 2), list("nchw"[: len(shape)])
     model = build(
         f"(float{list(shape)} x) => (float[{','.join(free)}] y) "
@@ -37,7 +37,9 @@ def pooled(folder, target, shape, pool):
         w=weight(8, 8, *ones),
         v=weight(8, 8, *ones, seed=1),
     )
-    return quantize(folder, model, draws(*shape), scheme="int8-static", target=target)
+    return quantize(
+        folder, model, draws(*shape), scheme="int8-static", target=target, devices=devices
+    )
 
 
 PLAIN = "AveragePool <kernel_shape = [2, 2]>"
@@ -72,9 +74,9 @@ def test_a_pool_leaves_the_integers_only_where_they_are_wrong(
 
 @pytest.mark.parametrize("target", ["qnn", "nnapi"])
 def test_a_simulation_avoids_the_pool_that_its_runtime_miscomputes(tmp_path, target):
-    result = pooled(tmp_path, target, (1, 8, 6, 6), f"p = {ROUNDED_UP} (a)")
+    result = pooled(tmp_path, target, (1, 8, 6, 6), f"p = {ROUNDED_UP} (a)", devices=["cpu"])
     report = result.report
-    assert not result.nodes("Max")
+    assert bool(result.nodes("Max")) == (target == "nnapi")  # which takes this pool only in float
     assert (report.verdict, report.target.violations) == ("passed", [])
     assert report.outputs[0].sqnr_db > 28
 

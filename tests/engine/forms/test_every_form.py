@@ -52,7 +52,9 @@ def test_the_predicted_bytes_are_the_files(tmp_path, monkeypatch, op, form):
     declared, call, array, feeds = LAYERS[op]
     result = f"float[{', '.join('?' * RANKS[op])}] y"
     model = build(f"({declared}) => ({result}) {{ [layer] y = {call} }}", w=array)
-    found = quantize(tmp_path, model, feeds, scheme="int8", rules=[{"op": op, "form": form}])
+    target = next(name for name, row in TARGETS.items() if form in row.forms)
+    rules = [{"op": op, "form": form}]
+    found = quantize(tmp_path, model, feeds, scheme="int8", target=target, rules=rules)
     assert found.layer("layer").form == form
     # What is not predicted: smoothing's factors, a corrected bias, and the graph around them.
     rows = array.size // 256

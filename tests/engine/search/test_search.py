@@ -97,7 +97,9 @@ def test_the_layer_that_matters_gets_the_bits(tmp_path):
         w2=weight(128, 128, seed=1),
         little=0.01,
     )
-    result = quantize(tmp_path, model, draws(8, 128), goal="size", budget={"sqnr_db": 33})
+    result = quantize(
+        tmp_path, model, draws(8, 128), goal="size", budget={"sqnr_db": 33}, block_size=32
+    )
     assert result.layer("faint").form == "w2"
     assert result.layer("loud").parameters["weight_bits"] == 6  # the fewest that give 33 dB
 
@@ -129,7 +131,7 @@ class Tried:
     def __init__(self, speedup, slack, size=100, gains=True):
         self.speedups = tuple(speedup * np.array([0.97, 1, 1.03]))
         self.slack_db, self.passes, self.bytes, self.is_gain = slack, slack >= 0, size, gains
-        self.cost = size
+        self.cost, self.latency = size, speedup
 
 
 def test_the_fastest_that_passes_is_chosen_and_ties_go_to_accuracy():

@@ -1,2 +1,0 @@
-def respell_for(target, model, probes, context):
-    return model
