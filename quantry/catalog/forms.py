@@ -41,6 +41,8 @@ class FormRow:
     activations: Numbers
     outliers: int = 0
     """How many input channels are multiplied in float32, as in LLM.int8()."""
+    mixed: int = 0
+    """So many neighbouring input channels are mixed by a Hadamard matrix before they round."""
     folded: bool = False
     """The runtime turns the weights into float32 when it loads the model."""
     widened_to: str | None = None
@@ -91,7 +93,12 @@ _INT8_TENSOR, _INT8_TOKENS = Numbers("int", 8, "tensor"), Numbers("int", 8, "tok
 
 
 def _int8(
-    name: str, family: FamilyName, description: str, activations: Numbers, outliers: int = 0
+    name: str,
+    family: FamilyName,
+    description: str,
+    activations: Numbers,
+    outliers: int = 0,
+    mixed: int = 0,
 ) -> FormRow:
     # From opset 18 on, a reduction takes its axes as an input, which is how these are written.
     return FormRow(
@@ -101,6 +108,7 @@ def _int8(
         _INT8_CHANNELS,
         activations,
         outliers,
+        mixed,
         least_opset=18,
         matmul_time=0.4,
     )
@@ -155,6 +163,20 @@ _ROWS = (
         "As `per-token`, with up to 8 outlier channels in float32",
         _INT8_TOKENS,
         outliers=8,
+    ),
+    _int8(
+        "dynamic-hadamard",
+        "dynamic",
+        "As `dynamic`, with the input mixed in blocks of 16 channels",
+        _INT8_TENSOR,
+        mixed=16,
+    ),
+    _int8(
+        "per-token-hadamard",
+        "dynamic",
+        "As `per-token`, with the input mixed in blocks of 32 channels",
+        _INT8_TOKENS,
+        mixed=32,
     ),
     FormRow(
         "int8-rows",

@@ -45,11 +45,9 @@ class Operator:
 _STORED = forms_of("folded", "blocks", "floats")
 _FLOAT8 = forms_of("float8")
 _CALIBRATED = (*STATIC_FORMS, *_STORED)
-# ONNX Runtime's integer LSTM takes one range for its whole input, and no outliers.
+# ONNX Runtime's integer LSTM takes one range for its whole input, as that input is.
 _PLAIN_DYNAMIC = forms_where(
-    lambda row: (
-        row.family == "dynamic" and row.activations.granularity == "tensor" and not row.outliers
-    )
+    lambda row: row.family == "dynamic" and not (row.per_token or row.outliers or row.mixed)
 )
 _CLAMPS = ("Relu", "Clip")
 

@@ -1,12 +1,12 @@
 """Comparing two detectors by the boxes that they find."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from quantry.engine.accuracy.classes import Decisions
+from quantry.engine.accuracy.classes import CLOSE_CALLS, Decisions
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
 from quantry.schemas.outputs import Boxes
@@ -24,6 +24,7 @@ class Detections:
 
     corners: Array
     classes: Array
+    scores: Array
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,16 @@ class Detector:
         for before, after in zip(self.detect(golden), self.detect(got), strict=True):
             boxes = len(before.classes) + len(after.classes)
             decisions.count += boxes
-            decisions.changed += boxes - 2 * _matches(before, after, self.spec.iou)
+            pairs = list(_matches(before, after, self.spec.iou))
+            decisions.changed += (changed := boxes - 2 * len(pairs))
+            calls = [1.0] * changed + [self._close_call(*pair) for pair in pairs]
+            decisions.close_calls = sorted(decisions.close_calls + calls)[-CLOSE_CALLS:]
         return decisions
+
+    def _close_call(self, score: float, other: float, overlap: float) -> float:
+        """The share of a matched pair's lead that the noise took, in its score or its overlap."""
+        lead = max(score, other) - self.spec.threshold
+        return max(abs(score - other) / (lead or 1), (1 - overlap) / (1 - self.spec.iou or 1))
 
     def _fields(self, outputs: Mapping[str, Array]) -> tuple[Array, Array, Array]:
         """Coordinates, scores and classes, each [images, boxes, ...]."""
@@ -111,7 +120,7 @@ class Detector:
         for boxes, scores, classes in zip(*self._fields(outputs), strict=True):
             sure = np.flatnonzero((scores >= self.spec.threshold) & np.isfinite(boxes).all(1))
             sure = sure[np.argsort(-scores[sure], kind="stable")][:_MOST_PROPOSALS]
-            found = Detections(_corners(boxes[sure], box_format), classes[sure])
+            found = Detections(_corners(boxes[sure], box_format), classes[sure], scores[sure])
             images.append(found if self.selected else _suppress(found))
         return images
 
@@ -157,13 +166,16 @@ def _suppress(found: Detections) -> Detections:
         kept.append(best)
         apart = _overlaps(found.corners[best], found.corners[left]) <= _SUPPRESSION_IOU
         left = left[apart | (found.classes[left] != found.classes[best])]
-    return Detections(found.corners[kept], found.classes[kept])
+    return Detections(found.corners[kept], found.classes[kept], found.scores[kept])
 
 
-def _matches(before: Detections, after: Detections, least_iou: float) -> int:
+def _matches(
+    before: Detections, after: Detections, least_iou: float
+) -> Iterator[tuple[float, float, float]]:
+    """Both scores and the overlap of each pair of boxes that are one object."""
     free = np.ones(len(after.classes), bool)
-    for box, label in zip(before.corners, before.classes, strict=True):
+    for box, label, score in zip(before.corners, before.classes, before.scores, strict=True):
         overlaps = _overlaps(box, after.corners) * (free & (after.classes == label))
         if overlaps.size and overlaps.max() >= least_iou:
-            free[overlaps.argmax()] = False
-    return int((~free).sum())
+            free[best := overlaps.argmax()] = False
+            yield float(score), float(after.scores[best]), float(overlaps[best])

@@ -38,6 +38,8 @@ class Smoothing:
     """The channels that are multiplied in float32."""
     zero_point: int = 128
     """The zero point that all tokens share, where each has its own scale."""
+    mixed: int = 0
+    """Last of all, blocks of so many channels are mixed by a Hadamard matrix."""
 
 
 @plain_data

@@ -16,16 +16,16 @@ from quantry.engine.plan.plan import Plan
 from quantry.engine.plan.rescalings import Rescalings
 
 
-def switchable(model: ir.Model, plan: Plan) -> tuple[ir.Model, str]:
-    """Build a float model with one more input, the index of the one layer to quantize.
+def switchable(model: ir.Model, plan: Plan, groups: Sequence[int]) -> tuple[ir.Model, str]:
+    """Build a float model with one more input, the number of the group to quantize.
 
-    Returns the model and the name of that input.
+    `groups` has a number for each layer. Returns the model and the name of that input.
     """
     editor = Editor(model.clone())
     named = {str(node.name): node for node in editor.model.graph.all_nodes()}
     switch = ir.val(editor.fresh("quantized_layer"), ir.DataType.INT64, [])
     editor.model.graph.inputs.append(switch)
-    for index, layer in enumerate(plan.layers):
+    for index, layer in zip(groups, plan.layers, strict=True):
         for weights in _placed_together(layer):
             nodes = list(_nodes(named, weights, plan))
             graph, results = nodes[0].graph, _results(nodes)

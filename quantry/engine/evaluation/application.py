@@ -13,6 +13,7 @@ from quantry.engine.data.samples import Samples
 from quantry.engine.data.split import Splits
 from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.evaluation.device_runner import DeviceRunner, device_runners
+from quantry.engine.evaluation.in_batches import Batches, InBatches
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.tensors.arrays import Array, Feed
 from quantry.schemas.measurements import Latency
@@ -59,6 +60,15 @@ class _OfOneModel:
         return self.judge.assess(sessions[0], fresh)
 
 
+@dataclass(frozen=True)
+class _InBatches:
+    assessor: Assessor
+    batches: Batches
+
+    def assess(self, sessions: Sessions, fresh: int = 0) -> Assessment:
+        return self.assessor.assess([InBatches(sessions[0], self.batches)], fresh)
+
+
 class Application:
     """One model that runs once on each sample. `quantry.engine.tasks` has the other kinds."""
 
@@ -69,6 +79,11 @@ class Application:
         self.context, self.target = parts[0].context, recipe.target_row
         self.float_bytes = sum(part.upload.bytes for part in parts)
         self.started = time.monotonic()
+
+    def out_of_time(self) -> bool:
+        """Whether the recipe's `time_limit` has passed."""
+        limit = self.recipe.time_limit
+        return limit is not None and time.monotonic() > self.started + limit
 
     @property
     def comparable(self) -> bool:
@@ -83,7 +98,12 @@ class Application:
     def judge(self, samples: Samples) -> Assessor | None:
         """A judge of candidates on these samples, or None if nothing can be compared on them."""
         judge = self.parts[0].judge(samples)
-        return _OfOneModel(judge) if judge else None
+        return self._batched(_OfOneModel(judge), samples) if judge else None
+
+    def _batched(self, assessor: Assessor, samples: Samples) -> Assessor:
+        """The assessor of one model, at the batch size that the model is timed on."""
+        batches = self.parts[0].batches(samples)
+        return _InBatches(assessor, batches) if batches else assessor
 
     def probing(self, part: int) -> Probing:
         """How to weigh the layers of one part."""

@@ -10,6 +10,7 @@ from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.data.split import Splits
 from quantry.engine.evaluation.float_baseline import FloatBaseline
+from quantry.engine.evaluation.in_batches import Batches
 from quantry.engine.graph.inspect import is_random
 from quantry.engine.loops.decoder import Decoder, Stage
 from quantry.engine.loops.stepping import ThroughCache, can_step, sound_schedule
@@ -54,6 +55,21 @@ class JobInputs:
         given = upload.model, upload.path, samples, self.budget, recipe.outputs, self.context
         wrap = self.through_cache if samples is self.splits.verdict else None
         return Judge(*given, recipe.strict, wrap) if wrap else Judge(*given, recipe.strict)
+
+    def batches(self, samples: Samples) -> Batches | None:
+        """The samples in batches, if `benchmark.shapes` times the model on those."""
+        timed = self.baseline.feed if self.recipe.benchmark.shapes else None
+        if not (timed and samples) or Decoder.of(self.upload.model):
+            return None
+        batches = Batches.of(samples, samples[0].feed, timed)
+        if batches is None or batches.are_sound(self.baseline.session):
+            return batches
+        self.context.warn(
+            "judged_unbatched",
+            "The samples were judged one at a time, although `benchmark.shapes` is larger along "
+            "the first axis: the float model does not treat that axis as a batch.",
+        )
+        return None
 
     @cached_property
     def through_cache(self) -> Wrap | None:

@@ -9,6 +9,7 @@ import numpy as np
 from quantry.catalog.forms import FormRow
 from quantry.engine.algorithms.gptq.fitting import LayerInputs, fit, mean_output
 from quantry.engine.algorithms.gptq.rounding import WeightParams
+from quantry.engine.algorithms.hadamard import mixed, mixed_statistics
 from quantry.engine.algorithms.smoothquant import Smoothing
 from quantry.engine.algorithms.weight_params import Headroom, channel_params
 from quantry.engine.compute.parallel import ordered_map
@@ -55,13 +56,16 @@ def solve_weights(
         table_costs: Array | float = problem.table_cost
         if layer.table and divisors is not None:
             table_costs = table_costs * divisors**2
-        inputs = LayerInputs(
-            layer, problem.statistics, factors, shift, corrects, table_costs, problem.algebra
-        )
+        seen = problem.statistics, factors
+        if smoothing.mixed:
+            seen = mixed_statistics(problem.statistics, smoothing), None
+        inputs = LayerInputs(layer, *seen, shift, corrects, table_costs, problem.algebra)
 
     def solve_slab(columns: slice) -> tuple[QuantizedWeight, bool, Array, Array]:
         matrix = layer.matrix(columns)
         stored = matrix if divisors is None else matrix / divisors[:, None]
+        if smoothing.mixed:
+            stored = np.ascontiguousarray(mixed(stored.T, smoothing.mixed).T)
         quantized, by_gptq = rounder(stored, inputs)
         correction = np.zeros(matrix.shape[1], np.float32) if shift is None else shift @ matrix
         if inputs and corrects:
@@ -75,6 +79,7 @@ def solve_weights(
     steps = ["error-feedback"] * any(by_gptq) + ["bias-correction"] * bool(inputs and corrects)
     named = {"smoothing": factors, "shift": shift, "outliers": outliers}
     steps += [name for name, step in named.items() if step is not None]
+    steps += ["hadamard"] * bool(smoothing.mixed)
 
     table = outlier_weights = None
     form = row.name if quantized.block or row.weights.bits > 8 else "int8-rows"

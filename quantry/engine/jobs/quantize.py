@@ -145,9 +145,12 @@ def _probe(
     application: Application, part: int, planner: Planner, runner: DeviceRunner
 ) -> SensitivityProbe:
     probing = application.probing(part)
-    return SensitivityProbe(
-        planner, probing.samples, probing.meter_on, runner.studying, application.context
+    # A budget's figures weigh nothing, but which limits it has decides which outputs count.
+    judged_by = repr(
+        (application.recipe.outputs, [*application.budget.model_dump(exclude_none=True)])
     )
+    given = planner, probing.samples, probing.meter_on, runner.studying, application.context
+    return SensitivityProbe(*given, judged_by, application.out_of_time)
 
 
 def _search(

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
 
-from quantry.catalog.forms import BINARY_FORMS, FLOAT_FORMS, FORMS
+from quantry.catalog.forms import BINARY_FORMS, FLOAT_FORMS, forms_where
 from quantry.engine.calibration.hessians import InputStatistics, gather_input_statistics
 from quantry.engine.calibration.mixed_batches import ONE_RANGE_A_BATCH, mixes_loudness
 from quantry.engine.calibration.observe import Profile, observe, quantizable_tensors
@@ -61,9 +61,10 @@ def make_planner(
         statistics = _statistics_in(profile, constraints.layers(prepared), context)
 
     open_forms = find_options(rescaled.model, constraints, profile or {})
-    # With no statistics, no channel is known to be an outlier.
+    # With no statistics, no channel is known to be an outlier, or to be worth spreading out.
+    plain = forms_where(lambda row: not (row.outliers or row.mixed))
     options = {
-        layer: [f for f in forms if layer.name in statistics or not FORMS[f].outliers] or forms
+        layer: [form for form in forms if layer.name in statistics or form in plain] or forms
         for layer, forms in open_forms.options.items()
     }
     if samples and mixes_loudness(prepared, samples):

@@ -68,6 +68,7 @@ def measure_times(
     threads: int,
     scratch: Path,
     advance: Callable[[float], None],
+    out_of_time: Callable[[], bool] = lambda: False,
 ) -> dict[Layer, LayerTimes]:
     """Time each layer's options in microseconds, alone in a session and once for each shape."""
     work = planner.work
@@ -75,6 +76,8 @@ def measure_times(
     found: dict[Layer, LayerTimes] = {}
     for done, (layer, load) in enumerate(work.items()):
         advance(done / len(work))
+        if out_of_time():  # the rest are estimated
+            break
         # ONNX Runtime does not have the kernels that a packed layer will run on.
         if load.shape is not None and planner.problem(layer).packed is None:
             shapes = tuple(weight.stored.shape for weight in layer.weights)

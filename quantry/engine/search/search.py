@@ -5,7 +5,6 @@ candidates finds the cheapest that passes.
 """
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -74,7 +73,6 @@ class AutoSearch:
         self._probes, self._bench, self._planner = probes, bench, bench.planner
         self._budget, self._context = application.budget, application.context
         self._goal: Goal = "size" if recipe.max_size else recipe.goal
-        self._deadline = recipe.time_limit and application.started + recipe.time_limit
         self._by_latency = self._goal == "latency" and bench.timed
         self._trials: list[Trial] = []
         self._timed_out = False
@@ -128,14 +126,13 @@ class AutoSearch:
                 threads = application.parts[index].baseline.threads
                 if timing:
                     advance = context.stage("time layers", 0.5, 0.55)
-                    times |= measure_times(probe.planner, threads, context.scratch, advance)
+                    planner, hurried = probe.planner, self._out_of_time
+                    times |= measure_times(planner, threads, context.scratch, advance, hurried)
                 else:
                     times |= probe.estimated_times
                 probed = INTEGER_FORMS if self._goal == "latency" else ("w4", "static")
                 advance = context.stage("weigh layers", 0.55, 0.7)
-                sensitivities |= probe.measure(
-                    probe.planner.options, probed.__contains__, advance, self._out_of_time()
-                )
+                sensitivities |= probe.measure(probe.planner.options, probed.__contains__, advance)
         return Tradeoffs(self._planner, sensitivities, times, self._goal)
 
     def _worth_trying(self, layer: Layer, tradeoffs: Tradeoffs) -> Sequence[Form]:
@@ -230,7 +227,7 @@ class AutoSearch:
         return forms != {"float"} and smaller and not slower
 
     def _out_of_time(self) -> bool:
-        self._timed_out |= self._deadline is not None and time.monotonic() > self._deadline
+        self._timed_out |= self._bench.application.out_of_time()
         return self._timed_out
 
 

@@ -1,7 +1,8 @@
 """How much of a layer's noise reaches the model's outputs.
 
 One session holds every layer both ways, and an input picks the one that is quantized. So a layer
-costs a few runs of the model rather than a model of its own, and the error is the real one.
+costs a few runs of the model rather than a model of its own, and the error is the real one. The
+runs are few, and in a deep model neighbours share them, so the time is linear in depth.
 """
 
 from collections.abc import Callable, Iterator
@@ -34,7 +35,7 @@ from quantry.engine.tensors.sqnr import sqnr_db
 # multiply-adds over all the runs together: some seconds on one core.
 _EFFORT = 3e11
 _MOST_SAMPLES = 16
-_FEWEST_RUNS = 96
+_FEWEST_RUNS, _MOST_RUNS, _MOST_GROUPS = 96, 384, 128
 _WHOLE_MODEL_EFFORT = 4e10
 _WHOLE_MODEL_SAMPLES = (6, 64)
 # With nothing measured, each layer is taken to cost 40 dB by itself, about what int8 does.
@@ -50,6 +51,9 @@ class SensitivityProbe:
     judge_on: Callable[[Samples], NoiseMeter | None]
     runner: DeviceRunner
     context: Context
+    judged_by: str = ""
+    """All of the recipe that the meter depends on."""
+    out_of_time: Callable[[], bool] = lambda: False
 
     @cached_property
     def estimated_times(self) -> dict[Layer, LayerTimes]:
@@ -61,7 +65,6 @@ class SensitivityProbe:
         options: Options,
         probed: Callable[[Form], bool],
         advance: Callable[[float], None],
-        hurried: bool = False,
     ) -> dict[Layer, float]:
         """The outputs' noise over their signal, for each unit of a layer's predicted noise.
 
@@ -77,15 +80,20 @@ class SensitivityProbe:
             for layer, forms in lossy.items()
             if forms[0] not in ("float", *BINARY_FORMS)  # these have no other option to weigh
         }
-        noises = dict.fromkeys(mix, _USUAL_NOISE) if hurried else self.noises(mix, advance)
+        noises = self.noises(mix, advance)
         return {one: noises[one] / max(planner.noise(one, mix[one]), 1e-30) for one in mix}
 
     def noises(self, mix: Mix, advance: Callable[[float], None]) -> dict[Layer, float]:
         """The outputs' noise over their signal, with each layer of the mix quantized alone."""
         samples = self.samples.first(self._affordable_samples(len(mix)))
-        judge = self.judge_on(samples) if mix else None
-        found = self._noises(mix, judge, samples, advance) if judge else [_USUAL_NOISE] * len(mix)
-        return dict(zip(mix, found, strict=True))
+        facts = [(layer.name, form) for layer, form in mix.items()], list(samples.digests)
+        saved = self.planner.saved.given(self.judged_by, *facts)
+        found = saved.load("noises")
+        if found is None and mix and not self.out_of_time() and (judge := self.judge_on(samples)):
+            found = self._noises(mix, judge, samples, advance)
+            if not self.out_of_time():
+                saved.save("noises", found)
+        return dict(zip(mix, found or [_USUAL_NOISE] * len(mix), strict=True))
 
     def model_sqnr_db(self, mix: Mix) -> float | None:
         """The SQNR of the worst output with the whole mix quantized, if it can be measured."""
@@ -125,29 +133,36 @@ class SensitivityProbe:
         return max(sum(one.forms["float"] + one.enter + one.around for one in times), 1)
 
     def _affordable_samples(self, layers: int) -> int:
-        layers = max(layers, 1)
+        layers = min(max(layers, 1), _MOST_GROUPS)
         affordable = max(_EFFORT / (layers * self._run_effort), -(-_FEWEST_RUNS // layers))
-        return int(np.clip(affordable, 1, _MOST_SAMPLES))
+        return int(np.clip(affordable, 1, min(_MOST_SAMPLES, _MOST_RUNS // layers)))
 
     def _noises(
         self, mix: Mix, judge: NoiseMeter, samples: Samples, advance: Callable[[float], None]
     ) -> list[float]:
         plan = self.planner.plan(Selection(mix), lambda share: advance(share / 3))
-        model, switch = switchable(self.planner.rescaled.model, plan)
+        count = min(len(mix), _MOST_GROUPS)
+        groups = np.arange(len(mix)) * count // len(mix)
+        model, switch = switchable(self.planner.rescaled.model, plan, groups.tolist())
         session = self.context.open(model)
 
         def noise(run: tuple[int, int]) -> Array:
-            layer, index = run
-            feed = samples[index].feed | {switch: np.array(layer, np.int64)}
+            group, index = run
+            feed = samples[index].feed | {switch: np.array(group, np.int64)}
             return judge.noise(index, session.run(feed))
 
-        runs = [(layer, index) for layer in range(-1, len(mix)) for index in range(len(samples))]
-        totals = np.zeros(len(mix) + 1)
+        # Sample by sample, so that a probe that is cut short has seen as many layers as it could.
+        runs = [(group, index) for index in range(len(samples)) for group in range(-1, count)]
+        totals, made = np.zeros(count + 1), np.zeros(count + 1)
         for done, parts in enumerate(ordered_map(noise, runs)):
-            totals[runs[done][0]] += parts.sum() / len(samples)
+            totals[runs[done][0]] += parts.sum()
+            made[runs[done][0]] += 1
             advance((1 + 2 * (done + 1) / len(runs)) / 3)
+            if self.out_of_time():
+                break
         # The last is with no layer quantized: a float16 model differs from itself in float32.
-        own = np.maximum(totals[:-1] - totals[-1], 0)
+        means = totals / np.maximum(made, 1)
+        own = (np.maximum(means[:-1] - means[-1], 0) / np.bincount(groups))[groups]
         # A layer that these samples never reached is like one with its weights, or else ordinary.
         places = {layer: place for place, layer in enumerate(mix)}
         for family in ([places[layer] for layer in one] for one in families(mix)):

@@ -96,7 +96,10 @@ class TaskApplication(Application):
         return Samples(lambda at: every[at][0][every[at][1]], range(len(every)), digests)
 
     def judge(self, samples: Samples) -> Assessor | None:
-        return self._task.judge(self._floats, samples) if samples and self.comparable else None
+        if not (samples and self.comparable):
+            return None
+        judge = self._task.judge(self._floats, samples)
+        return judge if self._task.loops else self._batched(judge, samples)
 
     def probing(self, part: int) -> Probing:
         samples = self.splits.calibration

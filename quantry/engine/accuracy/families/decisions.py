@@ -114,7 +114,8 @@ class DecisionMetrics:
     def estimates(self, fresh: float) -> dict[str, Estimate]:
         if not any(one.count for one in self._decisions):
             return {}
-        sums = DecisionSums(self._decisions, self._spec.has_scores, fresh)
+        from_scores = self._spec.has_scores or self._spec.detector is not None
+        sums = DecisionSums(self._decisions, from_scores, fresh)
         return {
             name: found
             for name, estimator in ESTIMATORS.items()

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from quantry.engine.algorithms.hadamard import mixing_design
 from quantry.engine.algorithms.scale_migration import RoundingNoise
 from quantry.engine.algorithms.smoothquant import Design, Smoothing, SmoothingProblem
 from quantry.engine.algorithms.weight_params import usable_levels
+from quantry.engine.calibration.hessians import block_count
 from quantry.engine.calibration.workload import Workload
 from quantry.engine.forms.builder import Builder
 from quantry.engine.forms.dynamic.integer_matmul import multiply_dynamically
@@ -28,21 +30,30 @@ from quantry.engine.tensors.arrays import Array
 _UNCALIBRATED_NOISE = {"tensor": 8, "token": 3}
 # The share of the extra passes' time that is left on a target that fuses them: a rough figure.
 _FUSED_SHARE = 0.45
+# The time of a multiply-add in so thin a matmul, relative to a large one: a rough figure.
+_MIXING_TIME = 1.1
 
 
 class DynamicHandler(FormHandler):
-    """Handles `dynamic` and `per-token`, each with and without outliers."""
+    """Handles `dynamic` and `per-token`, plain, with outliers, or mixed."""
 
     def applies(self, problem: LayerProblem) -> bool:
-        return True
+        if not self.row.mixed:
+            return True
+        # A tied table's rows would have to be mixed back, and a Hessian holds whole blocks.
+        layer = problem.layer
+        return not layer.table and layer.channels % (self.row.mixed * block_count(layer)) == 0
 
     def design(self, problem: LayerProblem) -> Design:
         largest = self.row.weights.largest
         if problem.statistics is None:
             noise = unscaled_noise(problem, channel_noise(problem, largest))
             multiple = _UNCALIBRATED_NOISE[str(self.row.activations.granularity)]
-            return Design(Smoothing(), noise * multiple)
+            return Design(Smoothing(mixed=self.row.mixed), noise * multiple)
         cost = problem.row_costs * problem.columns / 12 / usable_levels(largest) ** 2
+        if size := self.row.mixed:
+            known = problem.statistics, problem.row_energy, problem.sampled_columns, cost
+            return mixing_design(*known, size, self.row.per_token)
         weights = RoundingNoise(np.abs(problem.sampled_columns), cost)
         smoothing = SmoothingProblem(
             problem.statistics,
@@ -69,6 +80,8 @@ class DynamicHandler(FormHandler):
             passes += 1.5 * inputs + 0.8 * outputs + 10 * node
         if self.row.outliers:
             passes += 2.5 * outputs + 4 * node
+        if self.row.mixed:
+            passes += work.inputs * self.row.mixed * _MIXING_TIME + 4 * node
         share = _FUSED_SHARE if problem.target.fuses_elementwise else 1
         return work.multiply_adds * self.row.matmul_time + passes * share
 

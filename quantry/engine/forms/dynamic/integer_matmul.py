@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from quantry.catalog.forms import FORMS
+from quantry.engine.algorithms.hadamard import mixing_matrix
 from quantry.engine.algorithms.smoothquant import token_reach
 from quantry.engine.forms.builder import Builder
 from quantry.engine.forms.smoothed_input import smoothed_input
@@ -57,6 +58,10 @@ def _quantize_input(builder: Builder, layer: Layer, solution: Solution) -> _Inpu
     # A scale along an axis, and Gemm's accumulation, both need the tokens as rows.
     if layer.op == "MatMul" and (_is_per_token(solution) or smoothing.outliers is not None):
         floats, leading = add("Flatten", [floats], axis=-1), add("Shape", [floats], end=-1)
+    if size := smoothing.mixed:
+        blocks = add("Reshape", [floats, np.array([-1, size], np.int64)])
+        mixed = add("MatMul", [blocks, builder.stored(node, mixing_matrix(size), "hadamard")])
+        floats = add("Reshape", [mixed, add("Shape", [floats])], allowzero=1)
     if _is_per_token(solution):
         values, scale, zero_point = _quantize_tokens(builder, node, floats, smoothing.zero_point)
     else:
