@@ -1,6 +1,6 @@
 """The errors that users see: each has a stable code, and a message naming the cause and the fix."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from quantry.schemas.job import Job
@@ -12,6 +12,8 @@ class QuantryError(Exception):
     Args:
         code: A stable name for the kind of error, such as `file_not_found`, for programs to test.
         message: The cause and the fix, in words for a person.
+        fix: Fields that mend the recipe, if any do. Their lists are added to the recipe's, their
+            objects are merged with its own, and None removes a key.
     """
 
     status: int | None = None
@@ -19,10 +21,11 @@ class QuantryError(Exception):
     request_id: str | None = None
     """The id under which the service logged the refused request."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, fix: dict[str, Any] | None = None) -> None:
         super().__init__(code, message)  # both, so that it can be pickled across processes
         self.code = code
         self.message = message
+        self.fix = fix
 
     def __str__(self) -> str:
         return self.message

@@ -9,7 +9,6 @@ from quantry.errors import InputError, QuantryError
 
 # A `Path` keeps only one of the two slashes.
 _SCHEME = re.compile(r"hf://?")
-_NAME = re.compile(r"(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[^/]+))?(/(?P<path>.*))?")
 
 
 def is_hub_name(source: object) -> bool:
@@ -23,15 +22,13 @@ def fetch_folder(source: "str | os.PathLike[str]", home: Path) -> Path:
     from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
 
     from quantry.files.folders import MARKER, inside, marker_for
+    from quantry.files.hub_names import HubName
 
     given = _SCHEME.sub("", os.fspath(source), 1).rstrip("/")
-    if not (found := _NAME.fullmatch(given)):
-        message = f"A model on the hub is named as hf://ORG/NAME, and not as {f'hf://{given}'!r}."
-        raise InputError("bad_hub_name", message)
-    repository, revision = found["repository"], found["revision"]
+    repository, revision, _ = named = HubName.of(given)
     folder = home / posixpath.basename(given).replace("..", "_")
     try:
-        root, wanted, left = _choose(list_repo_files(repository, revision=revision), found)
+        root, wanted, left = named.choose(list_repo_files(repository, revision=revision))
         for name in wanted:
             file = hf_hub_download(repository, root + name, revision=revision)
             (link := inside(folder, name)).unlink()
@@ -49,24 +46,3 @@ def fetch_folder(source: "str | os.PathLike[str]", home: Path) -> Path:
         ) from error
     (folder / MARKER).write_bytes(marker_for(left))
     return folder
-
-
-def _choose(files: list[str], name: re.Match[str]) -> tuple[str, list[str], list[str]]:
-    """The model's folder in the repository, the files to fetch, and the ONNX files to leave."""
-    from quantry.files.layouts import find_layout, is_checkpoint_name, is_data_of, is_model_name
-
-    home = name["path"] or ""
-    if is_model_name(home):  # one model of several
-        files = [one for one in files if one == home or not is_model_name(one)]
-        home = posixpath.dirname(home)
-    root = f"{home}/" if home not in ("", "onnx") else ""
-    own = [one.removeprefix(root) for one in files if one.startswith(root)]
-    layout = find_layout(own, name["repository"])
-    parts = list(layout.parts.values())
-    small = (
-        one
-        for one in own
-        if not (is_checkpoint_name(one) or re.search(r"\.onnx([._]data.*)?$", one))
-    )
-    data = (one for one in own if is_data_of(one, parts))
-    return root, [*parts, *data, *small], list(layout.alternatives)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from quantry.catalog.runtimes import BLOCK_BITS, OLDEST, number, oldest_with
+from quantry.catalog.runtimes import BLOCK_BITS, OLDEST, additions, number, oldest_with
 
 FamilyName = Literal["floats", "static", "dynamic", "rows", "folded", "blocks", "float8", "binary"]
 Granularity = Literal["tensor", "token", "channel", "row", "block"]
@@ -59,6 +59,8 @@ class FormRow:
         """The oldest release of ONNX Runtime that runs it well."""
         kernel = FORMS[self.widened_to] if self.widened_to else self
         own = BLOCK_BITS[kernel.weights.bits] if self.family == "blocks" else OLDEST
+        if self.family == "binary":  # its standard operators unpack bits by comparing bytes
+            own = additions()["Greater-13 type uint8"]
         return max(own, oldest_with(opset=self.least_opset), key=number)
 
     @property

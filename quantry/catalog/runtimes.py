@@ -43,8 +43,9 @@ OLDEST, *_, NEWEST = RELEASES
 ADDITIONS_FILE = Path(__file__).with_name("runtime_additions.json")
 """Kernels, types, attributes and inputs that came later than their opset, by release."""
 
-BLOCK_BITS: Mapping[int, str] = {4: "1.18", 8: "1.23", 2: "1.23"}
-"""From which release on MatMulNBits multiplies weights of so many bits in integers."""
+BLOCK_BITS: Mapping[int, str] = {4: "1.18", 8: "1.23", 2: "1.24"}
+"""From which release on MatMulNBits runs weights of so many bits well. The release before
+that for 4 or 8 bits loads them too, but makes floats of all the weights in every run."""
 
 
 def number(version: str) -> tuple[int, ...]:

@@ -216,11 +216,7 @@ TARGETS: Mapping[str, Target] = {
             float_matmuls=False,
             per_channel=frozenset({"Conv"}),
             float_operators=frozenset({"ConvTranspose"}),
-            fixed_outputs={
-                ("Sigmoid", 8): (1 / 256, 0),
-                ("Softmax", 8): (1 / 256, 0),
-                ("Tanh", 8): (1 / 128, 128),
-            },
+            fixed_outputs={("Softmax", 8): (1 / 256, 0)},
             static_shapes=True,
             needs_its_forms=True,
             quantized_operators=frozenset(

@@ -34,6 +34,8 @@ class TaskRow:
     """The budget of a named scheme, and the limits that any other budget implies."""
     most_samples: tuple[int, int, int] | None = None
     """For calibration, the search and the verdict, where a sample is a whole loop of runs."""
+    agreement: str = ""
+    """What `agreement` means here, as words that follow "This is"."""
 
 
 # The budgets are judgements. A default allows what users of the task usually accept from 8 bits,
@@ -45,6 +47,7 @@ _ROWS = (
         f"{_MODULES}.classification:Classification",
         r"(Sequence|Image|Audio)Classification\w*|QuestionAnswering",
         output_metrics=("agreement", "accuracy_drop"),
+        agreement="the share of samples that get the same class from both models",
     ),
     TaskRow(
         "token-classification",
@@ -52,6 +55,7 @@ _ROWS = (
         f"{_MODULES}.classification:Classification",
         "TokenClassification|MaskedLM",
         output_metrics=("agreement", "accuracy_drop"),
+        agreement="the share of tokens that get the same class from both models",
     ),
     TaskRow(
         "embedding",
@@ -70,6 +74,7 @@ _ROWS = (
         output_metrics=("sqnr_db",),
         default={"agreement": 0.9, "rank_correlation": 0.97},
         collapse={"agreement": 0.5, "rank_correlation": 0.8},
+        agreement="the share of queries for which both models put the same passage first",
     ),
     TaskRow(
         "text-generation",
@@ -80,6 +85,7 @@ _ROWS = (
         default={"kl": 0.05},
         collapse={"kl": 0.7},
         most_samples=(64, 16, 48),
+        agreement="the share of positions at which both models would write the same token",
     ),
     TaskRow(
         "speech-to-text",
@@ -127,6 +133,7 @@ _ROWS = (
         output_metrics=("agreement",),
         default={"agreement": 0.9},
         collapse={"agreement": 0.6},
+        agreement="the share of objects that both models find, in one class and place",
     ),
     TaskRow(
         "segmentation",
@@ -137,6 +144,7 @@ _ROWS = (
         output_metrics=("sqnr_db",),
         default={"agreement": 0.9},
         collapse={"agreement": 0.6},
+        agreement="the overlap of the two models' masks, averaged over the classes",
     ),
     TaskRow(
         "streaming",

@@ -16,6 +16,7 @@ from quantry.cli.options import (
     DATA_HELP,
     BudgetLimits,
     Devices,
+    RecipeChanges,
     RecipeFile,
     ReportFile,
     Strict,
@@ -86,13 +87,14 @@ def quantize(
     devices: Devices = None,
     recipe_file: RecipeFile = None,
     report: ReportFile = None,
+    changes: RecipeChanges = None,
 ) -> None:
     """Quantize a model, and verify it against the float one."""
 
     def work() -> Report:
         overrides = {"scheme": scheme, "target": target, "goal": goal, "dump": dump}
         overrides |= {"max_size": max_size, "runtime_version": runtime_version}
-        recipe = build_recipe(recipe_file, budget, strict=strict, task=task, **overrides)
+        recipe = build_recipe(recipe_file, budget, changes, strict=strict, task=task, **overrides)
         with service.open(report) as (runner, options):
             return runner.quantize(
                 model,
@@ -122,9 +124,10 @@ def profile(
     devices: Devices = None,
     recipe_file: RecipeFile = None,
     report: ReportFile = None,
+    changes: RecipeChanges = None,
 ) -> None:
     """Record a model's statistics, for `quantize --profile` to use."""
-    recipe = build_recipe(recipe_file)
+    recipe = build_recipe(recipe_file, changes=changes)
     if recipe_file:  # the one input that a runner does not know of
         check_destinations([output, report] if report else [output], [recipe_file])
     with service.open(report) as (runner, options):
@@ -147,11 +150,12 @@ def compare(
     devices: Devices = None,
     recipe_file: RecipeFile = None,
     report: ReportFile = None,
+    changes: RecipeChanges = None,
 ) -> None:
     """Judge any quantized model against the float one."""
 
     def work() -> Report:
-        recipe = build_recipe(recipe_file, budget, strict=strict, task=task)
+        recipe = build_recipe(recipe_file, budget, changes, strict=strict, task=task)
         with service.open(report) as (runner, options):
             return runner.compare(
                 model, candidate, data=data, recipe=recipe, devices=devices or (), **options

@@ -24,7 +24,12 @@ def exit_statuses() -> Iterator[None]:
         yield
     except QuantryError as error:
         status = BAD_INPUT if isinstance(error, InputError) else OTHER_FAILURE
-        _fail(f"{error.message} [{error.code}]", status)
+        said = f"{error.message} [{error.code}]"
+        if error.fix:
+            from quantry.reports.outcome import fix_option
+
+            said += f"\nTo apply that, add this to the command: {fix_option(error.fix)}"
+        _fail(said, status)
     except OSError as error:
         _fail(str(error), OTHER_FAILURE)
     except Exception:

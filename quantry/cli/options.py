@@ -8,19 +8,23 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
+from pydantic import TypeAdapter, ValidationError
 from typer import Option
 
 from quantry.api.runner import as_recipe
 from quantry.catalog.data_formats import DATA_FORMATS
 from quantry.catalog.devices import DEVICES
 from quantry.errors import InputError
+from quantry.schemas.fixes import with_fix
 from quantry.schemas.outputs import Budget
+from quantry.schemas.problem import explain
 from quantry.schemas.recipe import Recipe
 
 DATA_HELP = "Samples, in one of these formats: {}. A folder is read as a zip is.".format(
     "; ".join(row.label.replace("`", "") for row in DATA_FORMATS.values())
 )
 _A_RECIPE = 'should hold a recipe: a JSON object such as `{"scheme": "int8"}`'
+_FIELDS = TypeAdapter(dict[str, Any])
 
 BudgetLimits = Annotated[
     list[str] | None,
@@ -45,6 +49,14 @@ Strict = Annotated[
 RecipeFile = Annotated[
     Path | None,
     Option("--recipe", help="A recipe in JSON or YAML. Other options override its fields."),
+]
+RecipeChanges = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="JSON",
+        help="Fields to add to the recipe, as an error offers them; may be repeated.",
+    ),
 ]
 ReportFile = Annotated[Path | None, Option("--report", help="Where to write the JSON report.")]
 
@@ -71,7 +83,12 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return spread
 
 
-def build_recipe(file: Path | None, limits: list[str] | None = None, **overrides: object) -> Recipe:
+def build_recipe(
+    file: Path | None,
+    limits: list[str] | None = None,
+    changes: list[str] | None = None,
+    **overrides: object,
+) -> Recipe:
     """Read the recipe in a file, and apply the options that were given on top of it."""
     saved = file and read_object(file, "invalid_recipe", _A_RECIPE)
     fields = as_recipe(saved or None).model_dump(exclude_unset=True)
@@ -81,6 +98,12 @@ def build_recipe(file: Path | None, limits: list[str] | None = None, **overrides
             "--budget", limits, Budget.model_fields, example="sqnr_db=27.5", code="invalid_budget"
         )
         fields["budget"] = (fields.get("budget") or {}) | given
+    for change in changes or ():
+        try:
+            fields = with_fix(fields, _FIELDS.validate_json(change))
+        except ValidationError as error:
+            message = f"The text after --set {_A_RECIPE}. {explain(error.errors())}"
+            raise InputError("invalid_recipe", message) from error
     return as_recipe(fields)
 
 

@@ -127,7 +127,7 @@ def _read_baseline(file: Path) -> Report:
 
 def _mishap(name: str, error: BaseException) -> Mishap:
     if isinstance(error, QuantryError):
-        return Mishap(name, error.code, error.message)
+        return Mishap(name, error.code, error.message, error.fix)
     if isinstance(error, KeyboardInterrupt):
         return Mishap(name, "interrupted", "The command was stopped before the job ended.")
     return Mishap(name, "internal_error", f"{type(error).__name__}: {error}")

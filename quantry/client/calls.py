@@ -16,7 +16,10 @@ from quantry.client import files
 from quantry.client.connection import Connection, Model, route
 from quantry.errors import InputError, NotFoundError, QuantryError
 from quantry.files.wording import listed
+from quantry.schemas.agent import Agent
+from quantry.schemas.inspection import Inspection
 from quantry.schemas.job import ENDED, FOLDER_ZIP, MODEL_FILE, MODEL_ZIP, Job, JobRequest
+from quantry.schemas.recipe import Recipe
 from quantry.schemas.task import REPORTS, AnyReport, OnProgress
 from quantry.schemas.upload import Page, Upload, UploadKind
 
@@ -130,6 +133,49 @@ class ServiceCalls:
         }
         body = json.dumps(dict(request), default=_as_given)
         return self._connection.call(Job, "POST", "jobs", content=body, headers=headers)
+
+    def inspect(
+        self,
+        model: str,
+        dataset: str | None = None,
+        *,
+        evaluation: str | None = None,
+        profile: str | None = None,
+        recipe: Recipe | Mapping[str, Any] | None = None,
+    ) -> Inspection:
+        """Find what a model is, and whether a job could start on these samples, without one.
+
+        Args:
+            model: The id of the model.
+            dataset: The id of the samples.
+            evaluation: The id of the samples for the verdict.
+            profile: The id of a profile.
+            recipe: The recipe that the job would have.
+
+        Returns:
+            What was recognised, the first samples, and the `problem` that would fail the job.
+
+        Raises:
+            InputError: An id or the recipe is not valid, or the files are too large to inspect.
+            QuantryError: The service refused the call, or did not answer.
+        """
+        ids = {"model": model, "dataset": dataset, "evaluation": evaluation, "profile": profile}
+        body = json.dumps({**ids, "recipe": recipe or {}}, default=_as_given)
+        headers = {"Content-Type": "application/json"}
+        return self._connection.call(
+            Inspection, "POST", "inspections", content=body, headers=headers
+        )
+
+    def agents(self) -> Iterator[Agent]:
+        """List the project's agents, including those that are offline.
+
+        Returns:
+            An iterator of the agents, each with its hardware.
+
+        Raises:
+            QuantryError: The service refused the call, or did not answer.
+        """
+        return self._list(Page[Agent], "agents", {})
 
     def job(self, id: str, *, wait: float = 0) -> Job:
         """Fetch the record of one job.

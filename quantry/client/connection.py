@@ -145,7 +145,7 @@ def _refusal(response: httpx.Response) -> QuantryError:
     except ValidationError:
         return _stranger(response)
     kind = _ERRORS.get(response.status_code, QuantryError)
-    return _traced(kind(problem.code, problem.detail), response)
+    return _traced(kind(problem.code, problem.detail, problem.fix), response)
 
 
 def _stranger(response: httpx.Response, detail: str = "") -> QuantryError:

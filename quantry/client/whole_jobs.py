@@ -84,7 +84,7 @@ def require_success(job: Job) -> None:
         error = JobCanceledError("canceled", f"Job {job.id} was canceled.")
     elif job.error:
         kind = JobInputError if job.error.fault == "input" else JobFailedError
-        error = kind(job.error.code, job.error.message)
+        error = kind(job.error.code, job.error.message, job.error.fix)
     else:
         error = JobFailedError(job.status, f"Job {job.id} ended as {job.status}.")
     error.job = job

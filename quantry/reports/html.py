@@ -15,9 +15,10 @@ from quantry.schemas.report import Layer
 _STYLE = files("quantry.reports").joinpath("page/style.css").read_text("utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
 POLICY = (
-    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
+    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; media-src data:; "
+    "base-uri 'none'; form-action 'none'"
 )
-"""The content security policy: its own style sheet, and nothing else."""
+"""The content security policy: its own style sheet, pictures and sounds, and nothing else."""
 
 _MOST_HISTOGRAMS = 12
 """Three rows of the page's grid, which is four wide."""
@@ -51,7 +52,10 @@ def html(outcome: Outcome) -> str:
     """Render a job's outcome as one HTML page."""
     if isinstance(outcome, Mishap):
         return _PAGES.get_template("frame.html").render(
-            name=outcome.name, status="error", summary=f"{outcome.message} [{outcome.code}]"
+            name=outcome.name,
+            status="error",
+            summary=f"{outcome.message} [{outcome.code}]",
+            remedy=outcome.remedy,
         )
     report = outcome.report
     return _PAGES.get_template("report.html").render(

@@ -26,10 +26,10 @@ class _TestCase(NamedTuple):
 def junit(outcome: Outcome) -> str:
     """Render a job's outcome as a JUnit test suite."""
     if isinstance(outcome, Mishap):
-        cases, log = (
-            [_TestCase("job", "verdict", "error", f"{outcome.message} [{outcome.code}]")],
-            "",
-        )
+        said = f"{outcome.message} [{outcome.code}]"
+        cases, log = [_TestCase("job", "verdict", "error", said)], ""
+        if outcome.remedy:
+            log = f"Fix: {outcome.remedy}"
     else:
         cases, log = list(_cases(outcome)), "\n".join(_log(outcome))
     tags = Counter(case.tag for case in cases)

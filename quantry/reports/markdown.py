@@ -41,6 +41,8 @@ def markdown(outcome: Outcome) -> str:
 def _mishap(mishap: Mishap) -> Iterator[str]:
     yield f"### ❌ Quantry: no result for {_code(mishap.name)}"
     yield f"**Error** {_code(mishap.code)}: {_prose(mishap.message)}"
+    if mishap.remedy:  # JSON has no line break, so no line of it can close the block
+        yield f"**Fix:** add this to the command.\n\n```sh\n{mishap.remedy}\n```"
 
 
 def _result(result: Result) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """What is rendered: a job's report with its standing against a baseline, or the job's error."""
 
-from collections.abc import Sequence
+import json
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from quantry.schemas.job import Job
 from quantry.schemas.report import Report
@@ -77,6 +79,17 @@ class Mishap:
     name: str
     code: str
     message: str
+    fix: Mapping[str, Any] | None = None
+
+    @property
+    def remedy(self) -> str:
+        """The option that applies the fix to a pipeline's command, if there is a fix."""
+        return fix_option(self.fix) if self.fix else ""
+
+
+def fix_option(fix: Mapping[str, Any]) -> str:
+    """Write a fix as an option of the command line."""
+    return shlex.join(["--set", json.dumps(fix)])
 
 
 Outcome = Result | Mishap

@@ -32,8 +32,9 @@ def _spoken(name: str) -> str:
 def changed_examples(report: Report) -> list[tuple[str, str, str]]:
     """The samples that changed most, each with both answers."""
     examples = report.task.examples if report.task else []
-    return [(_sample(one), one.float_answer, one.answer) for one in examples]
+    return [(sample_of(one), one.float_answer, one.answer) for one in examples]
 
 
-def _sample(example: ChangedExample) -> str:
+def sample_of(example: ChangedExample) -> str:
+    """Name an example's sample, with its label if it has one."""
     return example.sample if example.label is None else f"{example.sample} ({example.label})"

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from quantry.reports.figures import duration, figure, label, times
+from quantry.reports.figures import duration, figure_beside, label, times
 from quantry.reports.task import task_facts
 from quantry.schemas.kernels import Kernels
 from quantry.schemas.measurements import OutputMetrics
@@ -24,8 +24,9 @@ def one_line(text: str, most: int = 200) -> str:
 
 
 def file_size(count: int) -> str:
-    """Write a number of bytes in kB or MB."""
-    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
+    """Write a number of bytes in kB, MB or GB."""
+    unit, name = (1e9, "GB") if count >= 1e9 else (1e6, "MB") if count >= 1e6 else (1e3, "kB")
+    return f"{count / unit:.{1 + (name == 'GB')}f} {name}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -50,6 +51,10 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
     yield "Size", f"{file_size(size.float_bytes)} -> {file_size(size.bytes)} ({times(size.ratio)})"
     if size.bits_per_weight:
         yield "Bits", f"{size.bits_per_weight:.2f} for each weight"
+    if size.loaded_bytes:
+        yield "Loaded", f"{file_size(size.loaded_bytes)} of weights in memory"
+    for name, ms in report.times_ms.items():
+        yield "Time", f"{name.replace('_', ' ')} {duration(ms)}, with no float time to compare"
     if latency:
         both = f"{duration(latency.float_ms)} -> {duration(latency.ms)}"
         yield (
@@ -58,8 +63,7 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         )
     how = "simulated" if report.target.simulated else "run"
     yield "Target", f"{report.target.name}, {how} on {report.device.name}"
-    for violation in report.target.violations:
-        yield "Breaks", violation
+    yield from _runtime_facts(report)
     if used := counts({use: count for use, count in report.samples if count}):
         yield "Samples", used
     if report.layers:
@@ -72,6 +76,21 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         yield "", f"not integer: {some(report.kernels.not_integer)}"
     if report.search and report.search.blame and report.verdict == "failed":
         yield "Blame", some(report.search.blame)
+
+
+def _runtime_facts(report: Report) -> Iterator[tuple[str, str]]:
+    target = report.target
+    if needs := report.requires:
+        reason = f", for {needs.reason}" if needs.reason else ""
+        yield "Requires", f"ONNX Runtime {needs.onnxruntime} or later{reason}"
+    if target.shapes:
+        yield "Shapes", some([f"{name} {shape}" for name, shape in target.shapes.items()])
+    if target.built_by:
+        yield "Built", f"by {target.built_by}"
+    if offload := report.offload:
+        yield "Offload", f"{offload.taken:,} of {counted(offload.nodes, 'node')} run on the device"
+    for violation in target.violations:
+        yield "Breaks", violation
 
 
 def kernels_line(kernels: Kernels) -> str:
@@ -102,9 +121,11 @@ def float_reasons(layers: Sequence[Layer]) -> list[tuple[str, list[str]]]:
 
 
 def candidate_notes(candidate: Candidate) -> str:
-    """Say if a candidate was chosen, if it was outside the budget, and what decided that."""
+    """Say if a candidate was chosen or why it lost, and what decided whether it met the budget."""
     notes = {"chosen": candidate.chosen, "outside the budget": not candidate.within_budget}
-    said = [note for note, holds in notes.items() if holds]
+    said = [candidate.lost] if candidate.lost else [note for note, holds in notes.items() if holds]
     if (check := candidate.deciding) and check.metric != "sqnr_db" and check.value is not None:
-        said.append(f"{label(check.metric)} {figure(check.metric, check.value)}")
+        said.append(
+            f"{label(check.metric)} {figure_beside(check.metric, check.value, check.limit)}"
+        )
     return ", ".join(said)

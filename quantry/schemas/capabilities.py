@@ -44,6 +44,7 @@ class TargetCapability(BaseModel):
     description: str
     schemes: list[str]
     simulated: bool = Field(description="No device runs it, so its results have no latency.")
+    device: str | None = Field(default=None, description="A job for it runs there by default.")
 
 
 class OperatorCapability(BaseModel):
@@ -85,6 +86,7 @@ class MetricCapability(_Published):
     needs: str = Field(description="What an output must have for the metric to apply.")
     unit: str = Field(description="`dB`, `%`, `pt` or empty. `%` and `pt` are stored as shares.")
     decimals: int | None = Field(description="How many to show. Null means 3 significant digits.")
+    perfect: float | None = Field(description="Its value for equal outputs, unless it is an SQNR.")
     in_budget: bool = Field(description="Whether a budget can set a limit on it.")
     least: float | None = Field(description="The lowest limit that a budget may set.")
     most: float | None = Field(description="The highest limit that a budget may set.")
@@ -107,6 +109,7 @@ class TaskCapability(_Published):
     metrics: list[str] = Field(description="The budget keys that the task measures itself.")
     output_metrics: list[str] = Field(description="The keys that it takes from its main output.")
     default: dict[str, float] = Field(description="The budget of `auto`, if the task has its own.")
+    agreement: str = Field(description="What `agreement` counts in this task, if it has a meaning.")
 
 
 class DeviceCapability(_Published):
@@ -150,6 +153,7 @@ def engine_capabilities() -> EngineCapabilities:
                 description=row.description,
                 schemes=list(schemes_of(row)),
                 simulated=row.device is None,
+                device=row.device,
             )
             for name, row in TARGETS.items()
         ],

@@ -27,7 +27,7 @@ AgentDevice = Annotated[str, Field(pattern=f"^{AGENT_PREFIX}{AGENT_NAME}$")]
 
 def _known(name: object) -> object:
     if isinstance(name, str) and name not in DEVICES and not _is_agents(name):
-        raise ValueError(f"choose from {', '.join(DEVICES)} and agent:NAME")
+        raise ValueError(f"choose from {', '.join(map(repr, DEVICES))} and 'agent:NAME'")
     return name
 
 

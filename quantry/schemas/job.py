@@ -1,7 +1,7 @@
 """What the service says of a job. The requests can be imported from here too."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -9,6 +9,8 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
+from quantry.errors import InputError, QuantryError
+from quantry.schemas.fixes import Fix
 from quantry.schemas.measurements import Reported
 from quantry.schemas.report import Verdict
 from quantry.schemas.requests import CompareRequest as CompareRequest
@@ -60,6 +62,20 @@ class JobError(Reported):
         default="service",
         description="Where the fault lies. With `input`, the same request will fail again.",
     )
+    fix: Fix = None
+
+    @classmethod
+    def of(cls, error: QuantryError) -> Self:
+        """Record an error that Quantry raised on purpose.
+
+        Args:
+            error: What was raised.
+
+        Returns:
+            The same error, in the form of a job's record.
+        """
+        fault = "input" if isinstance(error, InputError) else "service"
+        return cls(code=error.code, message=error.message, fault=fault, fix=error.fix)
 
 
 class Delivery(Reported):
@@ -88,8 +104,8 @@ class JobFilter(BaseModel):
     )
     name: Label | None = Field(
         default=None,
-        description="List only jobs whose name, or whose model's name, contains this text in "
-        "any letter case.",
+        description="List only jobs whose name or id, or whose model's or candidate's name, "
+        "contains this text in any letter case.",
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
+from quantry.schemas.fixes import Fix
 from quantry.schemas.measurements import Reported
 
 # A judgement: a message must stay readable on one line.
@@ -19,6 +20,7 @@ class Problem(Reported):
     status: int = Field(description="The HTTP status of the response.")
     code: str = Field(description="A stable name for the kind of error, for programs to branch on.")
     detail: str = Field(description="The cause, and what to do about it.")
+    fix: Fix = None
 
 
 def explain(errors: Iterable[Mapping[str, Any]]) -> str:

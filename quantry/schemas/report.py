@@ -98,6 +98,10 @@ class Candidate(Reported):
     deciding: LimitCheck | None = Field(
         default=None, description="This is the limit that it missed by most, or came nearest to."
     )
+    figures: dict[str, float] = Field(
+        default={}, description="This is its worst figure for each metric that the budget names."
+    )
+    lost: str | None = Field(default=None, description="These words say why it was not chosen.")
     bytes: int = Field(description="This is the size of its file.")
     ms: float | None = Field(default=None, description="One run takes this many milliseconds.")
     speedup: float | None = Field(

@@ -23,14 +23,47 @@ class TaskScore(Reported):
     value: float = Field(description="This is the quantized model's score.")
 
 
-class ChangedExample(Reported):
-    """A sample with both models' answers, as text."""
+class Box(Reported):
+    """An object that a model found in a picture."""
+
+    label: str = Field(description="This names its class.")
+    score: float = Field(description="The model is this sure of it, from 0 to 1.")
+    corners: tuple[float, float, float, float] = Field(
+        description="These are its left, top, right and bottom, as shares of the picture's sides."
+    )
+
+
+class ShownSample(Reported):
+    """A sample as people see it."""
 
     sample: str = Field(description="This names the sample in the data, or quotes its start.")
+    label: str | None = Field(default=None, description="This is the data's right answer, if any.")
+    picture: str | None = Field(
+        default=None, description="This is the picture that the model gets, as a JPEG in base64."
+    )
+    sound: str | None = Field(
+        default=None, description="This is the start of the recording, as an MP3 in base64."
+    )
+
+
+class ChangedExample(ShownSample):
+    """A sample with both models' answers."""
+
     float_answer: str = Field(description="This is what the float model answers.")
     answer: str = Field(description="This is what the quantized model answers.")
-    label: str | None = Field(default=None, description="This is the data's right answer, if any.")
     change: float = Field(description="This says how far the answers are apart. More is worse.")
+    float_boxes: list[Box] | None = Field(
+        default=None, description="The float model finds these objects in the picture."
+    )
+    boxes: list[Box] | None = Field(
+        default=None, description="The quantized model finds these objects in the picture."
+    )
+    float_speech: str | None = Field(
+        default=None, description="This is the start of the float model's speech, like `sound`."
+    )
+    speech: str | None = Field(
+        default=None, description="This is the start of the quantized model's speech."
+    )
 
 
 class FolderPart(Reported):

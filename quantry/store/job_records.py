@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import BaseModel
+
 from quantry.schemas.devices import route_of
 from quantry.schemas.job import UPLOAD_FIELDS, Delivery, Job, JobFilter, JobRequest
 from quantry.schemas.task import JUDGING_KINDS
@@ -48,7 +50,7 @@ def checkpoints_key(project: str, id: str) -> str:
     return f"{project}/jobs/{checked(id)}/checkpoints"
 
 
-def named_uploads(request: JobRequest) -> dict[str, str]:
+def named_uploads(request: BaseModel) -> dict[str, str]:
     """Return the ids of the uploads that a request names, by field."""
     return {field: id for field in UPLOAD_FIELDS if (id := getattr(request, field, None))}
 
@@ -68,6 +70,7 @@ def record_of(
         *(_facet("model", id) for field, id in ids.items() if UPLOAD_FIELDS[field] == "model"),
         *(_facet("tag", label) for label in labels),
     ]
+    titles = request.name, names.get("model"), names.get("candidate")
     record = {
         "version": str(VERSION),
         "kind": request.kind,
@@ -78,7 +81,7 @@ def record_of(
         "uploads": json.dumps([f"{UPLOAD_FIELDS[field]}:{id}" for field, id in ids.items()]),
         "upload_names": json.dumps(names),
         "facets": json.dumps(facets),
-        "words": f"{request.name or ''}\n{names.get('model', '')}".casefold(),
+        "words": "\n".join(filter(None, titles)).casefold(),
         "work": work_digest(request, uploads, devices),
     }
     return record | ({"delivery": Delivery().model_dump_json()} if request.webhook else {})

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import cast
 
+from pydantic import BaseModel
 from redis import Redis
 
 from quantry.catalog.devices import is_agent
@@ -172,6 +173,17 @@ class Jobs:
             with suppress(NotFound):
                 uploads[field] = self._uploads.get(project, UPLOAD_FIELDS[field], id)
         return uploads
+
+
+def uploads_of(uploads: Uploads, project: str, request: BaseModel) -> dict[str, Upload]:
+    """Return the uploads that a request names, by field. All of them must exist."""
+    found = {}
+    for field, id in named_uploads(request).items():
+        try:
+            found[field] = uploads.get(project, UPLOAD_FIELDS[field], id)
+        except NotFound as error:
+            raise _unknown(field, id) from error
+    return found
 
 
 def _hashed(idempotency_key: str | None) -> str:

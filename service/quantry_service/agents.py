@@ -25,15 +25,12 @@ from quantry.schemas.upload import Page
 from quantry.store.calls import Call, pause
 from quantry_service.bodies import BINARY, FILE_REQUEST, OCTETS, chunks, receive_file
 from quantry_service.context import Backend, Project, Shared
+from quantry_service.job_requests import body_of
 from quantry_service.problems import Refusal
 
 # Judgements: no proxy closes so short a request, and an announcement is a few hundred bytes.
 _POLL_SECONDS, _MOST_ANNOUNCED_BYTES = 5, 64 << 10
 _BYTES = {"content": {OCTETS: {"schema": BINARY}}}
-_ANNOUNCEMENT = {
-    "required": True,
-    "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Announcement"}}},
-}
 
 router = APIRouter(prefix="/agents", tags=["agents"])
 program_router = APIRouter(tags=["agents"])
@@ -51,7 +48,7 @@ def delete_agent(name: str, backend: Shared, project: Project) -> None:
     backend.store.agents.delete(project, name)
 
 
-@router.post("/{name}", openapi_extra={"requestBody": _ANNOUNCEMENT})
+@router.post("/{name}", openapi_extra=body_of(Announcement.__name__))
 async def announce_agent(name: str, request: Request, backend: Shared, project: Project) -> Agent:
     """Lists an agent as online. The agent calls this every few seconds."""
     body = b"".join([chunk async for chunk in chunks(request, _MOST_ANNOUNCED_BYTES)])
@@ -92,7 +89,7 @@ async def take_call(
 
 
 @router.get("/{name}/calls/{call}/files/{sha256}", response_class=Response, responses={200: _BYTES})
-async def download_call_file(
+async def download_callfile(
     name: str,
     call: str,
     sha256: Annotated[str, InPath(pattern="^[0-9a-f]{64}$")],

@@ -17,6 +17,8 @@ from quantry_service import (
     dashboard,
     example,
     health,
+    hub,
+    inspections,
     jobs,
     metrics,
     problems,
@@ -39,7 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         backend = Backend(settings, Store(settings), Live(settings.redis_url))
-        app.state.backend = backend
+        app.state.backend, app.state.inspector = backend, inspections.Inspector()
         background = asyncio.create_task(
             run_background_tasks(backend.store, backend.live, settings)
         )
@@ -64,6 +66,8 @@ def create_app(settings: Settings) -> FastAPI:
         *uploads.routers(),
         transfers.router,
         results.router,
+        inspections.router,
+        hub.router,
         workers.router,
         agents.router,
         capabilities.router,

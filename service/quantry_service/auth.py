@@ -82,7 +82,7 @@ class Authenticator:
         self._rates.count(key_id or "")
         if isinstance(access, Key) and access.agent:
             _admit_agent(access.agent, scope)
-        elif access.read_only and (scope["method"] not in READS or _AGENTS.match(scope["path"])):
+        elif access.read_only and scope["method"] not in READS:
             raise Refusal(403, "read_only", "This key can only read. Use one that may write.")
 
     async def _is_locked(self, live: Live) -> bool:

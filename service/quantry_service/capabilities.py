@@ -4,6 +4,7 @@ import math
 from typing import get_args
 
 from fastapi import APIRouter, Response
+from huggingface_hub.constants import ENDPOINT
 from pydantic import BaseModel, Field
 
 from quantry.catalog import limits
@@ -13,6 +14,7 @@ from quantry.schemas.capabilities import EngineCapabilities, engine_capabilities
 from quantry.schemas.recipe_limits import RECIPE_LIMITS
 from quantry.schemas.task import MOST_SEEDS, JobKind
 from quantry_service.context import MOST_PAGE_ITEMS, Caller, Shared
+from quantry_service.inspections import MOST_INSPECTED_BYTES
 from quantry_service.job_requests import MOST_REQUEST_BYTES, MOST_REQUEST_TOKENS
 from quantry_service.jobs import MOST_WAIT_SECONDS
 from quantry_service.problems import Refusal
@@ -26,6 +28,9 @@ class Capabilities(EngineCapabilities):
     kinds: list[str]
     devices: list[str]
     limits: dict[str, int | None]
+    hub_url: str = Field(
+        description="Where the dashboard fetches a model that is named on the hub."
+    )
 
 
 @router.get("/capabilities")
@@ -41,12 +46,14 @@ def get_capabilities(backend: Shared) -> Capabilities:
         **dict(engine_capabilities()),
         kinds=list(get_args(JobKind)),
         devices=list(DEVICES),
+        hub_url=ENDPOINT,
         limits={
             "upload_bytes": settings.max_upload_bytes,
             "requests_per_minute": settings.max_requests_per_minute,
             "queued_jobs": settings.max_queued_jobs,
             "job_seconds": math.ceil(min(seconds, default=settings.job_seconds)),
             "job_memory_bytes": min(memory, default=settings.job_memory_bytes),
+            "inspected_bytes": MOST_INSPECTED_BYTES,
             "request_bytes": MOST_REQUEST_BYTES,
             "request_values": MOST_REQUEST_TOKENS,
             "wait_seconds": MOST_WAIT_SECONDS,

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from fastapi import Request
 from pydantic import TypeAdapter, ValidationError
@@ -19,6 +20,7 @@ MOST_REQUEST_BYTES = 8 << 20
 # A rule with every field is an object, seven keys and seven values. The rest is for other fields.
 MOST_REQUEST_TOKENS = 20 * MOST_RULES
 REQUEST: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
+Body = TypeVar("Body")
 
 # A string, the start of a list or an object, or any other value. A string need not be closed, or
 # each quotation mark in a broken one would start another search to the end.
@@ -30,17 +32,28 @@ _LARGE_BODIES = ThreadPoolExecutor(1)
 _LONGEST_DETAIL = 4000
 
 
+def body_of(schema: str) -> dict[str, Any]:
+    """Describe to OpenAPI a JSON body that is read here."""
+    content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{schema}"}}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
 async def read_request(request: Request) -> JobRequest:
-    """Read a job's request, and validate it off the event loop.
+    """Read the request for a job."""
+    return await read_body(request, REQUEST)
+
+
+async def read_body(request: Request, kind: TypeAdapter[Body]) -> Body:
+    """Read a JSON body, and validate it off the event loop.
 
     FastAPI would read a declared body before authentication, and with no limit.
     """
     body = b"".join([chunk async for chunk in chunks(request, MOST_REQUEST_BYTES)])
     threads = _LARGE_BODIES if len(body) > _LARGE_BYTES else None
-    return await asyncio.get_running_loop().run_in_executor(threads, _validate, body)
+    return await asyncio.get_running_loop().run_in_executor(threads, _validate, body, kind)
 
 
-def _validate(body: bytes) -> JobRequest:
+def _validate(body: bytes, kind: TypeAdapter[Body]) -> Body:
     # Counted first, because the parser keeps the interpreter's lock, so a thread alone is no help.
     if any(number >= MOST_REQUEST_TOKENS for number, _ in enumerate(_TOKEN.finditer(body))):
         message = (
@@ -50,9 +63,10 @@ def _validate(body: bytes) -> JobRequest:
         )
         raise Refusal(413, "too_large", message)
     try:
-        return REQUEST.validate_json(body.decode("utf-8-sig", errors="replace"))
+        return kind.validate_json(body.decode("utf-8-sig", errors="replace"))
     except ValidationError as error:
         faults = error.errors(include_url=False, include_context=False, include_input=False)
-    # A fault's path starts with the request's kind, which is not a field.
-    detail = explain({**fault, "loc": fault["loc"][1:]} for fault in faults)
+    # In a job's request, a fault's path starts with the kind of job, which is not a field.
+    start = int(kind is REQUEST)
+    detail = explain({**fault, "loc": fault["loc"][start:]} for fault in faults)
     raise InputError("invalid_request", detail[:_LONGEST_DETAIL])

@@ -15,16 +15,11 @@ from quantry.schemas.job import ENDED, Job, JobFilter, JobRequest, QuantizeReque
 from quantry.schemas.upload import Page
 from quantry.store.live import FROM_THE_START
 from quantry_service.context import Caller, Cursor, Limit, Project, Shared, backend_of, caller_of
-from quantry_service.job_requests import read_request
+from quantry_service.job_requests import body_of, read_request
 from quantry_service.webhooks import as_seen_by, check_destination
 
 # A judgement, not tuned: a client that waits longer than an hour can ask again.
 MOST_WAIT_SECONDS = 3600
-
-_BODY = {
-    "required": True,
-    "content": {"application/json": {"schema": {"$ref": "#/components/schemas/JobRequest"}}},
-}
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -38,7 +33,7 @@ async def _find(id: str, backend: Shared, project: Project) -> Job:
     return await backend.live.job(project, id)
 
 
-@router.post("", status_code=202, openapi_extra={"requestBody": _BODY})
+@router.post("", status_code=202, openapi_extra=body_of("JobRequest"))
 def submit_job(
     request: Annotated[JobRequest, Depends(read_request)],
     response: Response,

@@ -94,7 +94,7 @@ async def answer(request: Request, error: Exception) -> JSONResponse:
         case Conflict():
             return _problem(409, error.code, error.message)
         case InputError():
-            return _problem(422, error.code, error.message)
+            return _problem(422, error.code, error.message, fix=error.fix)
         case RequestValidationError():
             return _problem(422, "invalid_request", explain(error.errors()))
         case ClientDisconnect():
@@ -120,9 +120,15 @@ def _outage(error: Exception, code: str, detail: str) -> JSONResponse:
 
 
 def _problem(
-    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
+    status: int,
+    code: str,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    fix: dict[str, Any] | None = None,
 ) -> JSONResponse:
     # A message may quote the request, and JSON can spell half a surrogate pair, which UTF-8 cannot.
     detail = detail.encode(errors="replace").decode()
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+    problem = Problem(
+        title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, fix=fix
+    )
     return JSONResponse(problem.model_dump(), status, headers, MEDIA_TYPE)

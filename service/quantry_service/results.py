@@ -57,7 +57,7 @@ def get_report(id: str, backend: Shared, project: Project, format: _Format = "js
 
 def _outcome(backend: Backend, project: str, job: Job) -> Outcome:
     if job.error:
-        return Mishap(title_of(job), job.error.code, job.error.message)
+        return Mishap(title_of(job), job.error.code, job.error.message, job.error.fix)
     if job.status == "canceled":
         return Mishap(title_of(job), "canceled", "The job was canceled.")
     report = Report.model_validate_json(backend.store.jobs.report(project, job.id))

@@ -8,8 +8,10 @@ from typing import Any
 from fastapi import FastAPI
 
 from quantry.schemas.agent import Announcement
+from quantry.schemas.inspection import InspectionRequest
 from quantry.schemas.job import JobEvent
 from quantry.schemas.problem import Problem
+from quantry_service.hub import HubListing
 from quantry_service.job_requests import REQUEST
 from quantry_service.spec_examples import BY_SCHEMA, REQUESTS
 
@@ -38,8 +40,9 @@ def _add_own_bodies(spec: dict[str, Any]) -> None:
     """Add the schemas of the bodies that FastAPI does not read or write itself."""
     request = REQUEST.json_schema(ref_template="#/components/schemas/{model}")
     added = request.pop("$defs") | {"JobRequest": request}
-    announcement = Announcement.model_json_schema(ref_template="#/components/schemas/{model}")
-    added |= announcement.pop("$defs") | {"Announcement": announcement}
+    for body in (Announcement, InspectionRequest, HubListing):
+        schema = body.model_json_schema(ref_template="#/components/schemas/{model}")
+        added |= schema.pop("$defs", {}) | {body.__name__: schema}
     added |= {model.__name__: model.model_json_schema() for model in (JobEvent, Problem)}
     spec["components"]["schemas"] = added | spec["components"]["schemas"]
 

@@ -1,6 +1,11 @@
-"""Real Chromium on a real service. A test fails on any error that the browser logs."""
+"""A real browser on a real service. A test fails on any error that the browser logs.
 
+The browser is Chromium, or Firefox if the variable TEST_BROWSER is `firefox`.
+"""
+
+import os
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -9,7 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.harness import serving
 
-PATIENCE_MS = 180_000
+PATIENCE_MS = int(os.environ.get("TEST_PATIENCE_MS", 180_000))
+IN_FIREFOX = os.environ.get("TEST_BROWSER") == "firefox"
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -46,8 +52,8 @@ class Site:
         return self.get(page.url.partition("#/")[2])
 
 
-def open_site(folder, key=None):
-    variables = {"QUANTRY_API_KEY": key} if key else {}
+def open_site(folder, key=None, **variables):
+    variables |= {"QUANTRY_API_KEY": key} if key else {}
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     with (
         serving(folder, QUANTRY_DEVICES="cpu", **variables) as served,
@@ -81,11 +87,15 @@ def searched(site):
 # Playwright keeps an event loop running in this thread, so it must not outlive these tests.
 @pytest.fixture(scope="package")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "Install Chromium, and put it on PATH."
+    names = ("firefox", "firefox-esr") if IN_FIREFOX else ("chromium", "chromium-browser")
+    path = next(filter(None, map(shutil.which, names)), None)
+    assert path, f"Install {names[0]}, and put it on PATH."
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        if IN_FIREFOX:  # this channel drives an ordinary Firefox, through WebDriver BiDi
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        else:
+            yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 @pytest.fixture
@@ -123,3 +133,23 @@ def downloaded(page, link):
     with page.expect_download() as download:
         page.get_by_role("link", name=link, exact=True).click()
     return download.value.path().read_bytes()
+
+
+def slot(page, label):
+    return page.locator("fieldset.slot", has=page.locator(f"legend:text-is('{label}')"))
+
+
+def pick(page, label, files):
+    is_folder = isinstance(files, Path) and files.is_dir()
+    slot(page, label).locator("[type=file]").nth(int(is_folder)).set_input_files(files)
+
+
+def tick(page, device):
+    page.get_by_role("group", name="Devices").locator(f"[value='{device}']").check()
+
+
+def show(page, site, job, found):
+    """Opens a real job's page, with another report in place of its own."""
+    fields = found.with_checks().model_dump(mode="json")
+    page.route("**/report", lambda route: route.fulfill(json=fields))
+    page.goto(f"{site.url}/#/jobs/{job.id}")

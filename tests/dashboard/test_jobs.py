@@ -66,6 +66,8 @@ def test_filters_and_pages_live_in_the_address_and_the_list_keeps_up(page, site,
     expect(titles(page)).to_have_text([f"Batch {number}" for number in range(26, 1, -1)])
     page.get_by_role("link", name="Older").click()
     expect(titles(page)).to_have_text(["Batch 1", "Batch 0"])
+    page.get_by_role("link", name="Newer").click()
+    expect(titles(page)).to_have_count(25)
 
     page.get_by_label("Search by job").fill("batch 2 ")
     expect(titles(page)).to_have_count(8)

@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from quantry.hosting.settings import Settings
 from quantry.store import Store
-from tests.dashboard.conftest import downloaded, open_site, press, region
+from tests.dashboard.conftest import downloaded, open_site, pick, press, region
 
 pytestmark = pytest.mark.browser
 
@@ -73,6 +73,41 @@ def test_a_key_lasts_as_long_as_the_user_says(page, locked):
     press(page, "Forget my key")
     expect(page.get_by_role("heading", level=1)).to_have_text("This service needs a key")
     assert page.evaluate("localStorage.length + sessionStorage.length") == 0
+
+
+def test_a_tab_writes_to_the_project_that_it_shows(page, locked, keys, small):
+    secrets = {project: keys.create(project)[1] for project in ("first", "second")}
+    other = page.context.new_page()
+    for tab, (project, secret) in zip((page, other), secrets.items(), strict=True):
+        tab.goto(f"{locked.url}/#/key")
+        tab.get_by_label("Remember it").check()
+        enter(tab, secret)
+        expect(tab.get_by_role("link", name=f"Project {project}")).to_be_visible()
+    page.bring_to_front()
+    page.get_by_role("link", name="New job").click()
+    pick(page, "Model", small.model)
+    expect(region(page, "What was recognised")).to_be_visible()
+    expect(page.get_by_role("link", name="Project first")).to_be_visible()
+    for project, count in (("first", 1), ("second", 0)):
+        headers = {"Authorization": f"Bearer {secrets[project]}"}
+        assert len(locked.http.get("models", headers=headers).json()["items"]) == count
+
+
+def test_a_form_outlasts_a_new_sign_in(page, locked, keys):
+    _, secret = keys.create("patient")
+    page.goto(f"{locked.url}/#/new?kind=conformance")
+    enter(page, secret)
+    page.get_by_label("Name", exact=True).fill("Typed with care")
+    keys.revoke(secret)
+    press(page, "Start job")
+    enter(page, keys.create("patient")[1])
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Typed with care")
+
+
+def test_a_service_without_keys_does_not_pretend_to_take_one(page, site):
+    page.goto(f"{site.url}/#/key")
+    enter(page, "anything")
+    expect(page.get_by_role("alert")).to_contain_text("has no keys yet")
 
 
 def test_a_read_only_key_sees_no_writes_and_a_revoked_one_is_asked_again(page, locked, keys, small):

@@ -6,18 +6,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.conftest import press, region
+from tests.dashboard.conftest import press, region, show
 from tests.engine.tasks import folders
 from tests.example_reports import output, report
 
 pytestmark = pytest.mark.browser
-
-
-def show(page, site, job, found):
-    """Opens a real job's page, with another report in place of its own."""
-    fields = found.with_checks().model_dump(mode="json")
-    page.route("**/report", lambda route: route.fulfill(json=fields))
-    page.goto(f"{site.url}/#/jobs/{job.id}")
 
 
 def test_a_new_metric_gets_a_column_and_a_field_of_the_budget(page, site, searched, refusals):
@@ -26,13 +19,13 @@ def test_a_new_metric_gets_a_column_and_a_field_of_the_budget(page, site, search
     capabilities["metrics"].append(like | {"name": "drift", "label": "Drift", "decimals": 2})
     page.route("**/capabilities", lambda route: route.fulfill(json=capabilities))
     show(page, site, searched, report(outputs=[output(drift=0.0312, budget={"drift": 0.05})]))
-    expect(region(page, "Outputs")).to_contain_text("3.12 ptMet ≤ 5 pt")
+    expect(region(page, "Outputs")).to_contain_text("3.12 ptHeld: at most 5 pt")
 
     refusals.append("422")  # the real service has no such metric
     page.get_by_role("link", name="Edit and run").click()
     page.get_by_text("More limits").click()
     page.get_by_label("Drift at most (points)").fill("2")
-    with page.expect_request(lambda request: request.method == "POST") as sent:
+    with page.expect_request(lambda request: request.url.endswith("/jobs")) as sent:
         press(page, "Start job")
     assert sent.value.post_data_json["recipe"]["budget"] == {"drift": 0.02}
 
@@ -44,7 +37,7 @@ def test_a_group_that_narrowly_missed_leads_and_its_output_does_not_miss(page, s
     expect(region(page, "Accuracy")).to_contain_text("39.9991 dB")
     expect(region(page, "Accuracy")).to_contain_text("in output logits, channels 4-83")
     expect(region(page, "Outputs").locator(".badge")).to_have_text(
-        ["Missed ≥ 40 dB", "Met ≥ 40 dB"]
+        ["Missed: at least 40 dB", "Held: at least 40 dB"]
     )
 
 
@@ -75,5 +68,5 @@ def test_a_tasks_figures_and_examples_are_shown_as_text(page, site, tmp_path):
     example = site.get(f"jobs/{job['id']}/report")["task"]["examples"][0]
     page.goto(f"{site.url}/#/jobs/{job['id']}")
     expect(region(page, "Accuracy")).to_contain_text("Word error rate")
-    expect(region(page, "Task")).to_contain_text("≤ 60%")
-    expect(region(page, "Task")).to_contain_text(example["sample"])
+    expect(region(page, "Task")).to_contain_text("at most 60%")
+    expect(region(page, "What changed most")).to_contain_text(example["sample"])

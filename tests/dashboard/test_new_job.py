@@ -5,21 +5,16 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.conftest import downloaded, press, region
+from tests.dashboard.conftest import IN_FIREFOX, downloaded, pick, press, region, slot, tick
 
 pytestmark = pytest.mark.browser
 
 
-def slot(page, label):
-    return page.locator("fieldset.slot", has=page.locator(f"legend:text-is('{label}')"))
-
-
-def pick(page, label, files):
-    slot(page, label).locator("input").set_input_files(files)
-
-
 def drop(page, label, path):
-    """As from a file manager, which Playwright has no call for."""
+    """As from a file manager, which only Chromium's own protocol can act out."""
+    if IN_FIREFOX:
+        pick(page, label, path)
+        return
     box = slot(page, label).locator(".drop-zone").bounding_box()
     data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
     devtools = page.context.new_cdp_session(page)
@@ -87,7 +82,7 @@ def test_a_dropped_folder_arrives_whole(page, site, inputs, tmp_path):
         np.save(folder / "deep" / f"{number}.npy", np.full((1, 64), number, np.float32))
     page.goto(f"{site.url}/#/new?model={inputs['model']}")
     drop(page, "Samples", folder)
-    page.get_by_label("Devices").fill("cuda")
+    tick(page, "cuda")
     press(page, "Start job")
     sent = members(site, f"datasets/{site.shown_job(page)['dataset']}")
     assert sent == {str(f.relative_to(tmp_path)): f.read_bytes() for f in folder.rglob("*.npy")}
@@ -97,8 +92,11 @@ def test_a_share_is_typed_as_a_percentage(page, site, searched):
     page.goto(f"{site.url}/#/new")
     for label, id in zip(("Model", "Samples"), searched.ids.values(), strict=True):
         page.get_by_label(f"{label}: an earlier upload", exact=True).select_option(id)
+    page.get_by_label("Agreement at least").fill("0.99")
+    expect(region(page, "Recipe")).to_contain_text("That is 0.99%. For 99%, type 99.")
+    assert not page.locator("form").evaluate("form => form.checkValidity()")
     page.get_by_label("Agreement at least").fill("99.9")
-    page.get_by_label("Devices").fill("cuda")
+    tick(page, "cuda")
     press(page, "Start job")
     assert site.shown_job(page)["recipe"]["budget"] == {"agreement": 0.999}
 
@@ -111,10 +109,11 @@ def test_each_mistake_is_explained_and_loses_nothing(page, site, small, refusals
     expect(problem).to_contain_text("Model: drop a file")
 
     pick(page, "Model", small.external)
-    expect(slot(page, "Model").get_by_role("alert")).to_contain_text("weights.bin")
+    refusal = "'weights.bin'. Drop the model together with those files."
+    expect(slot(page, "Model").get_by_role("alert")).to_contain_text(refusal)
     pick(page, "Model", small.model)
     press(page, "Start job")
-    expect(problem).to_contain_text("needs sample data")
+    expect(problem).to_contain_text("needs sample data. Drop some under Samples, or")
 
     pick(page, "Samples", small.misfit)
     page.get_by_text("Advanced recipe").click()
@@ -124,9 +123,17 @@ def test_each_mistake_is_explained_and_loses_nothing(page, site, small, refusals
         expect(problem).to_contain_text(words)
 
     page.get_by_label("Recipe as JSON").fill("")
+    page.get_by_label("Name", exact=True).fill("Doomed")
     press(page, "Start job")
+    expect(problem).to_contain_text("This job would fail")
+    assert site.get("jobs", name="Doomed")["items"] == []
+    press(page, "Start anyway")
     expect(region(page, "Outcome")).to_contain_text("The same request would fail again")
     expect(region(page, "Outcome")).to_contain_text(site.shown_job(page)["error"]["code"])
+
+    page.go_back()
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Doomed")
+    expect(slot(page, "Samples")).to_contain_text(small.misfit.name)
 
 
 def test_an_upload_shows_its_progress_and_can_be_taken_back(page, site, small):
@@ -137,6 +144,55 @@ def test_an_upload_shows_its_progress_and_can_be_taken_back(page, site, small):
     with page.expect_event("requestfailed"):
         press(page, "Remove model.onnx")
     expect(slot(page, "Model")).to_contain_text("Drop here")
+
+
+def test_a_job_that_was_started_during_an_upload_starts_after_the_form_is_left(page, site, small):
+    held = []
+    page.route("**/v1/models?name=*", lambda route: held.append(route))
+    page.goto(f"{site.url}/#/new")
+    with page.expect_request("**/v1/models?name=*"):
+        pick(page, "Model", small.model)
+    page.get_by_label("Scheme").select_option("w8")
+    page.get_by_label("Name", exact=True).fill("Left behind")
+    press(page, "Start job")
+    page.get_by_role("link", name="Workers").click()
+    expect(page).to_have_title("Workers · Quantry")
+    held[0].fulfill(status=201, json=site.get(f"models/{site.upload('model', small.model)}"))
+    expect(page.locator("#toasts")).to_contain_text("The job “Left behind” has started.")
+    assert page.url.endswith("#/workers") and site.get("jobs", name="left behind")["items"]
+
+
+def test_a_model_that_comes_with_its_samples_fills_both_slots(page, site, small):
+    page.goto(f"{site.url}/#/new")
+    pick(page, "Model", [small.model, small.data])
+    expect(slot(page, "Model").get_by_role("button", name="Remove model.onnx")).to_be_visible()
+    expect(slot(page, "Samples").get_by_role("button", name="Remove data.npz")).to_be_visible()
+    expect(region(page, "What was recognised")).to_contain_text("x float32 [1, 64]")
+
+
+def test_an_edited_job_means_what_its_form_shows(page, site, small, inputs, refusals):
+    refusals.append("404")
+    evaluation = site.upload("dataset", small.other_data, "gone.npz")
+    job = site.run(**inputs, evaluation=evaluation, recipe={"scheme": "w4"})
+    site.http.delete(f"datasets/{evaluation}").raise_for_status()
+    page.goto(f"{site.url}/#/new?from={job['id']}")
+    expect(slot(page, "Evaluation set")).to_contain_text("has been deleted")
+    page.get_by_label("Target", exact=True).select_option("nnapi")
+    expect(region(page, "Recipe")).to_contain_text("cannot run w4, so the scheme is now auto")
+    with page.expect_request(lambda request: request.url.endswith("/jobs")) as sent:
+        press(page, "Start job")
+    assert sent.value.post_data_json["devices"] == []
+
+
+def test_an_errors_fix_is_a_button(page, site, inputs):
+    job = site.run(**inputs, recipe={"scheme": "w8", "budget": {"accuracy_drop": 0.5}})
+    assert job["error"]["fix"]
+    page.goto(f"{site.url}/#/new?from={job['id']}")
+    press(page, "Apply this fix")
+    expect(page.get_by_label("Agreement at least")).to_have_value("99")
+    page.goto(f"{site.url}/#/jobs/{job['id']}")
+    press(page, "Run with this fix")
+    expect(region(page, "Accuracy")).to_contain_text("Agreement")
 
 
 def test_a_partition_job_lists_its_parts(page, site, inputs):
@@ -153,7 +209,10 @@ def test_a_profile_job_leads_to_a_job_that_uses_it(page, site, inputs):
     page.goto(f"{site.url}/#/new?kind=profile&model={inputs['model']}&dataset={inputs['dataset']}")
     press(page, "Start job")
     page.get_by_role("link", name="Quantize with it").click()
-    expect(slot(page, "Profile").get_by_role("button", name="Remove")).to_be_visible()
+    expect(slot(page, "Profile")).to_contain_text("model.profile.json")
+    page.get_by_label("SQNR at least").fill("20")
+    press(page, "Start job")
+    expect(region(page, "Outcome")).to_contain_text("Passed")
 
 
 def test_a_compare_job_has_a_report(page, site, small, inputs):
@@ -166,7 +225,7 @@ def test_a_compare_job_has_a_report(page, site, small, inputs):
 def test_a_conformance_job_counts_graphs_by_device(page, site):
     page.goto(f"{site.url}/#/new?kind=conformance")
     page.get_by_label("Seeds").fill("1")
-    page.get_by_label("Devices").fill("cpu")
+    tick(page, "cpu")
     press(page, "Start job")
     cells = region(page, "Devices").locator("tbody tr").first.get_by_role("cell")
     expect(cells.first).to_contain_text("cpu")

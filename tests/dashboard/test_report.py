@@ -24,7 +24,7 @@ def test_the_report_gives_its_figures_and_its_other_forms(page, site, searched):
     report = searched.report
     page.goto(f"{site.url}/#/jobs/{searched.id}")
     expect(region(page, "Outcome")).to_contain_text(report["verdict"].title())
-    expect(region(page, "Size")).to_contain_text(f"{report['size']['ratio']:.2f}×")  # noqa: RUF001
+    expect(region(page, "Size")).to_contain_text(f"{report['size']['ratio']:.2f}x")
     expect(region(page, "Accuracy")).to_contain_text(f"{report['outputs'][0]['sqnr_db']:.1f} dB")
     expect(region(page, "Accuracy")).to_contain_text("Budget25 dB")
     expect(region(page, "Kernels")).to_contain_text(report["kernels"]["verdict"].title())
@@ -39,7 +39,7 @@ def test_a_missed_budget_is_marked_where_it_was_missed(page, site, inputs):
     page.goto(f"{site.url}/#/jobs/{job['id']}")
     expect(region(page, "Outcome")).to_contain_text("Failed")
     badges = region(page, "Outputs").locator(".badge")
-    expect(badges).to_have_text(["Missed ≥ 70 dB", "Met ≥ 0.50005"])
+    expect(badges).to_have_text(["Missed: at least 70 dB", "Held: at least 0.50005"])
     expect(region(page, "Further devices").get_by_role("heading", level=3)).to_have_text(
         "reference"
     )
@@ -60,6 +60,13 @@ def test_a_candidate_is_chosen_on_the_plot_and_built_with_a_click(page, site, se
     expect(page.get_by_role("heading", level=1)).to_have_text(f"Searched, {largest['name']}")
     assert site.shown_job(page)["recipe"] == largest["recipe"]
     expect(page.get_by_role("link", name="Download model")).to_be_visible()
+    expect(page.get_by_role("main")).to_contain_text("forms by layer for cpu")
+
+    page.get_by_role("link", name="Edit and run").click()
+    page.get_by_label("Scheme").select_option("w4")
+    expect(region(page, "Recipe")).to_contain_text("each layer's form are gone")
+    press(page, "Start job")
+    expect(region(page, "Layers").locator(".chip", has_text="w4").first).to_be_visible()
 
 
 def test_the_plot_and_the_list_of_layers_follow_the_keys(page, site, searched):

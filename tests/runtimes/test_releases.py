@@ -70,8 +70,8 @@ def test_each_form_runs_in_the_release_that_the_report_names_and_in_none_before(
     needed, feed = result.report.requires.onnxruntime, texts(seed=1)[0]
     assert needed == FORMS[form].least_runtime
     assert runs_in(needed, result, feed)
-    # The release before that one loads 4 bits too, but multiplies them slowly.
-    if needed != OLDEST and not (form in BLOCK_FORMS and needed == FORMS["w4"].least_runtime):
+    # The release before that one loads 4 or 8 bits too, but multiplies them slowly.
+    if needed != OLDEST and not (form in BLOCK_FORMS and form != "w2"):
         assert not runs_in(before(needed), result, feed)
 
 

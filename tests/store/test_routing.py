@@ -40,11 +40,12 @@ def test_a_job_waits_exactly_when_no_worker_would_take_it(
 def test_what_a_job_waits_for_follows_the_live_workers(store, submit, announce):
     job = submit(devices=["tensorrt", "cpu", "cuda"])
     assert "`quantry worker --device cuda --device tensorrt`" in job.waiting_for
-    announce("cuda"), announce("tensorrt")
-    assert store.jobs.page("default", None, 1).items[0].waiting_for == job.waiting_for
-    announce("cuda", "tensorrt")
+    announce("cuda")
+    (listed,) = store.jobs.page("default", None, 1).items
+    assert "`quantry worker --device tensorrt`" in listed.waiting_for
+    announce("tensorrt")  # two workers share the job
     assert store.jobs.get("default", job.id).waiting_for is None
-    store.workers.withdraw("cuda+tensorrt")
+    store.workers.withdraw("cuda"), store.workers.withdraw("tensorrt")
     assert store.jobs.get("default", job.id).waiting_for == job.waiting_for
     assert store.jobs.cancel("default", job.id).waiting_for is None
 

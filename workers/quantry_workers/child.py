@@ -18,7 +18,7 @@ from quantry.engine.compute.memory import memory_limit
 from quantry.engine.compute.quiet_cores import keep_quiet
 from quantry.engine.devices.called import CalledDevice
 from quantry.engine.devices.registry import connect
-from quantry.errors import InputError, QuantryError
+from quantry.errors import QuantryError
 from quantry.schemas.job import JobError
 from quantry.schemas.task import OnProgress, Task
 from quantry_workers.failures import is_disk_full
@@ -115,10 +115,8 @@ def _outcome(task: Task, progress: OnProgress) -> Message:
 
 def _explain(error: Exception) -> JobError:
     match error:
-        case InputError():
-            return JobError(code=error.code, message=error.message, fault="input")
         case QuantryError():
-            return JobError(code=error.code, message=error.message)
+            return JobError.of(error)
         case MemoryError():
             message = "The job asked for more memory than the worker has. Use smaller samples."
             return JobError(code="memory_limit", message=message)

@@ -9,9 +9,9 @@ from importlib.util import find_spec
 
 from quantry.catalog.devices import BUILT_IN_DEVICES, DeviceRow, devices_where
 from quantry.errors import InputError, QuantryError
+from quantry.hosting.child_environment import child_environment
 from quantry.hosting.node_packages import find_node_package
 from quantry.schemas.measurements import Device
-from quantry_workers.engine_process import child_environment
 from quantry_workers.failures import how_it_ended
 from quantry_workers.messages import Findings
 

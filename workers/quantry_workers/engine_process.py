@@ -1,6 +1,5 @@
 """Starting the processes that run the engine, so that a bad model harms only its own job."""
 
-import os
 import select
 import signal
 import socket
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from quantry.hosting.child_environment import child_environment
 from quantry_workers.failures import ended
 from quantry_workers.messages import Assignment, Message
 
@@ -22,31 +22,6 @@ _POLL_SECONDS = 0.05
 _ANSWER_SECONDS = 120
 # A fork server that is killed once while it loads does not show that none can load.
 _MOST_STARTS = 3
-
-# The engine reads untrusted files, so it gets what the libraries need and no credentials.
-_PASSED_ON = (
-    "HOME",
-    "LANG",
-    "LD_LIBRARY_PATH",
-    "NODE_PATH",
-    "PATH",
-    "PYTHONPATH",
-    "TZ",
-    "XDG_CACHE_HOME",
-)
-_PASSED_PREFIXES = (
-    *("LC_", "MKL_", "NUMBA_", "OMP_", "OPENBLAS_"),
-    *("CUDA_", "CUPY_", "ONEDNN_", "ORT_TENSORRT_"),
-)
-
-
-def child_environment() -> dict[str, str]:
-    """Return the variables that a process which runs the engine may have."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name in _PASSED_ON or name.startswith(_PASSED_PREFIXES)
-    }
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ import psutil
 from redis import RedisError
 
 from quantry.errors import QuantryError
+from quantry.hosting.child_environment import child_environment
 from quantry.hosting.settings import Settings
 from quantry.schemas.worker import Worker
 from quantry.store import Store
 from quantry.store.calls import Call, Step, pause
-from quantry_workers.engine_process import child_environment
 from quantry_workers.failures import JobFailure
 from quantry_workers.job_folder import job_folder
 from quantry_workers.limits import JobLimits, Meter, job_memory_bytes

@@ -81,7 +81,8 @@ class Transfers:
             artifacts.append(Artifact(name=name, size=path.stat().st_size, sha256=sha256_of(path)))
         result: dict[str, Any] = {"artifacts": [artifact.model_dump() for artifact in artifacts]}
         if task.kind == "profile" and task.output:
-            name = self._job.name or PROFILE_FILE
+            model = Path(self._job.upload_names.get("model", "model")).stem[:200]
+            name = self._job.name or f"{model}.{PROFILE_FILE}"
             add = partial(self._store.uploads.add, self._project, "profile", name, task.output)
             result["profile"] = self.patiently(add).id
         return result

@@ -9,6 +9,7 @@ from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.graph.name_patterns import matching
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
+from quantry.files.wording import recipe_fields
 from quantry.schemas.recipe import default_budget
 
 _OFFERED_AGREEMENT = 0.99  # what the manual suggests for a classifier
@@ -30,14 +31,16 @@ def applicable_specs(
             f"The `{key}` budget applies to none of the outputs ({listed}). "
             f"It needs {METRICS[key].needs}."
         )
+        fix = None
         judged = {one.name: outputs[one.name] for one in specs if one.name in names}
         for purpose, fixed in _remedies(key, judged, criteria):
             with suppress(InputError):
                 left = _unused_limits(specs_of(fixed), list(outputs), fixed)
                 if not any(other in (key, "agreement") for other, _ in left):
-                    message += f" {purpose}, add {criteria.as_json(fixed)} to your recipe."
+                    fix = criteria.changes_to(fixed)
+                    message += f" {purpose}, add {recipe_fields(**fix)} to your recipe."
                     break
-        raise InputError("budget_not_applicable", message)
+        raise InputError("budget_not_applicable", message, fix)
     return specs
 
 

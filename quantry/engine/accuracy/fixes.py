@@ -1,6 +1,5 @@
-"""The changes to a recipe that messages offer, as JSON that works when it is pasted."""
+"""The changes to a recipe that messages offer, which work when they are pasted."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -36,14 +35,16 @@ class Criteria:
         ]
         return replace(self, budget=changed(self.budget), rules=rules)
 
-    def as_json(self, fixed: "Criteria") -> str:
-        """Writes whole fields, so that they may replace the recipe's or be merged with them."""
+    def changes_to(self, fixed: "Criteria") -> dict[str, Any]:
+        """Gives whole fields, so that they may replace the recipe's or be merged with them."""
         fields: dict[str, Any] = {}
         if fixed.budget != self.budget:
             fields["budget"] = dict.fromkeys(limits_of(self.budget)) | limits_of(fixed.budget)
         if list(fixed.rules) != list(self.rules):
-            fields["outputs"] = [rule.model_dump(exclude_none=True) for rule in fixed.rules]
-        return "`" + json.dumps(fields).replace("`", r"\u0060") + "`"
+            fields["outputs"] = [
+                rule.model_dump(mode="json", exclude_none=True) for rule in fixed.rules
+            ]
+        return fields
 
 
 def limits_of(budget: Budget | None) -> dict[str, float]:

@@ -34,6 +34,7 @@ from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.partitions.blocks import float32_bytes
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
+from quantry.files.wording import recipe_fields
 from quantry.schemas.measurements import OutputMetrics
 from quantry.schemas.outputs import Budget, OutputRule
 
@@ -138,12 +139,14 @@ class Judge:
     def _check_outputs(self, session: DeviceSession) -> None:
         names = needed_outputs(self._first_specs)
         if missing := [name for name in names if name not in session.output_names]:
-            fix = self._criteria.as_json(self._criteria.with_rule(missing, ignore=True))
-            way_out = f", or leave them out with {fix}" if len(missing) < len(names) else ""
+            fix = self._criteria.changes_to(self._criteria.with_rule(missing, ignore=True))
+            some_are_left = len(missing) < len(names)
+            way_out = f", or leave them out with {recipe_fields(**fix)}" if some_are_left else ""
             raise InputError(
                 "outputs_differ",
                 f"The candidate lacks the float model's outputs {missing}; it has "
                 f"{session.output_names}. Give them the same names{way_out}.",
+                fix if some_are_left else None,
             )
 
     def _compare(

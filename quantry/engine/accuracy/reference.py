@@ -20,6 +20,7 @@ from quantry.engine.accuracy.output_spec import OutputSpec
 from quantry.engine.accuracy.surveys import OutputSurvey, survey_powers
 from quantry.engine.accuracy.tallies import Tally, tally_decisions
 from quantry.errors import InputError
+from quantry.files.wording import recipe_fields
 from quantry.schemas.report import Notice
 
 # These are judgements. A guessed threshold that leaves less than this share on one side may be far
@@ -98,11 +99,13 @@ class Reference:
         limited = [fit for fit in fits.values() if "accuracy_drop" in fit.spec.limits]
         if limited and not any("accuracy_drop" in spec.limits for spec in settled):
             kept = round(1 - max(limited[0].spec.limits["accuracy_drop"], 0), 6)
-            fix = criteria.as_json(criteria.with_limit("accuracy_drop", {"agreement": kept}))
+            fix = criteria.changes_to(criteria.with_limit("accuracy_drop", {"agreement": kept}))
             raise InputError(
                 "labels_no_better_than_chance",
                 f"{limited[0].misfit} No accuracy can be lost on such labels. Correct them, or "
-                f"limit changed decisions, which needs no labels, with {fix} in the recipe.",
+                f"limit changed decisions, which needs no labels, with {recipe_fields(**fix)} in "
+                "the recipe.",
+                fix,
             )
         if standings == {"no better"}:
             message = f"{next(iter(fits.values())).misfit} The labels are not used."

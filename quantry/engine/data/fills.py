@@ -62,11 +62,13 @@ def _shape(each: Input, axes: Axes) -> Shape:
     if each.fill == "empty":
         axis = time_axis(each)
         if axis is None:
-            fix = recipe_fields(inputs=[{"name": each.name, "fill": "zeros"}])
+            fix = {"inputs": [{"name": each.name, "fill": "zeros"}]}
             raise InputError(
                 "invalid_fill",
                 f"The input {each.name!r} cannot be `empty`, because no length is free in "
-                f"{shape_text(each.dims)}. Fill it with zeros, by adding {fix} to the recipe.",
+                f"{shape_text(each.dims)}. Fill it with zeros, by adding {recipe_fields(**fix)} "
+                "to the recipe.",
+                fix,
             )
         sizes[axis] = 0
     for dim, size in zip(each.dims, sizes, strict=True):
@@ -86,9 +88,10 @@ def _with_ones(dims: Sequence[Dim], sizes: Sequence[int | None]) -> list[Dim]:
 
 
 def _unresolved(each: Input, reason: str, shape: list[Dim]) -> InputError:
-    fix = recipe_fields(inputs=[{"name": each.name, "fill": each.fill, "shape": shape}])
+    fix = {"inputs": [{"name": each.name, "fill": each.fill, "shape": shape}]}
     return InputError(
         "invalid_fill",
-        f"Cannot fill {each.name!r}: {reason}. Put the input in the data, or add {fix} to the "
-        "recipe, with the real size wherever 1 is only a guess.",
+        f"Cannot fill {each.name!r}: {reason}. Put the input in the data, or add "
+        f"{recipe_fields(**fix)} to the recipe, with the real size wherever 1 is only a guess.",
+        fix,
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from quantry.engine.data.axes import is_cache, is_cache_flag, is_mask, is_positions
 from quantry.engine.data.signature import Input
@@ -22,22 +23,25 @@ def by_input(arrays: Arrays, inputs: Mapping[str, Input], where: str) -> tuple[A
     missing = [name for name in required if name not in named]
     if missing or not named.keys() & inputs.keys():
         lacking = f"lacks {listed(missing)}" if missing else "holds none of the model's inputs"
+        advice, fix = _remedy([inputs[name] for name in missing], UNNAMED in extra)
         raise InputError(
             "missing_inputs",
             f"{where} {lacking}. It has {listed(arrays)}; the model takes {listed(inputs)}. "
-            f"{_fix([inputs[name] for name in missing], UNNAMED in extra)}",
+            f"{advice}",
+            fix,
         )
     return named, extra
 
 
-def _fix(missing: list[Input], unnamed: bool) -> str:
+def _remedy(missing: list[Input], unnamed: bool) -> tuple[str, dict[str, Any] | None]:
     fills = {_pattern(each): _usual_fill(each) for each in missing}
     if not fills or not all(fills.values()):
         if unnamed:
-            return "Name the arrays as you save them: `numpy.savez(file, INPUT=array)`."
-        return "Give every input, under its exact name."
-    fix = recipe_fields(inputs=[{"name": name, "fill": fill} for name, fill in fills.items()])
-    return f"Add that to the data, or have it filled in by adding {fix} to the recipe."
+            return "Name the arrays as you save them: `numpy.savez(file, INPUT=array)`.", None
+        return "Give every input, under its exact name.", None
+    fix = {"inputs": [{"name": name, "fill": fill} for name, fill in fills.items()]}
+    fields = recipe_fields(**fix)
+    return f"Add that to the data, or have it filled in by adding {fields} to the recipe.", fix
 
 
 def _pattern(each: Input) -> str:

@@ -12,12 +12,17 @@ REPEATED = -1
 _ROUNDED = "~"
 
 
-class Caption(NamedTuple):
-    """How a report names one row of raw data."""
+@dataclass(frozen=True)
+class Caption:
+    """How a report names and shows one row of raw data."""
 
     shown: str
     """The text itself, or the name of its file."""
     label: str | None = None
+    picture: Callable[[], Array] | None = field(default=None, compare=False)
+    """Reads the pixels that the model gets."""
+    sound: Callable[[], tuple[Array, int]] | None = field(default=None, compare=False)
+    """Reads the start of the sound that the model gets, and gives its rate too."""
 
 
 @dataclass(frozen=True)

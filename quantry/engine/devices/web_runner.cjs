@@ -34,7 +34,7 @@ const sessions = new Map();
 
 function read(size) {
   const bytes = Buffer.alloc(size);
-  for (let at = 0; at < size; ) {
+  for (let at = 0; at < size;) {
     const count = fs.readSync(0, bytes, at, size - at);
     if (!count) process.exit(0);
     at += count;
@@ -118,7 +118,7 @@ async function serve() {
     }
     const packed = pack({ hardware, ...answer });
     const bytes = Buffer.concat([lengthOf(packed.length), packed]);
-    for (let at = 0; at < bytes.length; ) at += fs.writeSync(1, bytes, at);
+    for (let at = 0; at < bytes.length;) at += fs.writeSync(1, bytes, at);
   }
 }
 

@@ -23,7 +23,7 @@ from quantry.schemas.task_report import TaskReport
 # A judgement: enough rounds for an interval of a few percent on a model of tens of milliseconds.
 _TIMING_SECONDS = 1.2
 # A model of which an accelerator takes less mostly runs on the CPU.
-_LEAST_OFFLOAD = 0.5
+LEAST_OFFLOAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -99,12 +99,12 @@ def verify(
         give_back_memory()
         kernels = _kernels(application, saved, runners)
         faults = [str(kernels.reason)] if kernels.verdict == "failed" else []
-        faults += assessment.misses if assessment else []
-        if offload and offload.share < _LEAST_OFFLOAD:
+        if offload and offload.share < LEAST_OFFLOAD:
             faults.append(
                 f"The device takes only {offload.taken} of {offload.nodes} nodes, and leaves the "
                 f"rest to the CPU: {listed(offload.left)}."
             )
+        faults += assessment.misses if assessment else []
         verdict: Verdict = "passed" if assessment and assessment.passed else "unverified"
         verification = Verification(
             device=runners[0].device.describe(),

@@ -17,7 +17,7 @@ from quantry.engine.graph.layers import Layer
 from quantry.engine.tensors.arrays import Array
 
 _E4M3 = ml_dtypes.float8_e4m3fn
-_LARGEST = float(ml_dtypes.finfo(_E4M3).max)
+_LARGEST = 448.0
 # A float's precision does not depend on its scale, so room for a louder sample costs nothing.
 _HEADROOM = 2
 # Rounding to 3 bits of mantissa leaves this share of a value's square as noise, on average.

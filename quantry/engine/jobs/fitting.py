@@ -14,6 +14,7 @@ from quantry.engine.data.signature import Shape, declared_dims, fits, model_inpu
 from quantry.engine.devices.registry import get_device
 from quantry.engine.graph.inspect import values
 from quantry.engine.graph.name_patterns import matching
+from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.jobs.opening import Upload, upload_of
 from quantry.engine.model_io.load import LoadedModel, load_model
 from quantry.engine.model_io.save import save_model
@@ -130,6 +131,10 @@ def _fixed(part: LoadedModel, shapes: Mapping[str, Shape], upload: Upload) -> Lo
             value.shape = ir.Shape(
                 [size if isinstance(size, int) else None for size in value.shape]
             )
+    inferred = infer_shapes(model)
+    for value in model.graph.outputs:
+        if (dims := inferred.dims(value)) and all(isinstance(size, int) for size in dims):
+            value.shape = ir.Shape(dims)
     path = Path(mkdtemp(dir=upload.context.scratch), "model.onnx")
     save_model(model, path, part.external)
     loaded = load_model(path, upload.context)

@@ -44,6 +44,16 @@ class Upload:
         """The part that takes the samples."""
         return next(iter(self.models.values()))
 
+    def require_one_run(self, what: str) -> None:
+        """Refuse `what` for a task that runs a loop."""
+        if self.task and self.task.loops:
+            raise InputError(
+                "task_mismatch",
+                f"{what} needs a model that runs once on each sample, and the task "
+                f"{self.task.row.name} runs a loop. Give one .onnx file and its own inputs, which "
+                "`quantry record` can capture.",
+            )
+
     def samples(self, path: Path | None) -> Samples:
         """Open a dataset as the samples of the task, or else of the model."""
         if path is None:

@@ -5,7 +5,6 @@ can stay as it is.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from onnx_ir.passes.common import RemoveUnusedOpsetsPass
 from quantry.catalog.runtimes import OLDEST, RELEASES
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import constant, source, values
+from quantry.engine.graph.signatures import schema_of
 from quantry.engine.passes.activations import spell_out
 from quantry.engine.passes.opset import changes_meaning
 
@@ -57,10 +57,10 @@ def _step_down(editor: Editor, rewrites: Mapping[str, Rewrite]) -> bool:
     """Fit every node to the opset before the model's, or change nothing and return False."""
     version, replaced, idle = editor.opset, [], []
     for node in editor.nodes():
-        schema = None if node.domain else schema_of(node, version)
+        schema = None if node.domain else schema_of(node.op_type, version)
         if schema is None or schema.since_version < version:
             continue
-        if (older := schema_of(node, version - 1)) is None:
+        if (older := schema_of(node.op_type, version - 1)) is None:
             if node.op_type not in rewrites or not _can_rewrite(node):
                 return False
             replaced.append(node)
@@ -78,13 +78,6 @@ def _step_down(editor: Editor, rewrites: Mapping[str, Rewrite]) -> bool:
     for node in replaced:
         rewrites[node.op_type](editor, node)
     return True
-
-
-def schema_of(node: ir.Node, version: int) -> onnx.defs.OpSchema | None:
-    """The standard's definition of the node's operator in this opset, if it has one."""
-    with suppress(onnx.defs.SchemaError):
-        return onnx.defs.get_schema(node.op_type, version, node.domain)
-    return None
 
 
 def _is_default(node: ir.Node, name: str, schema: onnx.defs.OpSchema) -> bool:
@@ -110,19 +103,23 @@ def _fitting(node: ir.Node, schema: onnx.defs.OpSchema) -> Iterator[bool]:
 
 
 def _can_rewrite(node: ir.Node) -> bool:
-    """The rewrites are for float32, and for a gain that needs no broadcasting."""
-    if source(node).dtype not in (None, ir.DataType.FLOAT):
-        return False
+    """The rewrites are for float32, but for a norm whose gain needs no broadcasting."""
     if node.op_type != "RMSNormalization":
-        return True
+        return source(node).dtype in (None, ir.DataType.FLOAT)
     gain, axis = constant(node.inputs[1]), node.attributes.get_int("axis", -1)
     return gain is not None and gain.ndim == 1 and gain.size > 1 and axis == -1
 
 
 def _spell_out_norm(editor: Editor, node: ir.Node) -> None:
-    add, x = partial(editor.add, node), source(node)
+    add, x, gain = partial(editor.add, node), source(node), source(node, 1)
+    assert gain.const_value is not None
+    kind = gain.const_value.dtype
+    if kind != ir.DataType.FLOAT:  # the squares would overflow
+        x = add("Cast", [x], to=int(ir.DataType.FLOAT))
     squares = add("Pow", [x, np.array(2, np.float32)])
     mean = add("ReduceMean", [squares, np.array([-1], np.int64)])
     epsilon = np.array(node.attributes.get_float("epsilon", 1e-5), np.float32)
     normalised = add("Div", [x, add("Sqrt", [add("Add", [mean, epsilon])])])
-    editor.rewrite(node, "Mul", [normalised, node.inputs[1]])
+    if kind != ir.DataType.FLOAT:
+        normalised = add("Cast", [normalised], to=int(kind))
+    editor.rewrite(node, "Mul", [normalised, gain])

@@ -69,6 +69,8 @@ def describe_search(
             sqnr_db=one.assessment.sqnr_db,
             within_budget=one.assessment.passed,
             deciding=one.assessment.deciding,
+            figures=_figures(one),
+            lost=_why_lost(one, outcome.chosen, application.recipe),
             bytes=one.bytes,
             ms=one.latency.ms if one.latency else None,
             speedup=one.latency.speedup if one.latency else None,
@@ -80,6 +82,33 @@ def describe_search(
     ]
     blame = [layer.name for layer in outcome.blame]
     return report.Search(candidates=candidates, blame=blame, timed_out=outcome.timed_out)
+
+
+def _figures(trial: Trial) -> dict[str, float]:
+    worst_last = (check for check in reversed(trial.assessment.checks) if not check.implied)
+    return {check.metric: check.value for check in worst_last if check.value is not None}
+
+
+def _why_lost(trial: Trial, chosen: Trial, recipe: Recipe) -> str | None:
+    if trial is chosen:
+        return None
+    if not trial.assessment.passed:
+        return "outside the budget"
+    if recipe.max_size:
+        return "over the size limit" if trial.bytes > recipe.max_size else "less accurate"
+    if not trial.is_gain:
+        return "no gain over the float model"
+    if not trial.passes:
+        return "too near the limit to hold on other samples"
+    if recipe.goal == "size":
+        return "larger"
+    if trial.latency is None or chosen.latency is None:
+        return "expected to be slower"
+    if trial.speedups[1] < chosen.speedups[1]:
+        return "slower"
+    return "not clearly faster, and " + (
+        "less accurate" if trial.slack_db < chosen.slack_db else "larger"
+    )
 
 
 def _beats(first: Trial, second: Trial) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from quantry.engine.evaluation.verify import Verified
+from quantry.engine.evaluation.verify import LEAST_OFFLOAD, Verified
 from quantry.schemas.measurements import Latency, Size
 from quantry.schemas.report import TargetCheck
 
@@ -50,7 +50,7 @@ def _standing(verified: Verified, target: TargetCheck, comparable: bool) -> str:
         return f"but the device does not compute what the model says. {faults[0]}"
     if faults and not first.outputs:
         return f"but it was not verified on {first.device.name}. {faults[0]}"
-    if faults and all(check.held for check in first.checks) and first.offload:
+    if first.offload and first.offload.share < LEAST_OFFLOAD:
         return f"but it mostly falls back. {faults[0]}"
     if not comparable:
         return "not comparable: the model has random operators."

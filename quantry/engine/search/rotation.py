@@ -102,7 +102,8 @@ def _observed(
     """The planner, in which the layers that a scheme of few bits would ruin have 8."""
     is_rotated, reasons = isinstance(model, Rotated), dict[str, str]()
     if isinstance(model, Rotated):
-        model, reasons = model.model, dict.fromkeys(model.turns, _TURN_REASON)
+        reasons = dict.fromkeys(model.turns, _TURN_REASON)
+        model = model.model
     wide = next((form for form in _WIDE_FORMS if form in job.target.forms), None)
     patterns = [rule.name for rule in job.recipe.rules if rule.name]
 

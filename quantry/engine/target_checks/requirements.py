@@ -1,13 +1,14 @@
 """The oldest release of ONNX Runtime that loads a model and runs it well."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import onnx
 import onnx_ir as ir
 
 from quantry.catalog.runtimes import BLOCK_BITS, OLDEST, additions, number, oldest_with
 from quantry.engine.graph.inspect import all_nodes
+from quantry.engine.graph.shapes import infer_shapes
+from quantry.engine.graph.signatures import schema_of
 from quantry.schemas.measurements import Requirements
 
 _BLOCK_OPERATORS = ("MatMulNBits", "GatherBlockQuantized")
@@ -27,7 +28,7 @@ def requirements(*parts: ir.Model) -> Requirements:
 
 def _needs(model: ir.Model) -> Iterator[tuple[str, str]]:
     """Operators come first, since they say more than the opset that they bring along."""
-    for node in all_nodes(model):
+    for node in all_nodes(_typed(model)):
         since = _since(node, model)
         if not node.domain and not onnx.defs.has(node.op_type, since - 1, ""):
             yield oldest_with(opset=since), f"{node.op_type} of opset {since}"
@@ -46,12 +47,20 @@ def _needs(model: ir.Model) -> Iterator[tuple[str, str]]:
     yield oldest_with(ir_version=model.ir_version), f"IR version {model.ir_version}"
 
 
+def _typed(model: ir.Model) -> ir.Model:
+    """Kernels came type by type, and the values that quantizing adds declare none."""
+    model = model.clone()
+    for value in (one for graph in model.graphs() for one in graph.initializers.values()):
+        if value.const_value is not None:
+            value.type = ir.TensorType(value.const_value.dtype)
+    infer_shapes(model)
+    return model
+
+
 def _since(node: ir.Node, model: ir.Model) -> int:
     """The opset in which the node's operator last changed. The runtime's own have only one."""
-    with suppress(onnx.defs.SchemaError):
-        version = model.opset_imports.get(node.domain, 1)
-        return onnx.defs.get_schema(node.op_type, version, node.domain).since_version
-    return 1
+    schema = schema_of(node.op_type, model.opset_imports.get(node.domain, 1), node.domain)
+    return schema.since_version if schema else 1
 
 
 def _features(node: ir.Node) -> Iterator[str]:

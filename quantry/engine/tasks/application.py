@@ -22,6 +22,7 @@ from quantry.engine.evaluation.application import (
 )
 from quantry.engine.evaluation.float_baseline import FloatBaseline
 from quantry.engine.evaluation.job_inputs import JobInputs
+from quantry.engine.tasks.examples import illustrated
 from quantry.engine.tasks.interface import Play, Task
 from quantry.engine.tasks.part_recipes import part_recipes
 from quantry.engine.tasks.parts import describe_parts
@@ -176,10 +177,9 @@ class TaskApplication(Application):
                 for latency in _timed(play, runners, candidates, _STEP_SECONDS):
                     latencies[name] = latency
         report = (assessment and assessment.task) or TaskReport(name=task.row.name)
-        parts = describe_parts(task.setup, files)
-        return report.model_copy(
-            update={"recognised": task.remarks, "latencies": latencies, "parts": parts}
-        )
+        found: dict[str, object] = {"recognised": task.remarks, "latencies": latencies}
+        found["parts"] = describe_parts(task.setup, files)
+        return report.model_copy(update=found | {"examples": [*map(illustrated, report.examples)]})
 
 
 @dataclass

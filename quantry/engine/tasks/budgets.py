@@ -20,6 +20,7 @@ class TaskBudget:
     own: Mapping[str, float]
     implied: Mapping[str, float]
     on_outputs: Budget
+    default: Budget
 
     @classmethod
     def of(cls, row: TaskRow, recipe: Recipe) -> "TaskBudget":
@@ -32,13 +33,14 @@ class TaskBudget:
         unfit = [key for key in rest if METRICS[key].family == "task" or not row.output_metrics]
         if unfit:
             kept = {key: limit for key, limit in limits.items() if key not in unfit}
-            fix = recipe_fields(budget=dict.fromkeys(unfit) | (kept or limits_of(default)))
+            fix = {"budget": dict.fromkeys(unfit) | (kept or limits_of(default))}
             keys = ", ".join(f"`{key}`" for key in row.metrics or row.output_metrics)
             raise InputError(
                 "budget_not_applicable",
                 f"The `{unfit[0]}` budget does not apply to the task {row.name}, which is measured "
-                f"by {keys}. Put {fix} in the recipe.",
+                f"by {keys}. Put {recipe_fields(**fix)} in the recipe.",
+                fix,
             )
         guards = row.collapse.items() if limits else ()
         implied = {key: limit for key, limit in guards if key in row.metrics and key not in own}
-        return cls(whole, own, implied, Budget(**rest))
+        return cls(whole, own, implied, Budget(**rest), default)

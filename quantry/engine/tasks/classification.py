@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 from quantry.engine.accuracy.classes import are_probabilities
 from quantry.engine.data.samples import Sample
 from quantry.engine.graph.name_patterns import literally
-from quantry.engine.tasks.measured import example
+from quantry.engine.tasks.examples import example
 from quantry.engine.tasks.one_run import OneRunTask, Outputs, counted_rows
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.outputs import OutputRule

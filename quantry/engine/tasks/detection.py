@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from quantry.engine.accuracy.boxes import Detections, Detector
 from quantry.engine.data.samples import Sample
 from quantry.engine.graph.name_patterns import literally, matching
-from quantry.engine.tasks.measured import example
+from quantry.engine.tasks.examples import example
 from quantry.engine.tasks.one_run import OneRunTask, Outputs
 from quantry.schemas.outputs import Boxes, OutputRule
-from quantry.schemas.task_report import ChangedExample
+from quantry.schemas.task_report import Box, ChangedExample
+
+_MOST_BOXES = 30
 
 
 class Detection(OneRunTask):
@@ -50,8 +52,28 @@ class Detection(OneRunTask):
         named = {key: matching(one, expected, "output")[0] for key, one in named.items() if one}
         detector = Detector.fit(self.main, boxes.model_copy(update=named), expected)
         if all(got[name].shape == expected[name].shape for name in detector.companions):
-            ours, theirs = (self._objects(detector.detect(side)) for side in (expected, got))
-            yield example(sample.caption(), ours, theirs, detector.compare(expected, got).changed)
+            ours, theirs = (detector.detect(side) for side in (expected, got))
+            caption, changed = sample.caption(), detector.compare(expected, got).changed
+
+            def drawn() -> dict[str, object]:
+                if caption.picture is None:
+                    return {}
+                height, width = caption.picture().shape[:2]
+                found = (self._boxes(side[0], width, height) for side in (ours, theirs))
+                return dict(zip(("float_boxes", "boxes"), found, strict=True))
+
+            yield example(caption, self._objects(ours), self._objects(theirs), changed, drawn)
+
+    def _boxes(self, found: Detections, width: int, height: int) -> list[Box]:
+        """Models give corners in pixels, or else as shares of the picture's sides."""
+        names, in_pixels = self.setup.configs.model.id2label, found.corners.max(initial=0) > 2
+        shares = (found.corners / ([width, height] * 2 if in_pixels else 1)).clip(0, 1).round(4)
+        return [
+            Box(label=names.get(int(one), f"class {int(one)}"), score=score, corners=corners)
+            for one, score, corners in zip(
+                found.classes, found.scores.tolist(), shares.tolist(), strict=True
+            )
+        ][:_MOST_BOXES]
 
     def _objects(self, images: list[Detections]) -> str:
         names = self.setup.configs.model.id2label

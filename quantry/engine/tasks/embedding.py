@@ -8,7 +8,8 @@ import numpy as np
 
 from quantry.engine.accuracy.intervals import wilson
 from quantry.engine.data.samples import Caption, Sample
-from quantry.engine.tasks.measured import Measured, example, mean_near_one
+from quantry.engine.tasks.examples import example
+from quantry.engine.tasks.measured import Measured, mean_near_one
 from quantry.engine.tasks.one_run import OneRunTask, Outputs, counted_rows
 from quantry.engine.tensors.arrays import Array
 from quantry.engine.tensors.masks import padding_mask

@@ -25,9 +25,10 @@ from quantry.engine.loops.stepping import Schedule, logits_in_steps, singly, sou
 from quantry.engine.partitions.block_session import BlockSession
 from quantry.engine.partitions.blocks import float32_bytes
 from quantry.engine.tasks.decoders import Decoders, Sequencer
+from quantry.engine.tasks.examples import example
 from quantry.engine.tasks.interface import Play, only
 from quantry.engine.tasks.loop import LoopTask
-from quantry.engine.tasks.measured import Measured, example, ratio
+from quantry.engine.tasks.measured import Measured, ratio
 from quantry.engine.tasks.own_text import sampled_texts
 from quantry.engine.tensors.arrays import Array, Feed
 from quantry.errors import InputError, RuntimeRefusal

@@ -15,14 +15,12 @@ from quantry.engine.accuracy.estimates import (
 )
 from quantry.engine.accuracy.findings import Finding, JudgeFindings
 from quantry.engine.accuracy.output_spec import OutputSpec
-from quantry.engine.data.samples import Caption
 from quantry.engine.tasks.budgets import TaskBudget
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.limit_checks import LimitCheck
 from quantry.schemas.task_report import ChangedExample, TaskMetric, TaskReport, TaskScore
 
-# These keep a report small, whatever the data holds.
-_MOST_EXAMPLES, _MOST_CHARACTERS = 5, 400
+_MOST_EXAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -98,22 +96,6 @@ def mean_near_one(values: Array, order: int, least: float) -> Estimate:
 def ratio(total: Array) -> Array:
     """The first of each row of sums, over the second."""
     return np.asarray(total[..., 0] / np.maximum(total[..., 1], 1))
-
-
-def example(caption: Caption, float_answer: str, answer: str, change: float) -> ChangedExample:
-    """An example for the report, with its texts cut short."""
-    return ChangedExample(
-        sample=_short(caption.shown),
-        float_answer=_short(float_answer),
-        answer=_short(answer),
-        label=caption.label and _short(caption.label),
-        change=change,
-    )
-
-
-def _short(text: str) -> str:
-    text = text.encode(errors="replace").decode()  # a file's name may be any bytes
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[: _MOST_CHARACTERS - 1]}…"
 
 
 def _spec(

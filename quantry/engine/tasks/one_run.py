@@ -15,8 +15,9 @@ from quantry.engine.data.source import LabelKind
 from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.evaluation.application import Assessor, Sessions
 from quantry.engine.graph.name_patterns import literally
+from quantry.engine.tasks.examples import example
 from quantry.engine.tasks.interface import Task
-from quantry.engine.tasks.measured import Measured, example, metric
+from quantry.engine.tasks.measured import Measured, metric
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.outputs import OutputRule
 from quantry.schemas.task_report import TaskScore

@@ -10,8 +10,8 @@ from quantry.files.wording import listed
 from quantry.schemas.task_report import FolderPart
 
 
-def describe_parts(setup: TaskSetup, results: Sequence[Path]) -> list[FolderPart]:
-    """`results` has the quantized file of each part."""
+def describe_parts(setup: TaskSetup, results: Sequence[Path] | None) -> list[FolderPart]:
+    """`results` has the quantized file of each part, once there are any."""
     if (folder := setup.configs.folder) is None:
         return []
     layout = folder.layout
@@ -21,9 +21,9 @@ def describe_parts(setup: TaskSetup, results: Sequence[Path]) -> list[FolderPart
             role=role,
             fate="The task runs it, and the verdict covers it.",
             float_bytes=setup.models[role].bytes,
-            bytes=sum(file.stat().st_size for file in (path, *external_files(path).values())),
+            bytes=_size(results[index]) if results else None,
         )
-        for (role, name), path in zip(layout.parts.items(), results, strict=True)
+        for index, (role, name) in enumerate(layout.parts.items())
     ]
     for name, part in layout.alternatives.items():
         parts.append(FolderPart(name=name, fate=f"It is another form of {part}, and is left out."))
@@ -32,6 +32,10 @@ def describe_parts(setup: TaskSetup, results: Sequence[Path]) -> list[FolderPart
         for name in layout.others
     ]
     return parts
+
+
+def _size(model: Path) -> int:
+    return sum(file.stat().st_size for file in (model, *external_files(model).values()))
 
 
 def warn_of_leftovers(setup: TaskSetup) -> None:

@@ -11,7 +11,8 @@ from quantry.engine.accuracy.fixes import limits_of
 from quantry.engine.accuracy.shares import DecisionSums, agreement
 from quantry.engine.data.samples import Caption, Sample
 from quantry.engine.graph.name_patterns import literally
-from quantry.engine.tasks.measured import Measured, example, mean_near_one
+from quantry.engine.tasks.examples import example
+from quantry.engine.tasks.measured import Measured, mean_near_one
 from quantry.engine.tasks.one_run import OneRunTask, Outputs, counted_rows
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.outputs import OutputRule

@@ -8,7 +8,8 @@ import numpy as np
 from quantry.engine.accuracy.estimates import SampleSums, bootstrapped, power_db
 from quantry.engine.accuracy.guesses import are_scores
 from quantry.engine.data.samples import Caption, Sample
-from quantry.engine.tasks.measured import Measured, example
+from quantry.engine.tasks.examples import example
+from quantry.engine.tasks.measured import Measured
 from quantry.engine.tasks.one_run import OneRunTask, Outputs, counted_rows
 from quantry.engine.tensors.arrays import Array
 

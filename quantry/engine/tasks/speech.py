@@ -8,14 +8,16 @@ import numpy as np
 
 from quantry.engine.accuracy.estimates import SampleSums, bootstrapped, power_db
 from quantry.engine.data.digests import feed_digest
+from quantry.engine.data.media import HEARD_SECONDS, mp3
 from quantry.engine.data.samples import Sample, Samples
 from quantry.engine.devices.interface import DeviceSession
 from quantry.engine.evaluation.application import Probing, Sessions
 from quantry.engine.graph.fixed_noise import with_fixed_noise
 from quantry.engine.graph.inspect import is_random
 from quantry.engine.graph.maps import read_model
+from quantry.engine.tasks.examples import example
 from quantry.engine.tasks.loop import LoopTask
-from quantry.engine.tasks.measured import Measured, example, ratio
+from quantry.engine.tasks.measured import Measured, ratio
 from quantry.engine.tasks.spectral import Spectrogram, spectral_distance
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.task_report import ChangedExample
@@ -57,14 +59,18 @@ class TextToSpeech(LoopTask):
     def compare(
         self, floats: Sessions, sessions: Sessions, sample: Sample
     ) -> ChangedExample | None:
-        ours, theirs = (
-            self._reference(floats, sample),
-            Spectrogram.of(sessions[0].run(sample.feed)[0], self._rate),
-        )
-        if theirs is None:
+        ours, sound = self._reference(floats, sample), sessions[0].run(sample.feed)[0]
+        if (theirs := Spectrogram.of(sound, self._rate)) is None:
             return None
+        start = np.ravel(sound)[: HEARD_SECONDS * self._rate].copy()
+
+        def sounds() -> dict[str, str]:
+            both = floats[0].run(sample.feed)[0], start
+            return {"float_speech": mp3(both[0], self._rate), "speech": mp3(both[1], self._rate)}
+
         lengths = [f"{one.seconds:.2f} s of speech" for one in (ours, theirs)]
-        return example(sample.caption(), lengths[0], lengths[1], spectral_distance(ours, theirs))
+        distance = spectral_distance(ours, theirs)
+        return example(sample.caption(), lengths[0], lengths[1], distance, sounds)
 
     def measure(self, compared: Sequence[ChangedExample], fresh: float) -> Measured:
         sums = SampleSums(np.array([[one.change, 1] for one in compared]))

@@ -12,7 +12,8 @@ import numpy as np
 from quantry.engine.accuracy.estimates import MAX_SLACK_DB, Estimate, SampleSums
 from quantry.engine.accuracy.intervals import percentile_interval, wilson
 from quantry.engine.data.samples import Caption
-from quantry.engine.tasks.measured import Measured, example, ratio
+from quantry.engine.tasks.examples import example
+from quantry.engine.tasks.measured import Measured, ratio
 from quantry.engine.tensors.arrays import Array
 from quantry.schemas.task_report import TaskScore
 

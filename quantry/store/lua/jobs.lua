@@ -5,6 +5,8 @@
 local IDEMPOTENCY_SECONDS = 24 * 3600
 local MOST_SCANNED = 2000
 
+local SHORTEST_ID = 6
+
 function api.submit(description)
   local new = cjson.decode(description)
   local id, memo = new.id, prefix .. 'idempotency:' .. new.idempotency_key
@@ -74,7 +76,9 @@ function api.find(newest, limit, words, ...)
     for _, other in ipairs(indexes) do
       if other ~= shortest and not call('ZSCORE', other, id) then return false end
     end
-    return words == '' or string.find(field(id, 'words'), words, 1, true)
+    -- A few letters would be found in most ids by chance.
+    local is_id = #words >= SHORTEST_ID and string.find(id, words, 1, true)
+    return words == '' or is_id or string.find(field(id, 'words'), words, 1, true)
   end
 
   limit = tonumber(limit)

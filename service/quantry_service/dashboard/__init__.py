@@ -4,13 +4,17 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 from fastapi.staticfiles import StaticFiles
+from huggingface_hub.constants import ENDPOINT
 
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
     "style-src 'self'",
-    "img-src 'self'",
-    "connect-src 'self'",
+    # A report holds its samples' pictures and sounds itself.
+    "img-src 'self' data:",
+    "media-src data:",
+    # The hub sends the browser on to its storage for large files.
+    f"connect-src 'self' {ENDPOINT}/ https://*.hf.co",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",

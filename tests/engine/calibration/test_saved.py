@@ -41,7 +41,7 @@ def test_a_saved_profile_gives_the_model_that_calibrating_gives(tmp_path):
     [
         {"scheme": "int8"},
         {"scheme": "int8-static", "calibration": "entropy", "symmetry": "symmetric"},
-        {"scheme": "int16", "target": "qnn"},
+        {"scheme": "int16", "target": "qnn", "inputs": [{"name": "ids", "shape": [1, 12]}]},
         {"scheme": "w8"},
         {"scheme": "auto"},
     ],

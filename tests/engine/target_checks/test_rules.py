@@ -126,7 +126,7 @@ SOUND = [
     ("tensorrt", tensorrt_layer(op="MatMul", axis=1)),
     ("tensorrt", blocks()),
     ("nnapi", unary("Softmax", scale=1 / 256)),
-    ("nnapi", unary("Tanh", np.uint8(128), 1 / 128)),
+    ("nnapi", unary("Softmax", scale=1 / 256)),
 ]
 
 BROKEN = [
@@ -165,6 +165,7 @@ BROKEN = [
     ("qnn", unary("Sigmoid", np.uint16(0), 1 / 65535), "1/65536"),
     ("qnn", unary("Tanh", np.uint16(0), 1 / 32768), "zero point 32768"),
     ("nnapi", free_batch(), "not fixed"),
+    ("nnapi", unary("Tanh", np.uint8(128), 1 / 128), "only in float"),
     ("nnapi", layer(zero=SIGNED), "takes unsigned"),
     ("nnapi", layer(bias_scale=2), "input's times"),
     ("nnapi", unary("Softmax", scale=1 / 255), "1/256"),

@@ -128,8 +128,8 @@ def _unclear(table: Table, pairs: bool, prose: Sequence[int], text: int | None) 
     said += f" It has {listed(table.columns)}."
     likely = [table.columns[i] for i in (text, *prose) if i is not None]
     if len(likely) <= pairs:
-        fix = "Give a table with the columns `text` and `text_pair`." if pairs else ""
-        return InputError("missing_column", f"{said} {fix or 'Add one that is called `text`.'}")
-    columns = dict(zip(("text", "text_pair")[: 1 + pairs], likely, strict=False))
-    fix = recipe_fields(columns=columns)
-    return InputError("missing_column", f"{said} Name them in the recipe, as in {fix}.")
+        advice = "Give a table with the columns `text` and `text_pair`." if pairs else ""
+        return InputError("missing_column", f"{said} {advice or 'Add one that is called `text`.'}")
+    fix = {"columns": dict(zip(("text", "text_pair")[: 1 + pairs], likely, strict=False))}
+    message = f"{said} Name them in the recipe, as in {recipe_fields(**fix)}."
+    return InputError("missing_column", message, fix)

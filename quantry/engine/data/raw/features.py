@@ -91,8 +91,9 @@ def _misfit(table: Table, inputs: list[Input], free: list[int], wanted: int | No
         f"{subject(table.file)} has the {len(names)} columns {listed(names)}."
     )
     if wanted and wanted < len(names):
-        fix = recipe_fields(columns={"features": names[:wanted]})
-        return InputError("missing_column", f"{said} Name the right ones in the recipe, as {fix}.")
+        fix = {"columns": {"features": names[:wanted]}}
+        message = f"{said} Name the right ones in the recipe, as {recipe_fields(**fix)}."
+        return InputError("missing_column", message, fix)
     return InputError("missing_column", f"{said} Give a column for each input, under its name.")
 
 

@@ -18,11 +18,11 @@ from quantry.engine.data.raw.labels import class_labels, file_labels, is_metadat
 from quantry.engine.data.raw.pixels import Preparation, example_rule, upright
 from quantry.engine.data.samples import Caption
 from quantry.engine.data.source import DataSource
-from quantry.engine.data.stored import LABELS, Dataset
-from quantry.engine.tensors.arrays import Feed
+from quantry.engine.data.stored import LABELS, Dataset, StoredArray
+from quantry.engine.tensors.arrays import Array, Feed
 from quantry.errors import InputError
 from quantry.files.archives import Member
-from quantry.files.wording import listed, quoted
+from quantry.files.wording import listed, quoted, recipe_fields
 
 _UNDECODABLE = (OSError, SyntaxError, ValueError, struct.error)
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
@@ -43,11 +43,13 @@ def prepare_pictures(files: Sequence[Member], source: DataSource) -> Dataset:
     for first in () if preparations else source.required[:1]:
         preparations += filter(None, [configured(first, source.processing.configs)])
     if not preparations:
+        fix = example_rule(inputs.values())
         raise InputError(
             "missing_image_rule",
             "The data is image files, and the recipe does not say how the model wants them "
-            f"prepared. Add {example_rule(inputs.values())} to the recipe, and change it to match "
+            f"prepared. Add {recipe_fields(**fix)} to the recipe, and change it to match "
             "how the model was trained.",
+            fix,
         )
     for each in preparations:
         check_size(each.input, (each.channels, *(each.size or ())))
@@ -70,9 +72,11 @@ def prepare_pictures(files: Sequence[Member], source: DataSource) -> Dataset:
                 continue
             if classes is not None:
                 pixels.setdefault(LABELS, classes[index : index + 1])
-            records[f"image {file!r}"] = {key: source.spool.add(own) for key, own in pixels.items()}
+            stored = {key: source.spool.add(own) for key, own in pixels.items()}
+            records[f"image {file!r}"] = stored
+            picture = partial(_shown, preparations[0], stored[preparations[0].input.name])
             label = given[index] if classes is not None or is_listed else None
-            captions[f"image {file!r}"] = (Caption(file, label),)
+            captions[f"image {file!r}"] = (Caption(file, label, picture=picture),)
     skipped = [one.name for one in source.members if one.name not in used and not is_metadata(one)]
     if not records:
         raise InputError(
@@ -85,6 +89,10 @@ def prepare_pictures(files: Sequence[Member], source: DataSource) -> Dataset:
         )
     finish = {each.input.name: each.normalised for each in preparations}
     return Dataset(records, typed=False, captions=captions, finish=finish)
+
+
+def _shown(preparation: Preparation, stored: StoredArray) -> Array:
+    return preparation.shown(stored.load())
 
 
 def _decode(preparations: list[Preparation], member: Member) -> Feed | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -9,7 +10,7 @@ from PIL import Image, ImageOps
 from quantry.engine.data.signature import Dim, Input, fits
 from quantry.engine.tensors.arrays import Array
 from quantry.errors import InputError
-from quantry.files.wording import recipe_fields, shape_text
+from quantry.files.wording import shape_text
 from quantry.schemas.inputs import ImageRule
 
 # ImageNet's usual preparation, with the means and deviations that torchvision's models expect.
@@ -83,6 +84,12 @@ class Preparation:
         values: Array = (pixels.astype(precision) / (1 / self.scale) - mean) / std
         return values
 
+    def shown(self, pixels: Array) -> Array:
+        """The bytes that `pixels` gave, as rows of red, green and blue or of grey."""
+        array = pixels.reshape(pixels.shape[-3:])
+        array = array.transpose(1, 2, 0) if self.channels_first else array
+        return array[..., ::-1] if self.rule.color == "bgr" else array
+
     def _resized(self, picture: Image.Image) -> Image.Image:
         if self.resizer:
             return self.resizer(picture)
@@ -124,7 +131,7 @@ def upright(picture: Image.Image) -> Image.Image:
     return picture.convert("RGBA") if picture.mode == "P" else picture
 
 
-def example_rule(inputs: Iterable[Input]) -> str:
+def example_rule(inputs: Iterable[Input]) -> dict[str, Any]:
     """ImageNet's preparation as a recipe, fitted to the input that is most like an image."""
     each = max(inputs, key=lambda one: (len(one.dims or ()) == 4, len(one.dims or ()) == 3))
     dims = (None, None, None, *(each.dims or ()))[-3:]
@@ -133,7 +140,7 @@ def example_rule(inputs: Iterable[Input]) -> str:
     image: dict[str, object] = {"size": size, "resize": "crop"}
     if each.dtype.kind == "f":
         image |= {"scale": 1 / 255} | ({} if depth == 1 else _USUAL_STATISTICS)
-    return recipe_fields(inputs=[{"name": each.name, "image": image}])
+    return {"inputs": [{"name": each.name, "image": image}]}
 
 
 def _has_channels_last(dims: tuple[Dim, ...]) -> bool:

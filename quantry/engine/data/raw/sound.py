@@ -4,18 +4,20 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import soundfile
 import soxr
 
 from quantry.catalog import limits
+from quantry.engine.data.media import HEARD_SECONDS
 from quantry.engine.data.raw.labels import class_labels, file_labels, is_metadata
 from quantry.engine.data.raw.spectrograms import whisper_features
 from quantry.engine.data.samples import Caption
 from quantry.engine.data.signature import Input
 from quantry.engine.data.source import DataSource
-from quantry.engine.data.stored import LABELS, Arrays, Dataset
+from quantry.engine.data.stored import LABELS, Arrays, Dataset, StoredArray
 from quantry.engine.tensors.arrays import Array, Feed
 from quantry.errors import InputError
 from quantry.files.archives import Member
@@ -48,7 +50,9 @@ def prepare_sounds(files: Sequence[Member], source: DataSource) -> Dataset:
             records[name] = {key: source.spool.add(own) for key, own in how.feed(piece).items()}
             if classes is not None:
                 records[name].setdefault(LABELS, source.spool.add(classes[index : index + 1]))
-            captions[name] = (Caption(shown, given[index] if len(pieces) == 1 else None),)
+            start = source.spool.add(piece[: HEARD_SECONDS * how.rate].astype(np.float16))
+            label = given[index] if len(pieces) == 1 else None
+            captions[name] = (Caption(shown, label, sound=partial(_heard, start, how.rate)),)
             used.add(file.name)
     others = (one for one in source.members if not is_metadata(one))
     listing = {file.name for file in files} if source.processing.most else None
@@ -60,6 +64,10 @@ def prepare_sounds(files: Sequence[Member], source: DataSource) -> Dataset:
         message = f"Files that are not recordings, or are empty, were skipped: {listed(skipped)}."
         source.context.warn("files_skipped", message)
     return Dataset(records, typed=False, captions=captions)
+
+
+def _heard(stored: StoredArray, rate: int) -> tuple[Array, int]:
+    return stored.load(), rate
 
 
 def _decode(file: Member, rate: int) -> Array:

@@ -21,4 +21,24 @@ export function go(address) {
 }
 
 /** Keeps a view's state in the address, without drawing it again. */
-export const remember = (address) => history.replaceState(null, "", address);
+export const remember = (address) => history.replaceState(history.state, "", address);
+
+/** What this entry of the browser's history holds, such as its scroll position or a form's draft. */
+export const kept = () => history.state ?? {};
+export const keep = (state) => history.replaceState({ ...kept(), ...state }, "");
+
+const lists = new Map();
+
+/** Notes where the user is, for the browser's Back and for `backToList`. */
+export function keepPlace() {
+  const { section, id } = currentAddress();
+  if (kept().scroll !== scrollY) keep({ scroll: scrollY });
+  if (!id) lists.set(section, { address: location.hash || href(section), scroll: scrollY });
+}
+
+/** Leaves the page of something that is gone, for its list as the user last saw it. */
+export function backToList(section) {
+  const { address = href(section), scroll } = lists.get(section) ?? {};
+  history.replaceState({ scroll }, "", address);
+  refresh();
+}

@@ -7,19 +7,26 @@ const optional = (format) => (value) => (value == null ? NONE : format(value));
 // Making a formatter takes far longer than using one.
 const formatter = (options) => new Intl.NumberFormat("en-US", options).format;
 const significant = formatter({ maximumSignificantDigits: 3 });
-const withDigits = [];
 
+/** Rounds as the exports do: an exact tie goes to the even digit. */
 export function fixed(value, digits) {
-  withDigits[digits] ??= formatter({
-    minimumFractionDigits: digits,
-    maximumFractionDigits: digits,
-  });
-  return withDigits[digits](value);
+  const exact = value.toFixed(100);
+  const kept = exact.indexOf(".") + 1 + digits;
+  const down = exact.slice(0, digits ? kept : kept - 1);
+  return /^50*$/.test(exact.slice(kept)) && down.at(-1) % 2 === 0 ? down : value.toFixed(digits);
 }
 
-export const count = optional((value) => fixed(value, 0));
+/** So many significant digits with no zeros at the end, as the exports write them. */
+export function general(value, digits) {
+  const [mantissa, power] = value.toExponential(digits - 1).split("e");
+  const trimmed = (text) => (text.includes(".") ? text.replace(/\.?0+$/, "") : text);
+  if (power >= -4 && power < digits) return trimmed(fixed(value, digits - 1 - power));
+  return `${trimmed(mantissa)}e${power[0]}${power.slice(1).padStart(2, "0")}`;
+}
+
+export const count = optional(formatter({ maximumFractionDigits: 0 }));
 export const decibels = optional((value) => `${fixed(value, 1)} dB`);
-export const times = optional((value) => `${fixed(value, 2)}×`);
+export const times = optional((value) => `${fixed(value, 2)}x`);
 export const percent = (value, digits = 1) =>
   value == null ? NONE : `${fixed(value * 100, digits)}%`;
 
@@ -30,14 +37,17 @@ export const number = optional((value) =>
     : significant(value),
 );
 
-export const milliseconds = optional((value) => `${number(value)} ms`);
+export const milliseconds = optional(
+  (value) => `${value >= 10 ? fixed(value, 1) : general(value, 3)} ms`,
+);
 
 export const bytes = optional((value) => {
-  const units = ["B", "kB", "MB", "GB", "TB"];
-  const rounded = Number(value.toPrecision(3));
-  const power = Math.min(Math.floor(Math.log10(Math.max(rounded, 1)) / 3), units.length - 1);
-  return `${number(rounded / 1000 ** power)} ${units[power]}`;
+  if (value >= 1e9) return `${fixed(value / 1e9, 2)} GB`;
+  return value >= 1e6 ? `${fixed(value / 1e6, 1)} MB` : `${fixed(value / 1e3, 1)} kB`;
 });
+
+export const shape = (sizes) =>
+  sizes ? `[${sizes.map((size) => size ?? "?").join(", ")}]` : "any shape";
 
 /** Without the stray digits that binary arithmetic leaves. */
 export const tidy = (value) => Number(value.toPrecision(12));

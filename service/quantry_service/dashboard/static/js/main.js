@@ -3,13 +3,15 @@
 // A view is `async ({ id, query, signal }) => ({ title, content })`. Its signal is aborted when
 // the user leaves, which ends its requests, streams and timers.
 
-import { currentAddress, href } from "./address.js";
+import { currentAddress, href, keepPlace, kept } from "./address.js";
+import { whenForgottenElsewhere } from "./api/key.js";
 import { fill, h } from "./dom.js";
 import { closeSession, openSession, session } from "./session.js";
 import { drawSidebar } from "./sidebar.js";
 import { empty, skeleton } from "./ui/blocks.js";
 import { button, linkButton } from "./ui/buttons.js";
 import { keepTimesCurrent } from "./ui/times.js";
+import { showOutage } from "./ui/toasts.js";
 import { jobView } from "./views/job.js";
 import { jobsView } from "./views/jobs.js";
 import { keyView } from "./views/key.js";
@@ -42,7 +44,12 @@ async function show() {
   visit = new AbortController();
   const { signal } = visit;
   const address = currentAddress();
+  const { scroll = 0 } = kept();
   drawSidebar(address.section);
+  showOutage(null);
+  document.title = "Quantry";
+  // A question must not outlive the page that it is about.
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
 
   const slow = setTimeout(() => signal.aborted || fill(main, skeleton()), SKELETON_AFTER_MS);
   const { title, content } = await load(address, signal);
@@ -52,7 +59,9 @@ async function show() {
   document.title = `${title} · Quantry`;
   drawSidebar(address.section);
   fill(main, content);
-  scrollTo(0, 0);
+  scrollTo(0, scroll);
+  for (const type of ["scrollend", "click", "keydown", "pagehide"])
+    addEventListener(type, keepPlace, { signal, capture: true });
   // The focus stays where it is on arrival, before the skip link, and on a control that was kept.
   const fallback = isFirst || main.contains(document.activeElement) ? null : main;
   (main.querySelector("[autofocus]") ?? fallback)?.focus({ preventScroll: true });
@@ -81,10 +90,16 @@ function failure({ status, message }) {
   };
 }
 
+// The browser would restore the position before the view has been drawn.
+history.scrollRestoration = "manual";
 addEventListener("hashchange", show);
 addEventListener("refresh", show);
 addEventListener("unauthorized", () => {
   if (!session.access) return;
+  closeSession();
+  show();
+});
+whenForgottenElsewhere(() => {
   closeSession();
   show();
 });

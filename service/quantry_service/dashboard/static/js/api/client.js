@@ -1,6 +1,7 @@
 // Calls to /v1. Every URL is relative, so that the dashboard works behind a path prefix.
 
 import { queryString } from "../address.js";
+import { inOurWords } from "./errors.js";
 import { authorization, storedKey } from "./key.js";
 
 export class ApiError extends Error {
@@ -17,7 +18,9 @@ export const unreachable = () =>
 /** The service explains itself in `detail`; a proxy in front of it does not. */
 export function refusal(status, problem, retryAfter) {
   const advice = status === 413 ? "Raise its limit on a request's size." : "Try again shortly.";
-  const message = problem?.detail ?? `A server in front of Quantry answered ${status}. ${advice}`;
+  const message = problem?.detail
+    ? inOurWords(problem.detail)
+    : `A server in front of Quantry answered ${status}. ${advice}`;
   return new ApiError(status, message, Number(retryAfter) || 0);
 }
 
@@ -41,9 +44,9 @@ export async function get(path, { query, ...options } = {}) {
   return (await send(apiUrl(path, query), options)).json();
 }
 
-export async function post(path, body) {
-  const headers = { "Content-Type": "application/json" };
-  return (await send(apiUrl(path), { method: "POST", headers, body: JSON.stringify(body) })).json();
+export async function post(path, fields, options = {}) {
+  const [headers, body] = [{ "Content-Type": "application/json" }, JSON.stringify(fields)];
+  return (await send(apiUrl(path), { ...options, method: "POST", headers, body })).json();
 }
 
 export const remove = (path) => send(apiUrl(path), { method: "DELETE" });

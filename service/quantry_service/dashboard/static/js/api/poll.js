@@ -33,5 +33,4 @@ export async function poll(update, signal) {
       wait = Math.max(EVERY_MS, 1000 * (error.retryAfterSeconds ?? 0));
     }
   }
-  showOutage(null);
 }

@@ -1,57 +1,89 @@
-// The budget: a field for each metric that the service says a budget can limit.
+// The budget: a field for each metric that can be limited, with those that suit the model first.
 
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { tidy } from "../format.js";
 import { allMetrics } from "../report/metrics.js";
 import { session } from "../session.js";
 import { disclosure, prose } from "../ui/blocks.js";
 import { checkbox, field } from "../ui/fields.js";
 
+const ANY_MODEL = { budget_keys: ["sqnr_db", "agreement"] };
+
 export function budgetFields(budget, isStrict) {
   const limits = allMetrics()
     .filter(({ in_budget }) => in_budget)
-    .map((metric) => ({ ...metric, input: inputFor(metric, budget[metric.name]) }));
-  // The first metric of each family of outputs is the usual one. The others wait under a disclosure.
-  const ofOutputs = limits.filter(({ family }) => family !== "task");
-  const usual = [...Map.groupBy(ofOutputs, ({ family }) => family).values()].map(([one]) => one);
-  const others = limits.filter((limit) => !usual.includes(limit));
-  const more = disclosure("More limits", () => h("div.fields", others.map(labelled)));
-  more.open = others.some(({ input }) => input.value !== "");
+    .map((metric) => limitField(metric, budget[metric.name]));
+  const [usual, others] = [h("div.fields"), h("div.fields")];
+  const more = disclosure("More limits", () => others);
   const strict = checkbox("Strict: pass only if each whole 95% interval is within the budget", {
     checked: isStrict,
   });
-  const element = h(
-    "fieldset.budget",
-    h("legend", "Accuracy budget"),
-    h("div.fields", usual.map(labelled)),
-    strict,
-    more,
-  );
+  let layout;
+
   return {
-    element,
-    /** Shows the limit that a scheme has by default. */
-    suggest(scheme) {
-      const { default_sqnr_db } = session.capabilities.schemes.find(({ name }) => name === scheme);
-      const { input } = limits.find(({ name }) => name === "sqnr_db");
-      input.placeholder = `${default_sqnr_db} if no limit is set`;
+    element: h("fieldset.budget", h("legend", "Accuracy budget"), usual, strict, more),
+    /** Offers the limits that an inspection found to apply, or else those of any model. */
+    suggest(found, scheme) {
+      const { budget_keys: keys, default_budget } = found?.budget_keys.length ? found : ANY_MODEL;
+      const { schemes, tasks } = session.capabilities;
+      const task = tasks.find(({ name }) => name === found?.task);
+      const usualDb = schemes.find(({ name }) => name === scheme).default_sqnr_db;
+      for (const limit of limits)
+        limit.explain(task, (default_budget ?? { sqnr_db: usualDb })[limit.name]);
+      // Moving a field would take the focus from it.
+      if (layout === (layout = String([task?.name, keys]))) return;
+      const judgesOutputs = !task || task.output_metrics.length > 0;
+      const rest = limits
+        .filter(({ name }) => !keys.includes(name))
+        .filter((one) => one.isFilled() || (one.family === "task" ? !task : judgesOutputs));
+      fill(
+        usual,
+        keys.map((key) => limits.find(({ name }) => name === key).element),
+      );
+      fill(
+        others,
+        rest.map(({ element }) => element),
+      );
+      more.hidden = !rest.length;
+      more.open ||= rest.some((one) => one.isFilled());
     },
     isStrict: () => strict.control.checked,
-    read() {
-      const filled = limits.filter(({ input }) => input.value !== "");
-      return Object.fromEntries(
-        filled.map(({ name, input, per }) => [name, tidy(input.valueAsNumber / per)]),
-      );
-    },
+    read: () =>
+      Object.fromEntries(
+        limits.filter((one) => one.isFilled()).map((one) => [one.name, one.read()]),
+      ),
   };
 }
 
 /** A limit is typed in the metric's unit, so a share is typed as a percentage. */
-function inputFor({ per, least, most }, limit) {
+function limitField({ name, family, label, description, better, word, per, least, most }, limit) {
   const [min, max, value] = [least, most, limit].map((one) => one != null && tidy(one * per));
-  return h("input", { type: "number", step: "any", min, max, value });
-}
+  const input = h("input", { type: "number", step: "any", min, max, value, oninput: question });
+  const [hint, doubt] = [h("span"), h("strong.doubt")];
 
-function labelled({ label, better, word, description, input }) {
+  // Recipes and commands take 0.99 for 99%, and here that would let nearly anything pass.
+  function question() {
+    const typed = input.valueAsNumber;
+    const isShare = word === "%" && better > 0 && typed > 0 && typed <= 1;
+    const meant = tidy(typed * per);
+    input.setCustomValidity(isShare ? `That is ${typed}%. For ${meant}%, type ${meant}.` : "");
+    fill(doubt, isShare && `${input.validationMessage} `);
+  }
+
   const title = `${label} ${better > 0 ? "at least" : "at most"}${word ? ` (${word})` : ""}`;
-  return field(title, input, prose(description));
+  question();
+  return {
+    name,
+    family,
+    element: field(title, input, [doubt, hint]),
+    isFilled: () => input.value !== "",
+    read: () => tidy(input.valueAsNumber / per),
+    explain(task, usual) {
+      fill(
+        hint,
+        name === "agreement" && task?.agreement ? `This is ${task.agreement}.` : prose(description),
+      );
+      input.placeholder = usual == null ? "" : `${tidy(usual * per)} if no limit is set`;
+    },
+  };
 }

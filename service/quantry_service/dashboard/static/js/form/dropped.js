@@ -2,7 +2,10 @@
 
 const isHidden = (name) => name.startsWith(".");
 
-export const pickedFiles = (input) => [...input.files].map((file) => ({ path: file.name, file }));
+export const pickedFiles = (input) =>
+  [...input.files]
+    .map((file) => ({ path: file.webkitRelativePath || file.name, file }))
+    .filter(({ path }) => !path.split("/").slice(1).some(isHidden));
 
 /** Call it during the drop event: the browser empties `transfer` afterwards. */
 export async function droppedFiles(transfer) {
@@ -32,6 +35,22 @@ async function filesUnder(entry) {
 
 /** Several files are named after their folder, or else after the model among them. */
 export function bundleName(members) {
-  const { path } = members.find((member) => /\.onnx$/i.test(member.path)) ?? members[0];
+  const { path } = members.find(isModel) ?? members[0];
   return `${path.includes("/") ? path.split("/")[0] : path.replace(/\.[^.]*$/, "")}.zip`;
+}
+
+const isModel = ({ path }) => /\.onnx$/i.test(path);
+// A model's own files have these endings too.
+const AMBIGUOUS = [".json", ".txt", ".pb", ".safetensors"];
+
+/** Tells the samples from the model, where both were dropped at once. Gives `[model, samples]`. */
+export function withoutSamples(members, dataFormats) {
+  const endings = dataFormats
+    .flatMap((format) => format.extensions)
+    .filter((one) => !AMBIGUOUS.includes(one));
+  const isSample = ({ path }) => endings.some((ending) => path.toLowerCase().endsWith(ending));
+  const dropped = [...Map.groupBy(members, ({ path }) => path.split("/")[0]).values()];
+  const areSamples = (files) =>
+    members.some(isModel) && !files.some(isModel) && files.some(isSample);
+  return [dropped.filter((files) => !areSamples(files)).flat(), dropped.filter(areSamples).flat()];
 }

@@ -4,6 +4,7 @@ import { get } from "../api/client.js";
 import { h } from "../dom.js";
 import { session } from "../session.js";
 import { card } from "../ui/blocks.js";
+import { withoutSamples } from "./dropped.js";
 import { fileSlot } from "./file-slot.js";
 
 const RECENT_UPLOADS = 200;
@@ -12,7 +13,7 @@ const SLOTS = {
   model: {
     kind: "model",
     label: "Model",
-    hint: "A float .onnx, with its external data files if it has any, or a zip",
+    hint: "A model's folder, a float .onnx with its external data files, or a zip",
   },
   candidate: {
     kind: "model",
@@ -22,10 +23,7 @@ const SLOTS = {
   dataset: {
     kind: "dataset",
     label: "Samples",
-    get hint() {
-      const extensions = session.capabilities.data_formats.flatMap((format) => format.extensions);
-      return `A file (${[...new Set(extensions)].sort().join(", ")}), or a folder such as one of images`;
-    },
+    hint: "Pictures, recordings, text, a table or arrays, as a file or a folder",
   },
   evaluation: {
     kind: "dataset",
@@ -54,13 +52,21 @@ export async function filesPart(draft, signal) {
   ];
   const earlier = Object.fromEntries(await Promise.all(["model", "dataset", "profile"].map(list)));
 
+  function sift(members) {
+    const [model, samples] = withoutSamples(members, session.capabilities.data_formats);
+    if (samples.length) new Map(slots).get("dataset").take(samples);
+    return model;
+  }
+
   async function slotFor([field, slot]) {
     const chosen =
       draft[field] && (await find(slot.kind, draft[field], earlier[slot.kind], signal));
-    return [field, fileSlot({ ...slot, earlier: earlier[slot.kind], chosen, signal })];
+    const state = { earlier: earlier[slot.kind], chosen, isLost: draft[field] && !chosen };
+    return [field, fileSlot({ ...slot, ...state, sift: field === "model" ? sift : null, signal })];
   }
 
   const slots = await Promise.all(Object.entries(SLOTS).map(slotFor));
+  const used = (kind) => slots.filter(([field]) => NEEDS[kind][field]);
   const element = card(
     { title: "Files" },
     h(
@@ -74,12 +80,13 @@ export async function filesPart(draft, signal) {
       element.hidden = kind === "conformance";
       for (const [field, slot] of slots) slot.show(NEEDS[kind][field]);
     },
+    peek: (kind) => Object.fromEntries(used(kind).map(([field, slot]) => [field, slot.id()])),
     async read(kind) {
-      const ids = {};
-      for (const [field, slot] of slots) {
-        if (NEEDS[kind][field]) ids[field] = await slot.read(NEEDS[kind][field]);
-      }
-      return ids;
+      const ids = used(kind).map(async ([field, slot]) => [
+        field,
+        await slot.read(NEEDS[kind][field]),
+      ]);
+      return Object.fromEntries(await Promise.all(ids));
     },
   };
 }

@@ -1,5 +1,6 @@
 // The parts of the form that hold a few plain fields.
 
+import { get } from "../api/client.js";
 import { h } from "../dom.js";
 import { tagsOf } from "../jobs/describe.js";
 import { session } from "../session.js";
@@ -37,6 +38,20 @@ export function partitionPart(draft) {
   return partFor("partition", "Partitions", content, read);
 }
 
+/** A profile that has seen every sample leaves none for the verdict of a job that uses it. */
+export function profilePart(draft, sampleCount) {
+  const half = checkbox("Keep half of the samples unseen, to verify later jobs on", {
+    checked: !draft.recipe?.samples,
+  });
+  return {
+    ...partFor("profile", "Profile", half, () => ({})),
+    amend(request) {
+      if (request.kind === "profile" && half.control.checked && sampleCount() > 1)
+        request.recipe.samples = { calibration: Math.ceil(sampleCount() / 2) };
+    },
+  };
+}
+
 export function conformancePart(draft) {
   const max = session.capabilities.limits.seeds;
   const seeds = h("input", {
@@ -52,34 +67,55 @@ export function conformancePart(draft) {
   return partFor("conformance", "Graphs", content, read);
 }
 
-export function extrasPart(draft) {
+export async function extrasPart(draft, signal) {
   const name = h("input", { value: draft.name, maxlength: 255 });
   const tags = listInput(draft.tags && tagsOf(draft), { placeholder: "nightly, or branch=main" });
-  // A job names `cpu` even if nobody asked for it, which must not pin another target to it.
-  const devices = listInput(draft.devices?.join() === "cpu" ? [] : draft.devices, {
-    placeholder: "The target's own",
-  });
-  const content = h(
-    "div.fields",
-    field("Name", name, "By default, the model's"),
-    field("Tags", tags, "With commas between"),
-    field("Devices", devices, ["Any of ", session.capabilities.device_details.map(deviceName)]),
-  );
+  const devices = await deviceBoxes(draft.devices ?? [], signal);
+  const content = [
+    h(
+      "div.fields",
+      field("Name", name, "By default, the model's"),
+      field("Tags", tags, "With commas between"),
+    ),
+    h(
+      "fieldset.devices",
+      h("legend", "Devices"),
+      h("p.hint", "The result is verified on each. With none, it is verified on the target's own."),
+      h("div", devices),
+    ),
+  ];
   return {
     element: card({ title: "Options" }, content),
     show() {},
     read: () => ({
       name: name.value.trim() || undefined,
       tags: parseTags(listIn(tags)),
-      devices: listIn(devices),
+      devices: devices.filter(({ control }) => control.checked).map(({ control }) => control.value),
     }),
   };
 }
 
-const deviceName = ({ name, description }, index) => [
-  index > 0 && ", ",
-  h("span", { title: description }, name),
-];
+async function deviceBoxes(chosen, signal) {
+  const [workers, agents] = await Promise.all(
+    ["workers", "agents"].map((path) => get(path, { signal })),
+  );
+  const online = agents.items.filter((agent) => agent.online).map(({ device }) => device);
+  const live = new Set([
+    ...workers.items.flatMap(({ hardware }) => hardware.map(({ name }) => name)),
+    ...online,
+  ]);
+  const names = [
+    ...chosen,
+    ...session.capabilities.devices,
+    ...agents.items.map(({ device }) => device),
+  ];
+  return [...new Set(names)].map((name) =>
+    checkbox([name, !live.has(name) && h("span.sub", "offline")], {
+      value: name,
+      checked: chosen.includes(name),
+    }),
+  );
+}
 
 /** The API takes labels, or keys with values, but not a mix. */
 function parseTags(labels) {

@@ -2,24 +2,28 @@
 
 import { href } from "../address.js";
 import { getPage } from "../api/client.js";
+import { inOurWords } from "../api/errors.js";
 import { poll } from "../api/poll.js";
-import { fill, h, redrawing } from "../dom.js";
+import { h, redrawing } from "../dom.js";
 import { capital, percent } from "../format.js";
 import { badge, stateOf } from "../ui/badges.js";
 import { chips, progressBar, prose } from "../ui/blocks.js";
-import { linkButton } from "../ui/buttons.js";
-import { PAGE_SIZE, pager } from "../ui/pager.js";
+import { PAGE_SIZE, pageQuery, pager } from "../ui/pager.js";
 import { hiddenLabel, table } from "../ui/table.js";
 import { timeAgo } from "../ui/times.js";
 import { hasModelReport, requestOf, tagsOf, timeTaken, titleOf } from "./describe.js";
+import { picker } from "./picks.js";
 
 /** `path` and `query` are the view's own address; `filter` narrows the list further. */
 export async function jobList({ path, query, filter, whenEmpty, signal }) {
-  const load = () => getPage("jobs", { size: PAGE_SIZE, query: { ...query, ...filter }, signal });
+  const load = () =>
+    getPage("jobs", { size: PAGE_SIZE, query: { ...pageQuery(query), ...filter }, signal });
   const picks = picker();
   const list = h("div");
   const draw = redrawing(list, ({ items, next }) => [
-    items.length ? h("div.card.jobs", table(columns(picks), items)) : whenEmpty(),
+    items.length
+      ? h("div.card.jobs", table(columns(picks), items, { stacks: false }))
+      : whenEmpty(),
     pager(path, query, next),
   ]);
   draw(await load());
@@ -55,34 +59,5 @@ function result(job) {
     return [progressBar(job.progress, "Progress"), h("div.sub", stage)];
   }
   const waiting = job.waiting_for && `Needs ${job.waiting_for}`;
-  return h("p.clamped", prose(job.summary ?? job.error?.message ?? waiting ?? ""));
-}
-
-function picker() {
-  const picked = new Set();
-  const bar = h("div.pick-bar", { role: "status" });
-
-  function toggle(id) {
-    if (!picked.delete(id)) picked.add(id);
-    const [a, b] = picked;
-    const both = linkButton("See side by side", href("side-by-side", { a, b }), {
-      style: "primary",
-      symbol: "columns",
-    });
-    const advice = h(
-      "span",
-      picked.size > 2 ? "Tick only two jobs" : "Tick one more job to see both side by side",
-    );
-    fill(bar, picked.size > 0 && (picked.size === 2 ? both : advice));
-  }
-
-  const box = (job) =>
-    h("input", {
-      type: "checkbox",
-      checked: picked.has(job.id),
-      "aria-label": `Pick ${titleOf(job)}`,
-      "data-key": `pick-${job.id}`,
-      onchange: () => toggle(job.id),
-    });
-  return { bar, box };
+  return h("p.clamped", prose(job.summary ?? inOurWords(job.error?.message ?? waiting ?? "")));
 }

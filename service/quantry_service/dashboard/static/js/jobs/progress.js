@@ -21,16 +21,16 @@ export function liveProgress(job, signal) {
     job = { ...job, ...news };
     if (signal.aborted) return;
     if (hasEnded(job)) return refresh();
-    if (job.status === "running")
-      document.title = `${percent(job.progress, 0)} ${titleOf(job)} · Quantry`;
+    const share = job.status === "running" ? `${percent(job.progress, 0)} ` : "";
+    document.title = `${share}${titleOf(job)} · Quantry`;
     draw({ job, stages });
   }
 
   function onEvent(event) {
     if (event.status === "queued") stages.length = 0; // it was interrupted, and starts over
-    if (event.stage && !stages.includes(event.stage)) {
-      stages.push(event.stage);
-      fill(announcement, capital(event.stage));
+    if (event.stage && !stages.includes(stageOf(event))) {
+      stages.push(stageOf(event));
+      fill(announcement, capital(stageOf(event)));
     }
     update(event);
   }
@@ -42,11 +42,14 @@ export function liveProgress(job, signal) {
   return [element, announcement];
 }
 
+/** Without the block that a large model is at. */
+const stageOf = ({ stage }) => stage?.split(",")[0];
+
 function panel({ job, stages }) {
   const state = stateOf(job);
   const again =
     job.attempt > (state === "running" ? 1 : 0) &&
-    h("p.about", "It was interrupted, and starts over by itself.");
+    h("p.about", "It was interrupted, and goes on by itself from the work that it had saved.");
   if (state === "waiting")
     return banner(state, h("p.lead", prose(`It needs ${job.waiting_for}.`)), again);
   if (state === "queued")
@@ -54,8 +57,8 @@ function panel({ job, stages }) {
   const stage = (name) =>
     h(
       "li",
-      { "aria-current": name === job.stage && "step" },
-      icon(name === job.stage ? "spinner" : "check"),
+      { "aria-current": name === stageOf(job) && "step" },
+      icon(name === stageOf(job) ? "spinner" : "check"),
       capital(name),
     );
   return banner(

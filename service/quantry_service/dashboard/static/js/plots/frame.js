@@ -1,8 +1,9 @@
 // What the plots share: scales, axes, and drawing at the width that the page gives them.
 
 import { fill, h, svg } from "../dom.js";
+import { general, tidy } from "../format.js";
 
-const MARGIN = { top: 26, right: 18, bottom: 42, left: 44 };
+const MARGIN = { top: 26, right: 18, bottom: 42, left: 52 };
 
 /** A function from values to pixels, which also knows round values to mark. */
 export function scale([low, high], [start, end]) {
@@ -61,19 +62,21 @@ export const xAxis = (area, x, { title, format, leastStep }) => [
   title && text("middle title", (area.left + area.right) / 2, area.bottom + 37, title),
 ];
 
-/** `ceiling` is where greater values are drawn, if there are any. */
-export const decibelAxis = (area, y, ceiling) => [
+export const yAxis = (area, y, { title, format, leastStep }) => [
   y
-    .ticks(24, 0.1)
+    .ticks(24, leastStep)
     .map((value) => [
       line("grid", area.left, y(value), area.right, y(value)),
-      text("end", area.left - 8, y(value) + 4, String(Number(value.toFixed(1)))),
+      text("end", area.left - 8, y(value) + 4, format(value)),
     ]),
-  text("title", area.left - 24, area.top - 12, [
-    "SQNR in dB, higher is better",
-    ceiling !== false && `, cut at ${ceiling}`,
-  ]),
+  text("title", area.left - 24, area.top - 12, title),
 ];
+
+/** The axis of a metric from the capabilities. `ceiling` is where greater values are drawn. */
+export const metricAxis = ({ label, word, better, per }, ceiling = false) => ({
+  title: `${label}${word ? ` in ${word}` : ""}, ${better > 0 ? "higher" : "lower"} is better${ceiling === false ? "" : `, cut at ${ceiling}`}`,
+  format: (value) => general(tidy(value * per), 6),
+});
 
 /** `entries` are `[style, label]`. */
 export const legend = (entries) =>

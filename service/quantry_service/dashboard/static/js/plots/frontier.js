@@ -1,9 +1,9 @@
 // The search's candidates: accuracy against speed or size.
 
 import { svg } from "../dom.js";
-import { bytes, decibels, number } from "../format.js";
+import { bytes, number } from "../format.js";
 import { step } from "../ui/stepping.js";
-import { decibelAxis, extent, line, plot, polyline, scale, text, xAxis } from "./frame.js";
+import { extent, line, metricAxis, plot, polyline, scale, text, xAxis, yAxis } from "./frame.js";
 
 // `gain` grows as a candidate gets better. The float model is at `reference`.
 const AXES = {
@@ -11,7 +11,7 @@ const AXES = {
     title: "Speed-up over float, higher is better",
     value: ({ speedup }) => speedup,
     gain: ({ speedup }) => speedup,
-    format: (value) => `${number(value)}×`,
+    format: (value) => `${number(value)}x`,
     reference: 1,
   },
   size: {
@@ -24,15 +24,17 @@ const AXES = {
 // An unquantized candidate has 200 dB, which would squeeze the others into a line.
 const CEILING_DB = 80;
 
-const quality = (candidate) => Math.min(candidate.sqnr_db, CEILING_DB);
 export const numberOf = (candidate) => candidate.name.replace("candidate-", "");
 
-export function frontierPlot({ candidates, budget, onChoose }) {
+/** `figure` gives a candidate's value of `metric`, on which `budget` is the limit. */
+export function frontierPlot({ candidates, metric, figure, budget, onChoose }) {
+  const ceiling = metric.perfect == null ? CEILING_DB : Infinity;
+  const quality = (candidate) => Math.min(figure(candidate), ceiling);
   let axis;
   let chosen;
   const plotted = () =>
     candidates
-      .filter((one) => one.sqnr_db != null && axis.value(one) != null)
+      .filter((one) => figure(one) != null && axis.value(one) != null)
       .sort((a, b) => axis.value(a) - axis.value(b));
 
   function draw(area) {
@@ -44,19 +46,23 @@ export function frontierPlot({ candidates, budget, onChoose }) {
     const y = scale(
       extent(
         [...shown.map(quality), budget].filter((value) => value != null),
-        1,
+        metric.perfect == null ? 1 : 1e-4,
       ),
       [area.bottom, area.top],
     );
     const at = (one) => [x(axis.value(one)), y(quality(one))];
     const unbeaten = shown.filter(
       (one) =>
-        !shown.some((other) => axis.gain(other) > axis.gain(one) && quality(other) >= quality(one)),
+        !shown.some(
+          (other) =>
+            axis.gain(other) > axis.gain(one) &&
+            metric.better * (quality(other) - quality(one)) >= 0,
+        ),
     );
     const rank = (one) => 2 * (one === chosen) + one.chosen;
     return [
-      budget != null && budgetBand(area, y(budget), budget),
-      decibelAxis(area, y, shown.some((one) => one.sqnr_db > CEILING_DB) && CEILING_DB),
+      budget != null && budgetBand(area, y(budget), metric, budget),
+      yAxis(area, y, metricAxis(metric, shown.some((one) => figure(one) > ceiling) && ceiling)),
       xAxis(area, x, axis),
       axis.reference && [
         line("reference", x(axis.reference), area.top, x(axis.reference), area.bottom),
@@ -72,7 +78,7 @@ export function frontierPlot({ candidates, budget, onChoose }) {
     return svg(
       `g.candidate.${style}`,
       { transform: `translate(${position})`, onclick: () => onChoose(one) },
-      svg("title", `${one.name}: ${decibels(one.sqnr_db)}, ${axis.format(axis.value(one))}`),
+      svg("title", `${one.name}: ${metric.format(figure(one))}, ${axis.format(axis.value(one))}`),
       one === chosen && svg("circle.halo", { r: 15 }),
       svg("circle.mark", { r: 10 }),
       text("middle", 0, 4, numberOf(one)),
@@ -97,19 +103,23 @@ export function frontierPlot({ candidates, budget, onChoose }) {
     choose(candidate) {
       chosen = candidate;
       element.ariaValueNow = candidates.indexOf(chosen) + 1;
-      element.ariaValueText = `${chosen.name}, ${decibels(chosen.sqnr_db)}, ${bytes(chosen.bytes)}`;
+      element.ariaValueText = `${chosen.name}, ${metric.format(figure(chosen))}, ${bytes(chosen.bytes)}`;
       redraw();
     },
   };
 }
 
-const budgetBand = (area, top, budget) => [
-  svg("rect.forbidden", {
-    x: area.left,
-    y: top,
-    width: area.right - area.left,
-    height: area.bottom - top,
-  }),
-  line("limit", area.left, top, area.right, top),
-  text("end limit-label", area.right - 4, top + 15, `budget ${budget} dB`),
-];
+function budgetBand(area, level, { better, exact }, budget) {
+  const [top, bottom] = better > 0 ? [level, area.bottom] : [area.top, level];
+  const width = area.right - area.left;
+  return [
+    svg("rect.forbidden", { x: area.left, y: top, width, height: bottom - top }),
+    line("limit", area.left, level, area.right, level),
+    text(
+      "end limit-label",
+      area.right - 4,
+      level + (better > 0 ? 15 : -6),
+      `budget ${exact(budget)}`,
+    ),
+  ];
+}

@@ -3,7 +3,8 @@
 import { svg } from "../dom.js";
 import { count, decibels } from "../format.js";
 import { step } from "../ui/stepping.js";
-import { decibelAxis, extent, line, plot, polyline, scale, xAxis } from "./frame.js";
+import { metricNamed } from "../report/metrics.js";
+import { extent, line, metricAxis, plot, polyline, scale, xAxis, yAxis } from "./frame.js";
 
 const MANY_LAYERS = 300;
 const HEADROOM_DB = 20;
@@ -50,7 +51,7 @@ export function layerErrorPlot(series, onChoose) {
     drawCursor();
     const title = "Layers with weights, in the graph's order";
     return [
-      decibelAxis(area, y, isCut && ceiling),
+      yAxis(area, y, metricAxis(metricNamed("sqnr_db"), isCut && ceiling)),
       xAxis(area, x, { title, format: count, leastStep: 1 }),
       paths,
       cursor,

@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { count, NONE, percent } from "../format.js";
+import { heldBadge } from "../ui/badges.js";
 import { card } from "../ui/blocks.js";
 import { icon } from "../ui/icons.js";
 import { table } from "../ui/table.js";
@@ -53,10 +54,9 @@ const subject = ({ name, checks, mask, float_accuracy }) => [
 export function measurement(row, { name, beside, limitInWords }) {
   if (row[name] == null) return NONE;
   const check = row.checks.find(({ metric }) => metric === name);
-  const [tone, symbol, word] = check?.held ? ["good", "check", "Met"] : ["bad", "cross", "Missed"];
   return [
     h("strong", beside(row[name], check?.limit)),
     h("div.sub", row.intervals[name]?.map((end) => beside(end, check?.limit)).join(" to ")),
-    check && h(`span.badge.${tone}`, icon(symbol), `${word} ${limitInWords(check.limit)}`),
+    check && heldBadge(check.held, `: ${limitInWords(check.limit)}`),
   ];
 }

@@ -1,7 +1,7 @@
 // What the search tried. Any candidate can be built as a job of its own.
 
 import { fill, h } from "../dom.js";
-import { bytes, decibels, milliseconds, plural, times } from "../format.js";
+import { bytes, capital, milliseconds, plural, times } from "../format.js";
 import { buildCandidate } from "../jobs/actions.js";
 import { legend } from "../plots/frame.js";
 import { frontierPlot, numberOf } from "../plots/frontier.js";
@@ -10,16 +10,30 @@ import { writeButton } from "../ui/buttons.js";
 import { segments } from "../ui/fields.js";
 import { hiddenLabel, table } from "../ui/table.js";
 import { formChips } from "./forms.js";
-import { sharedFloor } from "./metrics.js";
+import { budgeted, measured } from "./limits.js";
+import { budgetMetric, metricNamed, statedLimit } from "./metrics.js";
 
-export function candidatesCard(job, { search, outputs, samples, recipe }) {
+/** The budget's own metric. A report from before candidates had `figures` has only the SQNR. */
+function yardstick(report) {
+  const own = budgetMetric(report);
+  const name = report.search.candidates.some(({ figures }) => figures?.[own] != null)
+    ? own
+    : "sqnr_db";
+  const figure = (one) => one.figures?.[name] ?? (name === "sqnr_db" ? one.sqnr_db : null);
+  const [metric, budget] = [metricNamed(name), statedLimit(report.checks, name)];
+  return { metric, budget, figure, written: (one) => metric.beside(figure(one), budget) };
+}
+
+export function candidatesCard(job, report) {
+  const { search, samples, recipe } = report;
   const { candidates } = search;
+  const measure = yardstick(report);
   const detail = h("div.inspector");
-  const plot = frontierPlot({ candidates, budget: sharedFloor(outputs), onChoose: choose });
+  const plot = frontierPlot({ candidates, ...measure, onChoose: choose });
 
   function choose(candidate) {
     plot.choose(candidate);
-    fill(detail, describe(job, candidate));
+    fill(detail, describe(job, candidate, measure));
   }
 
   const timed = candidates.some(({ speedup }) => speedup != null);
@@ -51,7 +65,7 @@ export function candidatesCard(job, { search, outputs, samples, recipe }) {
   return card(
     { title: "Candidates", about, actions },
     h("div.explorer", h("div.chart", plot.element, keys), detail),
-    disclosure("All candidates as a table", () => table(columns(job), candidates)),
+    disclosure("All candidates as a table", () => table(columns(job, measure), candidates)),
   );
 }
 
@@ -60,25 +74,35 @@ function standing({ chosen, within_budget }) {
   return h("span.chips", chosen && h("span.badge.info", "Chosen"), h(`span.badge.${tone}`, label));
 }
 
-const describe = (job, candidate) => [
+function whyLost({ chosen, within_budget, lost, deciding }) {
+  if (chosen) return null;
+  if (within_budget || !deciding) return lost && capital(lost);
+  const { label } = metricNamed(deciding.metric);
+  return `${label} is ${measured(deciding)}, and the budget is ${budgeted(deciding)}`;
+}
+
+const describe = (job, candidate, { metric, written }) => [
   h("div.spread", h("h3", `Candidate ${numberOf(candidate)}`), standing(candidate)),
   facts([
-    ["SQNR", decibels(candidate.sqnr_db)],
+    [metric.label, written(candidate)],
     ["Size", bytes(candidate.bytes)],
     ["Speed-up", times(candidate.speedup)],
     ["Latency", milliseconds(candidate.ms)],
   ]),
-  facts([["Layers by form", formChips(candidate.forms)]]),
+  facts([
+    ["Why it lost", whyLost(candidate)],
+    ["Layers by form", formChips(candidate.forms)],
+  ]),
   writeButton("Build this candidate", () => buildCandidate(job, candidate), {
     style: candidate.chosen ? "" : "primary",
   }),
 ];
 
-const columns = (job) => [
+const columns = (job, { metric, written }) => [
   { label: "No.", cell: numberOf },
-  { label: "Standing", cell: standing },
+  { label: "Standing", cell: (one) => [standing(one), h("div.sub", whyLost(one))] },
   { label: "Layers by form", style: "wide", cell: ({ forms }) => formChips(forms) },
-  { label: "SQNR", style: "number", cell: ({ sqnr_db }) => decibels(sqnr_db) },
+  { label: metric.label, style: "number", cell: written },
   { label: "Speed-up", style: "number", cell: ({ speedup }) => times(speedup) },
   { label: "Size", style: "number", cell: (candidate) => bytes(candidate.bytes) },
   {

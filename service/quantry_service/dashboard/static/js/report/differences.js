@@ -4,24 +4,56 @@ import { h } from "../dom.js";
 import { bytes, count, decibels, milliseconds, NONE, number, plural, times } from "../format.js";
 import { legend } from "../plots/frame.js";
 import { layerErrorPlot } from "../plots/layer-errors.js";
-import { card } from "../ui/blocks.js";
+import { heldBadge } from "../ui/badges.js";
+import { card, note } from "../ui/blocks.js";
 import { table } from "../ui/table.js";
 import { runtimeOf } from "./devices.js";
 import { countForms, formChip, formChips } from "./forms.js";
 import { measuredLayers } from "./layers.js";
-import { allMetrics, metricNamed } from "./metrics.js";
+import { budgeted, measured } from "./limits.js";
+import { allMetrics, metricNamed, partName } from "./metrics.js";
 
-export const differences = (a, b) => [figuresCard(a, b), setUpCard(a, b), layersCard(a, b)];
+export function differences(a, b) {
+  const isFair = a.verdict_fingerprint && a.verdict_fingerprint === b.verdict_fingerprint;
+  const unfair = "The two were not judged on the same samples, so their accuracy is not compared.";
+  return [
+    !isFair && note("warn", unfair),
+    figuresCard(a, b, isFair),
+    setUpCard(a, b),
+    layersCard(a, b),
+  ];
+}
 
-function figuresCard(a, b) {
-  const names = new Set([...a.outputs, ...b.outputs].map(({ name }) => name));
-  const ofOutput = (name) =>
+/** The figures of the task, of each output and of each group of channels, by their names. */
+function partsOf({ task, outputs }) {
+  const figures = Object.entries(task?.metrics ?? {}).map(([name, { value }]) => [name, value]);
+  const ofOutputs = outputs.flatMap((output) =>
+    [output, ...output.groups].map((part) => [partName(output.name, part.channels), part]),
+  );
+  return new Map([...(task ? [[task.name, Object.fromEntries(figures)]] : []), ...ofOutputs]);
+}
+
+function figuresCard(a, b, isFair) {
+  const parts = new Map([a, b].map((report) => [report, partsOf(report)]));
+  const names = new Set([...parts.values()].flatMap((own) => [...own.keys()]));
+  const checkIn = ({ checks }, { detail, name }) =>
+    checks.find((one) => one.metric === name && partName(one.output, one.channels) === detail);
+  const decides = (row) =>
+    [a, b].some((one) => one.checks[0] && checkIn(one, row) === one.checks[0]);
+  const accuracy = [...names].flatMap((detail) =>
     allMetrics().map((metric) => ({
       ...metric,
-      detail: name,
-      read: ({ outputs }) => outputs.find((output) => output.name === name)?.[metric.name],
-    }));
+      detail,
+      read: (report) => parts.get(report).get(detail)?.[metric.name],
+    })),
+  );
+  function figure(row, report) {
+    const check = checkIn(report, row);
+    if (!check) return row.format(row.read(report));
+    return [measured(check), h("div", heldBadge(check.held, `: ${budgeted(check)}`))];
+  }
   const rows = [
+    ...accuracy.filter(decides),
     {
       label: "Speed-up",
       format: times,
@@ -31,7 +63,7 @@ function figuresCard(a, b) {
     },
     { label: "Latency", format: milliseconds, better: -1, read: ({ latency }) => latency?.ms },
     { label: "Size", format: bytes, better: -1, read: ({ size }) => size.bytes },
-    ...[...names].flatMap(ofOutput),
+    ...accuracy.filter((row) => !decides(row)),
   ].filter(({ read }) => (read(a) ?? read(b)) != null);
   const columns = [
     {
@@ -39,9 +71,16 @@ function figuresCard(a, b) {
       style: "name",
       cell: ({ label, detail }) => [label, " ", h("span.sub", detail)],
     },
-    { label: "A", style: "number", cell: ({ format, read }) => format(read(a)) },
-    { label: "B", style: "number", cell: ({ format, read }) => format(read(b)) },
-    { label: "B against A", style: "number", cell: (row) => change(row, row.read(a), row.read(b)) },
+    { label: "A", style: "number", cell: (row) => figure(row, a) },
+    { label: "B", style: "number", cell: (row) => figure(row, b) },
+    {
+      label: "B against A",
+      style: "number",
+      cell: (row) =>
+        row.detail && !isFair
+          ? h("span.sub", "Other samples")
+          : change(row, row.read(a), row.read(b)),
+    },
   ];
   return card({ title: "Figures" }, table(columns, rows));
 }
@@ -54,11 +93,17 @@ function change({ format, difference = format, better }, from, to) {
 }
 
 function setUpCard(a, b) {
-  const budget = ({ recipe }) =>
-    Object.entries(recipe.budget ?? {})
+  const inWords = (limits) =>
+    Object.entries(limits ?? {})
       .filter(([, limit]) => limit != null)
       .map(([name, limit]) => `${metricNamed(name).label} ${metricNamed(name).limitInWords(limit)}`)
       .join(", ");
+  const budget = ({ recipe }) => [
+    inWords(recipe.budget) || NONE,
+    recipe.outputs
+      .filter((rule) => rule.budget)
+      .map((rule) => h("div.sub", `For ${rule.name}: ${inWords(rule.budget)}`)),
+  ];
   const rows = [
     ["Target", ({ target }) => target.name],
     ["Budget", budget],
@@ -86,12 +131,12 @@ function layersCard(a, b) {
     .filter(({ name }) => theirs.has(name))
     .map((layer) => [layer, theirs.get(layer.name)]);
   if (!shared.length) return null;
-  const measured = shared.filter((pair) => measuredLayers(pair).length === 2);
+  const withErrors = shared.filter((pair) => measuredLayers(pair).length === 2);
   const changed = shared.filter(([ours, other]) => ours.form !== other.form);
   const series = ["a", "b"].map((style, side) => ({
     style,
     field: "accumulated_sqnr_db",
-    layers: measured.map((pair) => pair[side]),
+    layers: withErrors.map((pair) => pair[side]),
   }));
   const columns = [
     { label: "Layer", style: "name", cell: ([{ name }]) => name },
@@ -111,7 +156,7 @@ function layersCard(a, b) {
   ]);
   return card(
     { title: "Layers", about },
-    measured.length > 0 && h("div.chart", layerErrorPlot(series).element, keys),
+    withErrors.length > 0 && h("div.chart", layerErrorPlot(series).element, keys),
     changed.length > 0 && table(columns, changed, { first: 10 }),
   );
 }

@@ -1,30 +1,29 @@
-// Latency, size and accuracy at a glance.
+// Accuracy, latency and size at a glance.
 
 import { h } from "../dom.js";
-import { bytes, milliseconds, NONE, plural, times } from "../format.js";
-import { tile } from "../ui/blocks.js";
+import { bytes, capital, fixed, milliseconds, NONE, plural, times } from "../format.js";
+import { bars, tile } from "../ui/blocks.js";
 import { BREAKAGES, metricNamed, partName } from "./metrics.js";
 
 export const headline = (report) =>
-  h("div.tiles", latencyTile(report), sizeTile(report.size), accuracyTile(report));
-
-/** What the result is held against, and the result, on one scale. Each is `[name, amount, format]`. */
-function bars(against, result, tone = "info") {
-  const longest = Math.max(against[1], result[1]) || 1;
-  const bar = ([name, amount, format], style) => [
-    h("span", name),
-    h(
-      "div.track",
-      h(`div.${style}`, { style: { width: `${(100 * Math.max(amount, 0)) / longest}%` } }),
-    ),
-    h("span.amount", format(amount)),
-  ];
-  return h("div.bars", bar(against, "plain"), bar(result, tone));
-}
+  h("div.tiles", accuracyTile(report), latencyTile(report), sizeTile(report.size));
 
 const figure = (value, words) => [value, h("small", words)];
 
-function latencyTile({ latency, target, device }) {
+function latencyTile({ latency, times_ms = {}, target, device }) {
+  const alone = Object.entries(times_ms).map(([name, ms]) => [
+    capital(name.replace("_", " ")),
+    ms,
+    milliseconds,
+    "info",
+  ]);
+  if (!latency && alone.length)
+    return tile(
+      "Latency",
+      NONE,
+      bars(...alone),
+      h("p.sub", "The float model was too large to time."),
+    );
   if (!latency) {
     const reason = target.simulated
       ? `Target ${target.name} was simulated, so it was not timed.`
@@ -35,7 +34,7 @@ function latencyTile({ latency, target, device }) {
   return tile(
     "Latency",
     figure(times(speedup), "as fast"),
-    bars(["Float", float_ms, milliseconds], ["Quantized", ms, milliseconds]),
+    bars(["Float", float_ms, milliseconds, "plain"], ["Quantized", ms, milliseconds, "info"]),
     h(
       "p.sub",
       `On ${device.name}, ${plural(threads, "thread")}`,
@@ -44,16 +43,21 @@ function latencyTile({ latency, target, device }) {
   );
 }
 
-const sizeTile = ({ ratio, float_bytes, bytes: size }) =>
+const sizeTile = ({ ratio, float_bytes, bytes: size, bits_per_weight, loaded_bytes }) =>
   tile(
     "Size",
     ratio >= 1 ? figure(times(ratio), "smaller") : figure(times(1 / ratio), "larger"),
-    bars(["Float", float_bytes, bytes], ["Quantized", size, bytes]),
-    h("p.sub", `${bytes(Math.abs(float_bytes - size))} ${ratio >= 1 ? "less" : "more"} on disk`),
+    bars(["Float", float_bytes, bytes, "plain"], ["Quantized", size, bytes, "info"]),
+    h(
+      "p.sub",
+      `${bytes(Math.abs(float_bytes - size))} ${ratio >= 1 ? "less" : "more"} on disk`,
+      bits_per_weight && `, ${fixed(bits_per_weight, 2)} bits a weight`,
+      loaded_bytes && `; ${bytes(loaded_bytes)} once loaded`,
+    ),
   );
 
 /** It leads with the limit that the report says decided the verdict. */
-function accuracyTile({ deciding, outputs, samples, recipe }) {
+function accuracyTile({ deciding, outputs, samples, recipe, task }) {
   if (!deciding) {
     const reason = samples.verdict
       ? "No limit applied to any output."
@@ -61,7 +65,7 @@ function accuracyTile({ deciding, outputs, samples, recipe }) {
     return tile("Accuracy", NONE, h("p.sub", reason));
   }
   const { output, channels, metric, value, interval, limit, held } = deciding;
-  const isOneOfMany = outputs.length > 1 || channels != null;
+  const isOneOfMany = output !== task?.name && (outputs.length !== 1 || channels != null);
   const where = h(
     "p.sub",
     `On ${plural(samples.verdict, "sample")} that it never saw`,
@@ -73,7 +77,10 @@ function accuracyTile({ deciding, outputs, samples, recipe }) {
   return tile(
     "Accuracy",
     figure(measured, label),
-    bars(["Budget", limit, exact], ["Measured", value, () => measured], held ? "good" : "bad"),
+    bars(
+      ["Budget", limit, exact, "plain"],
+      ["Measured", value, () => measured, held ? "good" : "bad"],
+    ),
     recipe.strict &&
       interval &&
       h(

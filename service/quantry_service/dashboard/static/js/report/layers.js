@@ -26,8 +26,9 @@ export const measuredLayers = (layers) =>
 
 export function layerCards({ layers, search }) {
   const measured = measuredLayers(layers);
-  const blamed = new Set(search?.blame);
-  const detail = h("div.inspector", { role: "region", "aria-label": "Chosen layer" });
+  // In a small model the search names every layer, which would mark none out.
+  const blamed = new Set(search?.blame.slice(0, Math.ceil(measured.length / 4)));
+  const detail = h("div.inspector", { role: "region", tabindex: 0, "aria-label": "Chosen layer" });
   const list = longList({ label: "Layers", row: (layer) => row(layer, blamed), onChoose: choose });
   const series = [
     { layers: measured, field: "accumulated_sqnr_db", style: "a" },

@@ -8,10 +8,9 @@ import { tile } from "../ui/blocks.js";
 import { linkButton } from "../ui/buttons.js";
 import { warningsCard } from "./warnings.js";
 
-export function profileReport({ model, dataset, profile }, report) {
+export function profileReport({ profile }, report) {
   const use =
-    canWrite() &&
-    linkButton("Quantize with it", href("new", { model, dataset, profile }), { style: "primary" });
+    canWrite() && linkButton("Quantize with it", href("new", { profile }), { style: "primary" });
   return [
     h(
       "div.tiles",

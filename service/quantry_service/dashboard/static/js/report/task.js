@@ -1,12 +1,13 @@
-// The model's task: what was recognised, its figures, and the samples that changed most.
+// The model's task: what was recognised, its figures, and its parts.
 
 import { h } from "../dom.js";
-import { card } from "../ui/blocks.js";
+import { bytes, capital, general, milliseconds, NONE, percent, times } from "../format.js";
+import { card, facts, prose } from "../ui/blocks.js";
 import { table } from "../ui/table.js";
 import { measurement } from "./accuracy.js";
 import { metricNamed } from "./metrics.js";
 
-export function taskCard({ name, recognised, metrics, examples }) {
+export function taskCard({ name, recognised, metrics, scores, latencies, parts }) {
   const entries = Object.entries(metrics);
   const row = {
     ...Object.fromEntries(entries.map(([key, { value }]) => [key, value])),
@@ -23,14 +24,37 @@ export function taskCard({ name, recognised, metrics, examples }) {
       cell: () => measurement(row, metric),
     }));
   return card(
-    { title: "Task", about: recognised.join(" ") },
+    { title: "Task", about: prose(recognised.join(" ")) },
     h("div.outputs", table([{ label: "Task", cell: () => h("strong", name) }, ...figures], [row])),
-    examples.length > 0 && table(EXAMPLE_COLUMNS, examples),
+    facts([...Object.entries(scores).map(score), ...Object.entries(latencies).map(step)]),
+    parts.length > 1 && partsTable(parts),
   );
 }
 
-const EXAMPLE_COLUMNS = [
-  { label: "Changed most", cell: ({ sample, label }) => [sample, label && h("div.sub", label)] },
-  { label: "Float", cell: ({ float_answer }) => float_answer },
-  { label: "Quantized", cell: ({ answer }) => answer },
+const spoken = (name) => capital(metricNamed(name).label.toLowerCase().replaceAll("_", " "));
+
+function score([name, { float_value, value }]) {
+  const format = /accuracy|wer/.test(name) ? percent : (one) => general(one, 4);
+  return [`${spoken(name)}, by itself`, `${format(float_value)} → ${format(value)}`];
+}
+
+const step = ([name, { float_ms, ms, speedup }]) => [
+  spoken(name),
+  `${milliseconds(float_ms)} → ${milliseconds(ms)} (${times(speedup)})`,
 ];
+
+export const partsTable = (parts) =>
+  table(
+    [
+      { label: "Part", style: "name", cell: ({ name, fate }) => [name, h("div.sub", fate)] },
+      { label: "Role", cell: ({ role }) => role ?? NONE },
+      { label: "Float", style: "number", cell: ({ float_bytes }) => bytes(float_bytes) },
+      parts.some((part) => part.bytes != null) && {
+        label: "Quantized",
+        style: "number",
+        cell: (part) => bytes(part.bytes),
+      },
+    ],
+    parts,
+    { first: 6 },
+  );

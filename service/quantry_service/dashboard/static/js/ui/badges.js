@@ -27,6 +27,15 @@ export function badge(state) {
   return h(`span.badge.${tone}`, icon(symbol), label);
 }
 
+/** Whether a limit held. */
+export const heldBadge = (held, ...more) =>
+  h(
+    held ? "span.badge.good" : "span.badge.bad",
+    icon(held ? "check" : "cross"),
+    held ? "Held" : "Missed",
+    more,
+  );
+
 /** What a job's page opens with. */
 export function banner(state, ...content) {
   const { label, tone, symbol } = STATES[state];

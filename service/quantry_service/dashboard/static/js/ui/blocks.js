@@ -64,6 +64,20 @@ export const chips = (labels) =>
 export const tile = (label, value, ...content) =>
   h("section.card.tile", { "aria-label": label }, h("h2", label), h("div.figure", value), content);
 
+/** Amounts on one scale. Each row is `[name, amount, format, tone]`. */
+export function bars(...rows) {
+  const longest = Math.max(...rows.map(([, amount]) => amount)) || 1;
+  const bar = ([name, amount, format, tone]) => [
+    h("span", name),
+    h(
+      "div.track",
+      h(`div.${tone}`, { style: { width: `${(100 * Math.max(amount, 0)) / longest}%` } }),
+    ),
+    h("span.amount", format(amount)),
+  ];
+  return h("div.bars", rows.map(bar));
+}
+
 export const progressBar = (share, label) => h("progress", { value: share, "aria-label": label });
 
 /** A section that is drawn when it is first opened. */

@@ -25,9 +25,9 @@ export function toast(message, tone = "good") {
 /** Says why the page is out of date, until it is called with null. */
 export function showOutage(message) {
   const shown = corner.querySelector(".outage");
-  if (!message) shown?.remove();
-  else if (!shown) {
-    const text = h("p", h("strong", "Reconnecting. "), prose(message));
-    corner.append(h("div.toast.outage.warn", icon("spinner"), text));
-  }
+  if (shown?.dataset.message === message) return;
+  shown?.remove();
+  if (!message) return;
+  const text = h("p", h("strong", "Reconnecting. "), prose(message));
+  corner.append(h("div.toast.outage.warn", { "data-message": message }, icon("spinner"), text));
 }

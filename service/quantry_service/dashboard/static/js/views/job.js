@@ -2,11 +2,13 @@
 
 import { href } from "../address.js";
 import { apiUrl, get } from "../api/client.js";
+import { inOurWords } from "../api/errors.js";
 import { h } from "../dom.js";
-import { cancelJob, deleteJob, runAgain } from "../jobs/actions.js";
+import { cancelJob, deleteJob, runAgain, runWithFix } from "../jobs/actions.js";
 import { hasEnded, hasModelReport, requestOf, titleOf } from "../jobs/describe.js";
 import { detailsCard, filesCard } from "../jobs/details.js";
 import { liveProgress } from "../jobs/progress.js";
+import { otherBudgets } from "../report/other-budgets.js";
 import { conformanceReport } from "../report/conformance.js";
 import { modelReport } from "../report/model.js";
 import { partitionReport } from "../report/partition.js";
@@ -42,7 +44,7 @@ export async function jobView({ id, signal }) {
   const content = h(
     "div.stack",
     pageHead({ title, about, actions: actions(job) }),
-    hasEnded(job) ? outcome(job) : liveProgress(job, signal),
+    hasEnded(job) ? outcome(job, report) : liveProgress(job, signal),
     job.reused_from && reuseNote(job),
     report && REPORTS[job.kind](job, report),
     filesCard(job),
@@ -74,7 +76,7 @@ const exportLinks = (job) =>
     downloadLink(apiUrl(`jobs/${job.id}/report`, { format }), `report.${extension}`, label),
   );
 
-function outcome(job) {
+function outcome(job, report) {
   const state = stateOf(job);
   const again = h(
     "div.actions",
@@ -83,16 +85,22 @@ function outcome(job) {
   if (state === "canceled")
     return banner(state, h("p.lead", "It was stopped before it made anything."), again);
   if (state === "error") {
-    const { code, message, fault } = job.error;
+    const { code, message, fault, fix } = job.error;
     const advice =
       fault === "input"
         ? "The same request would fail again, so change its files or its recipe."
         : "The fault lies with the service, so another run may succeed.";
     return banner(
       state,
-      h("p.message", prose(message)),
+      h("p.message", prose(inOurWords(message))),
       h("p.about", advice, " ", h("code", code)),
       fault !== "input" && again,
+      fix &&
+        h(
+          "div.actions",
+          writeButton("Run with this fix", () => runWithFix(job), { style: "primary" }),
+          canWrite() && linkButton("Review the fix first", href("new", { from: job.id, fixed: 1 })),
+        ),
     );
   }
   const isShort = job.summary.length <= LONGEST_HEADLINE;
@@ -101,6 +109,7 @@ function outcome(job) {
     state,
     h("p.lead", prose(first)),
     rest.length > 0 && h("p.about", prose(rest.join(" "))),
+    hasModelReport(job) && otherBudgets(job, report),
   );
 }
 

@@ -82,7 +82,7 @@ function filters(query) {
   return h(
     "form.filters",
     { role: "search" },
-    text("name", "Search by job or model name"),
+    text("name", "Search by job, model or id"),
     Object.entries(CHOICES).map(choice),
     text("tag", "Tag or key=value"),
   );

@@ -27,6 +27,8 @@ export function keyView() {
       if (!/^[ -~]+$/.test(key))
         throw new Error("A key has only ASCII letters, digits and signs. Copy it again.");
       await get("access", { key });
+      if (session.access && !storedKey() && (await isOpen()))
+        throw new Error("This service has no keys yet, so it needs none and ignores any.");
     } catch (error) {
       fill(problem, note("bad", prose(error.message)));
       return input.select();
@@ -61,6 +63,8 @@ export function keyView() {
   );
   return { title, content };
 }
+
+const isOpen = () => get("access").then(Boolean, () => false);
 
 function standing() {
   const { access } = session;

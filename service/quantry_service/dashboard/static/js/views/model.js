@@ -2,12 +2,24 @@
 
 import { href } from "../address.js";
 import { get } from "../api/client.js";
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { bytes } from "../format.js";
 import { jobList } from "../jobs/list.js";
-import { empty, facts, pageHead } from "../ui/blocks.js";
+import { modelFacts } from "../report/inspection.js";
+import { trendsCard } from "../report/trends.js";
+import { card, empty, facts, note, pageHead, prose } from "../ui/blocks.js";
 import { timeAgo } from "../ui/times.js";
 import { uploadActions } from "./uploads.js";
+
+/** A part that takes a while. The rest of the page does not wait for it, or fail with it. */
+function later(content) {
+  const place = h("div.later");
+  content.then(
+    (found) => fill(place, found),
+    (error) => fill(place, note("warn", prose(error.message))),
+  );
+  return place;
+}
 
 export async function modelView({ id, query, signal }) {
   const path = `models/${id}`;
@@ -29,6 +41,12 @@ export async function modelView({ id, query, signal }) {
       actions: uploadActions(model),
     }),
     h("div.card", about),
+    later(trendsCard(id, signal)),
+    later(
+      get(`${path}/inspection`, { signal }).then((found) =>
+        card({ title: "What it is" }, modelFacts(found)),
+      ),
+    ),
     h("h2", "History"),
     history,
   );

@@ -1,6 +1,6 @@
 // The lists of models, datasets and profiles.
 
-import { go, href } from "../address.js";
+import { backToList, href } from "../address.js";
 import { apiUrl, getPage, remove } from "../api/client.js";
 import { h } from "../dom.js";
 import { bytes, capital } from "../format.js";
@@ -10,7 +10,7 @@ import { linkButton, writeButton } from "../ui/buttons.js";
 import { confirmed } from "../ui/confirm.js";
 import { downloadLink } from "../ui/download.js";
 import { icon } from "../ui/icons.js";
-import { PAGE_SIZE, pager } from "../ui/pager.js";
+import { PAGE_SIZE, pageQuery, pager } from "../ui/pager.js";
 import { hiddenLabel, table } from "../ui/table.js";
 import { timeAgo } from "../ui/times.js";
 import { toast } from "../ui/toasts.js";
@@ -40,7 +40,11 @@ export const uploadsView =
     const path = `${kind}s`;
     const title = capital(path);
     const { symbol, about, origin, query: newJob } = KINDS[kind];
-    const { items, next } = await getPage(path, { size: PAGE_SIZE, query, signal });
+    const { items, next } = await getPage(path, {
+      size: PAGE_SIZE,
+      query: pageQuery(query),
+      signal,
+    });
     const start =
       canWrite() && linkButton("Start a job", href("new", newJob), { style: "primary" });
     const list = items.length
@@ -92,9 +96,9 @@ export function uploadActions(upload, size = "") {
 }
 
 async function deleteUpload({ kind, id, name }) {
-  const consequence = `Jobs that used ${name} keep their results, but cannot be run again.`;
-  if (!(await confirmed(`Delete this ${kind}?`, consequence, "Delete"))) return;
+  const consequence = "Jobs that used it keep their results, but cannot be run again.";
+  if (!(await confirmed(`Delete the ${kind} “${name}”?`, consequence, "Delete"))) return;
   await remove(`${kind}s/${id}`);
   toast(`The ${kind} is deleted.`);
-  go(href(`${kind}s`));
+  backToList(`${kind}s`);
 }

@@ -4,25 +4,59 @@ import { get } from "../api/client.js";
 import { poll } from "../api/poll.js";
 import { h, redrawing } from "../dom.js";
 import { bytes, count, NONE, plural } from "../format.js";
-import { card, chips, empty, pageHead } from "../ui/blocks.js";
+import { runtimeOf } from "../report/devices.js";
+import { card, chips, empty, pageHead, prose } from "../ui/blocks.js";
 import { icon } from "../ui/icons.js";
 import { table } from "../ui/table.js";
 import { timeAgo } from "../ui/times.js";
 
 export async function workersView({ signal }) {
-  const load = () => Promise.all([get("queues", { signal }), get("workers", { signal })]);
+  const load = () =>
+    Promise.all(["queues", "workers", "agents"].map((path) => get(path, { signal })));
   const live = h("div.stack");
-  const draw = redrawing(live, ([queues, workers]) => [
+  const draw = redrawing(live, ([queues, workers, agents]) => [
     queues.items.length > 0 && queuesCard(queues.items),
     workers.items.length ? workers.items.map(workerCard) : noWorkers(),
+    agentsCard(agents.items),
   ]);
   draw(await load());
   poll(async () => draw(await load()), signal);
   const head = pageHead({
     title: "Workers",
-    about: "A job waits for a worker that has all of its devices.",
+    about: "A job waits until workers or agents offer all of its devices.",
   });
   return { title: "Workers", content: [head, live] };
+}
+
+const startingAdvice = (command) =>
+  `Give one the service's QUANTRY_REDIS_URL and QUANTRY_STORAGE_URL, and start it with \`${command}\`.`;
+
+function agentsCard(agents) {
+  const standing = ({ online, seen_at }) =>
+    online
+      ? h("span.badge.good", icon("check"), "Online")
+      : [h("span.badge.warn", icon("alert"), "Offline"), h("div.sub", "seen ", timeAgo(seen_at))];
+  const columns = [
+    { label: "Device", style: "name", cell: ({ device }) => h("strong", device) },
+    { label: "Runtime", cell: ({ hardware }) => runtimeOf(hardware) },
+    {
+      label: "Processor",
+      style: "wide",
+      cell: ({ hardware, cores }) => [
+        hardware.processor ?? NONE,
+        h(
+          "div.sub",
+          [hardware.architecture, cores && plural(cores, "core")].filter(Boolean).join(" · "),
+        ),
+      ],
+    },
+    { label: "Standing", cell: standing },
+  ];
+  const url = new URL(".", location).href.replace(/\/$/, "");
+  const about = prose(
+    `An agent runs and times results on a machine of your own. Start one there with \`quantry agent --url ${url} --name NAME\`.`,
+  );
+  return card({ title: "Agents", about }, agents.length > 0 && table(columns, agents));
 }
 
 const noWorkers = () =>
@@ -31,18 +65,14 @@ const noWorkers = () =>
     empty(
       "chip",
       "No worker is running",
-      "Jobs wait until there is one. Start it with `quantry worker`.",
+      `Jobs wait until there is one. ${startingAdvice("quantry worker")}`,
     ),
   );
 
 function queuesCard(queues) {
   const unserved = ({ devices }) => [
     h("span.badge.warn", icon("alert"), "No worker"),
-    h(
-      "span.sub.wide",
-      " Start one with ",
-      h("code", `quantry worker --device ${devices.join(",")}`),
-    ),
+    h("p.sub", prose(startingAdvice(`quantry worker --device ${devices.join(" --device ")}`))),
   ];
   const columns = [
     { label: "Devices", cell: ({ devices }) => chips(devices) },
