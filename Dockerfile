@@ -14,10 +14,12 @@ ENV PATH=/opt/quantry/bin:$PATH \
     QUANTRY_STORAGE_URL=/data
 WORKDIR /home/quantry
 
-# CUDA and cuDNN come from the lock. The host's container runtime brings the driver.
+# CUDA, cuDNN and TensorRT come as wheels. The host's container runtime brings the driver.
 FROM base AS gpu
 COPY requirements/gpu.txt /opt/
+COPY requirements/tensorrt.txt /opt/
 RUN pip install --no-cache-dir --requirement /opt/gpu.txt
+RUN pip install --no-cache-dir --no-deps --requirement /opt/tensorrt.txt
 COPY --from=wheel /wheels /opt/wheels
 RUN pip install --no-cache-dir --no-deps /opt/wheels/*.whl
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility

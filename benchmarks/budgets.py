@@ -6,13 +6,12 @@ from pathlib import Path
 
 from benchmarks.commands import header, quantize, row
 from benchmarks.judge import Judge
-from benchmarks.zoo import MODELS
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=list(MODELS))
-    parser.add_argument("--budgets", default="20,25,30,35", help="in dB; or the name of a scheme")
+    parser.add_argument("models", nargs="*", default=["resnet18", "minilm"])
+    parser.add_argument("--budgets", default="25,30,35", help="in dB; or the name of a scheme")
     asked = parser.parse_args()
 
     header(

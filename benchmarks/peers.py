@@ -1,4 +1,4 @@
-"""Scheme `int8` beside ONNX Runtime's quantizer and NNCF, all judged in one run."""
+"""Scheme `int8` beside ONNX Runtime's quantizer, and NNCF if asked, all judged in one run."""
 
 import argparse
 import tempfile
@@ -15,7 +15,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--target", choices=["cpu", "openvino"], default="cpu")
-    parser.add_argument("--tools", default="ort,nncf", help="which of these to run")
+    parser.add_argument("--tools", default="ort", help="which of these to run")
     asked = parser.parse_args()
 
     header("Model", "Tool", "SQNR, dB", "Its report says", "Speed-up", "Smaller by", "Seconds")

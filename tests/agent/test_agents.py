@@ -12,6 +12,7 @@ from redis import Redis
 from quantry.store.keys import Keys
 from quantry.store.records import CONNECTION_OPTIONS
 from tests.chaos.cluster import PATIENCE_SECONDS, cluster_in
+from tests.fixes.cases import covers
 from tests.harness import QUANTRY, until
 from tests.runtimes import wheels
 from tests.runtimes.arm import arm_python
@@ -122,6 +123,14 @@ def test_an_agents_key_can_do_nothing_else_and_agents_stay_in_their_project(clus
     model = call(stranger, "POST", "models", content=small.model.read_bytes()).json()["id"]
     request = {"model": model, "recipe": {"scheme": "w4"}, "devices": ["agent:mine"]}
     assert call(stranger, "POST", "jobs", json=request).json()["code"] == "unknown_agent"
+
+
+@covers("Start it first, with `quantry agent`")
+def test_a_job_for_an_unknown_agent_is_taken_once_that_has_started(cluster, small, words):
+    request = cluster.request(small.model, small.data) | {"devices": ["agent:late"]}
+    assert words in cluster.http.post(f"{cluster.url}/v1/jobs", json=request).json()["detail"]
+    start_agent(cluster, "late")
+    assert report_of(cluster, cluster.submit(request))["device"]["name"] == "agent:late"
 
 
 def test_a_second_agent_of_one_name_ends_the_first(cluster):

@@ -356,3 +356,19 @@ def test_progress_never_goes_back(tmp_path):
 def test_any_budget_is_refused_when_no_sample_is_left_to_check_it(tmp_path, budget):
     with pytest.raises(InputError, match="no sample is left"):
         quantize(tmp_path, perceptron(8, 8), draws(2, 8, count=1), scheme="int8", **budget)
+
+
+def test_agreement_gets_a_verdict_whatever_the_output_is_called(tmp_path):
+    job = tmp_path, perceptron(64, 64, 10), draws(1, 64)
+    result = quantize(*job, scheme="w8", budget={"agreement": 0.8})
+    assert (result.report.verdict, result.report.outputs[0].class_axis) == ("passed", 1)
+    assert "class_axis_recognised" in result.codes
+    with pytest.raises(InputError, match="applies to none"):
+        quantize(*job, budget={"agreement": 0.8}, outputs=[{"name": "*", "class_axis": False}])
+
+
+def test_float16_layers_have_their_errors_in_the_report(tmp_path):
+    report = quantize(tmp_path, residual_network(), images(), scheme="fp16").report
+    weighted = [one for one in report.layers if one.op in ("Conv", "Gemm")]
+    assert {one.form for one in weighted} == {"fp16"}
+    assert all(50 < one.sqnr_db < 90 and one.accumulated_sqnr_db < 90 for one in weighted)

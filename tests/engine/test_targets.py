@@ -26,6 +26,7 @@ from tests.engine.runs import (
     sentences,
     weight,
 )
+from tests.fixes.cases import covers
 
 PAIRS = [
     (name, scheme)
@@ -80,8 +81,9 @@ def test_a_result_that_breaks_its_targets_rules_does_not_pass(tmp_path):
     assert "target_rules" in result.codes
 
 
+@covers("To choose others, give each input a `shape`")
 @pytest.mark.parametrize("target", ["nnapi", "qnn"])
-def test_free_axes_are_fixed_from_the_samples_or_the_recipe(tmp_path, target):
+def test_free_axes_are_fixed_from_the_samples_or_the_recipe(tmp_path, target, words):
     def result(**recipe):
         model, feeds = perceptron(64, 64), draws(2, 64)
         return quantize(
@@ -93,7 +95,7 @@ def test_free_axes_are_fixed_from_the_samples_or_the_recipe(tmp_path, target):
         assert (found.report.verdict, found.report.target.shapes) == ("passed", {"x": [rows, 64]})
         graph = found.model.graph
         assert graph.inputs[0].shape == graph.outputs[0].shape == [rows, 64]
-        assert "shapes_fixed" in found.codes
+        assert any(words in one.message for one in found.report.warnings)
 
 
 def test_samples_that_fit_no_one_shape_are_refused_with_the_cause(tmp_path):

@@ -3,10 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
+import pytest
 from PIL import Image
 
-from tests.fixes.cases import QUANTIZE, WITH_DATA, case, model, normal
-from tests.fixes.pasting import in_the_recipe, into_the_recipe, write_recipe
+from quantry.hosting.node_packages import find_node_package
+from tests.engine import graphs
+from tests.fixes.cases import QUANTIZE, WITH_DATA, case, dense, model, normal
+from tests.fixes.pasting import in_the_recipe, into_the_recipe, quoted, write_recipe
 
 
 def with_a_second_input(declaration):
@@ -99,3 +103,42 @@ def a_model_that_refuses_made_up_samples():
     }"""
     model(text, w=(67, 16))
     return f"{QUANTIZE} {write_recipe(scheme='w8')}"
+
+
+def setting(**fields):
+    return in_the_recipe(lambda recipe, _: recipe.update(fields))
+
+
+@case("Set `runtime_version` to", setting(runtime_version="1.24"))
+def an_operator_that_the_release_lacks():
+    dense()
+    swish = graphs.build(
+        "(float[n, 64] x) => (float[n, 64] y) { a = MatMul (x, w) y = Swish (a) }",
+        opset=24,
+        w=normal(64, 64),
+    )
+    ir.save(swish, "m.onnx")
+    return f"{WITH_DATA} {write_recipe(runtime_version='1.16')}"
+
+
+@case(
+    "give a version of ONNX Runtime",
+    lambda message, command: command.replace("latest", quoted(message, "1")),
+)
+def a_release_by_a_word():
+    dense()
+    return f"{WITH_DATA} --runtime-version latest"
+
+
+@case("To time it, set", setting(benchmark={"load_float": True}))
+def a_float_model_that_is_not_loaded():
+    dense()
+    return f"{WITH_DATA} {write_recipe(benchmark={'load_float': False})}"
+
+
+@case("Set `benchmark.threads` to 1", setting(benchmark={"threads": 1}))
+def threads_on_the_web():
+    if not find_node_package("onnxruntime-web"):
+        pytest.skip("It needs onnxruntime-web.")
+    dense()
+    return f"{WITH_DATA} --target web {write_recipe(benchmark={'threads': 2})}"

@@ -4,12 +4,25 @@ import ast
 
 import pytest
 
-from tests.fixes import of_files, of_options, of_outputs, of_recipes, of_tasks, test_service  # noqa: F401
+from tests.agent import test_agents  # noqa: F401
+from tests.engine import test_block_by_block, test_targets  # noqa: F401
+from tests.fixes import (  # noqa: F401
+    of_files,
+    of_options,
+    of_outputs,
+    of_recipes,
+    of_tasks,
+    test_as_data,
+    test_service,
+)
 from tests.fixes.cases import CASES, COVERED_BY_TESTS
 from tests.fixes.offers import find_offers, offers
 
 NOT_RUN = {
     "pip install '.[openvino]'": "It installs a package.",
+    "pip install '.[qnn]'": "It installs a package.",
+    "pip install numpy onnxruntime": "It installs packages.",
+    "npm install --global onnxruntime-web": "It installs a package.",
     "apt install redis-server": "It installs a package.",
     "git lfs pull": "It needs the repository that the pointer came from.",
     "torch.onnx.export": "It needs PyTorch, and the user's own network.",

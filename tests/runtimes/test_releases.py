@@ -82,6 +82,12 @@ def test_a_convolutional_network_needs_only_the_oldest_release(tmp_path):
     assert (result.model.opset_imports[""], result.model.ir_version) == (19, 9)
 
 
+def test_auto_asks_for_no_newer_release_for_the_sake_of_a_small_head(tmp_path):
+    report = quantize(tmp_path, residual_network(), images(), budget={"sqnr_db": 30}).report
+    assert not {form for one in report.search.candidates for form in one.forms} & {"w8", "w6"}
+    assert report.requires.onnxruntime == "1.16"
+
+
 def test_attention_is_fused_only_for_a_release_that_has_it(tmp_path):
     old = quantize(tmp_path, language_model(), sentences(), scheme="int8", runtime_version="1.22.1")
     new = quantize(tmp_path, language_model(), sentences(), scheme="int8", runtime_version="1.23")

@@ -34,6 +34,11 @@ def guess_class_axis(name: str, values: Array, labels: Array | None) -> int | No
     return axis if is_text(truth) or truth.max() <= values.shape[axis] else None
 
 
+def may_hold_classes(name: str, values: Array) -> bool:
+    """Whether it has several values for each row, and is not named as a vector of features."""
+    return values.ndim == 2 and values.shape[1] > 1 and not _NOT_CLASSES.search(name.lower())
+
+
 def is_named_logits(name: str) -> bool:
     """Whether the output's name says that it holds logits."""
     return "logit" in name.lower()

@@ -15,6 +15,7 @@ from quantry.engine.accuracy.guesses import (
     guess_class_axis,
     guess_mask,
     is_named_logits,
+    may_hold_classes,
 )
 from quantry.engine.accuracy.origins import is_squashed, origin_of
 from quantry.engine.accuracy.output_spec import OutputSpec
@@ -51,7 +52,7 @@ def output_specs(
         for name, rule in resolved.items()
         if not rule.ignore
     ]
-    return _judge_selections_by_boxes(list(_guess_thresholds(specs, resolved, sample, outputs)))
+    return _judge_selections_by_boxes(list(_guess_decisions(specs, resolved, sample, outputs)))
 
 
 def with_limits(spec: OutputSpec) -> OutputSpec:
@@ -123,13 +124,13 @@ def _with_labels(spec: OutputSpec, sample: Sample, first: Array) -> OutputSpec:
     return with_limits(replace(spec, labelled=labelled))
 
 
-def _guess_thresholds(
+def _guess_decisions(
     specs: Sequence[OutputSpec],
     rules: Mapping[str, OutputRule],
     sample: Sample,
     outputs: Mapping[str, Array],
 ) -> Iterator[OutputSpec]:
-    """One sigmoid score or logit decides. So may other values, if a limit applies to no output."""
+    """One sigmoid score or logit decides. So may other values, if a limit has no other meaning."""
     applied = {key for spec in specs for key in spec.limits}
     companions = {name for one in specs if one.detector for name in one.detector.companions}
     for spec in specs:
@@ -140,9 +141,14 @@ def _guess_thresholds(
         unmet = (key for key in spec.budget if key in own or key not in applied)
         wanted = any(METRICS[key].family == "decisions" for key in unmet)
         free = rule.threshold is None and not spec.decides and spec.name not in companions
+        is_only_reading = len(specs) == 1 and "agreement" in spec.budget and rule.class_axis is None
         if free and ((single and scores) or (wanted and (single or scores))):
             # Its value is settled once all samples have shown whether these are probabilities.
             guessed = replace(spec, threshold=0.0, recognised=(*spec.recognised, "threshold"))
+            spec = _with_labels(guessed, sample, first)
+        elif free and is_only_reading and may_hold_classes(spec.name, first):
+            recognised = *spec.recognised, "class_axis"
+            guessed = replace(spec, class_axis=1, channel_axes=(1,), recognised=recognised)
             spec = _with_labels(guessed, sample, first)
         yield spec
 

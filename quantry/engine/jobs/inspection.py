@@ -83,8 +83,9 @@ def _describe(upload: Upload, found: Inspection) -> None:
     if task:
         found.task, found.recognised = task.row.name, task.remarks
         found.parts = describe_parts(task.setup, None)
-        found.budget_keys = [*task.row.metrics, *task.row.output_metrics]
         found.default_budget = limits_of(task.budget.default)
+        keys = *task.row.metrics, *task.row.output_metrics, *found.default_budget
+        found.budget_keys = [*dict.fromkeys(keys)]
 
 
 def _declared(values: Iterable[ir.Value]) -> list[TensorDescription]:

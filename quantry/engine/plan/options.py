@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from quantry.catalog.forms import FORMS, STATIC_FORMS, Form
+from quantry.catalog.forms import BLOCK_FORMS, FORMS, STATIC_FORMS, Form
 from quantry.catalog.schemes import SCHEMES
 from quantry.engine.calibration.observe import Profile
 from quantry.engine.forms.registry import HANDLERS
@@ -20,6 +20,9 @@ Options = Mapping[Layer, Sequence[Form]]
 # A table under this share of all the weights, of positions say, would add its error to every token
 # and save next to nothing. A judgement.
 _SLIGHT_SHARE = 0.01
+# Matmuls that are a smaller share together, as a classifier's head is, gain too little from blocks
+# to be worth the newer runtime that those need. A judgement.
+_MINOR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,14 @@ def find_options(model: ir.Model, constraints: Constraints, profile: Profile | N
     layers = constraints.layers(model)
     placer = Placer(model, layers, constraints, profile)
     total = sum(layer.size for layer in layers)
+    few_matmuls = sum(layer.size for layer in layers if layer.is_matmul) < _MINOR_SHARE * total
     options, reasons = {}, {}
     for layer in layers:
         possible = possible_forms(layer, constraints, model.opset_imports[""])
         if profile is not None and input_peak(layer, profile) is None:
             possible = [form for form in possible if FORMS[form].family != "float8"]
+        if few_matmuls and layer.is_matmul and _is_left_to_auto(layer, constraints):
+            possible = [form for form in possible if form not in BLOCK_FORMS]
         obstacle = placer.obstacle(layer) if calibrated_bits(possible) else None
         is_slight = layer.size < _SLIGHT_SHARE * total
         options[layer], reason = _narrow(layer, constraints, possible, obstacle, is_slight)
@@ -55,6 +61,11 @@ def find_options(model: ir.Model, constraints: Constraints, profile: Profile | N
         elif "dynamic" in forms and layer.input not in in_integers:
             options[layer] = _without_calibrated(forms)
     return OpenForms(options, reasons)
+
+
+def _is_left_to_auto(layer: Layer, constraints: Constraints) -> bool:
+    choice = constraints.choices[layer.name]
+    return choice.scheme == "auto" and not choice.form and not constraints.target.runtime
 
 
 def input_peak(layer: Layer, profile: Profile) -> float | None:

@@ -13,6 +13,7 @@ from quantry.engine.compute.parallel import ordered_map
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.emit.probe_models import side_by_side
+from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.layers import Layer
 from quantry.engine.partitions.blocks import is_large
 from quantry.engine.plan.plan import Plan
@@ -105,10 +106,24 @@ def measure_layer_errors(
 def _shown(
     model: ir.Model, names: Collection[str], samples: Samples, context: Context
 ) -> Callable[[int], Seen]:
+    model = _with_float32_copies(model, names)
     if is_large(model):
         return Sweep(model, samples, context).tensors(names).__getitem__
     taps = Taps(model, names, context)
     return lambda index: taps.run(samples[index].feed)
+
+
+def _with_float32_copies(model: ir.Model, names: Collection[str]) -> ir.Model:
+    """Only float32 can be tapped, so each float16 tensor hands its name to a widened copy."""
+    editor = Editor(model.clone())
+    for node in list(editor.nodes()):
+        for half in node.outputs:
+            if half.name in names and half.dtype == ir.DataType.FLOAT16 and node.graph is not None:
+                cast = editor.node("Cast", [half], "widened", {"to": int(ir.DataType.FLOAT)})
+                node.graph.insert_after(node, cast)
+                (copy,) = cast.outputs
+                half.name, copy.name, copy.dtype = copy.name, half.name, ir.DataType.FLOAT
+    return editor.model
 
 
 def _compare(goldens: list[Array], others: list[Array], mask: Array | None) -> Powers:

@@ -30,7 +30,9 @@ def part_recipes(task: Task, uploads: Sequence[LoadedModel], names: Sequence[str
         "outputs": [*task.output_rules(), *recipe.outputs],
     }
     if task.loops:
-        benchmark = Benchmark(threads=recipe.benchmark.threads)
+        benchmark = Benchmark(
+            threads=recipe.benchmark.threads, load_float=recipe.benchmark.load_float
+        )
         changes = {"budget": None, "outputs": [], "inputs": [], "benchmark": benchmark}
     return [recipe.model_copy(update=changes | {"rules": own}) for own in rules]
 

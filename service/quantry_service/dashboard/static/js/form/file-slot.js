@@ -31,7 +31,18 @@ export function fileSlot({ kind, label, hint, earlier, chosen, isLost, sift, sig
     else {
       zone.classList.remove("filled");
       const onName = kind === "model" && takeFromHub;
-      fill(zone, invitation({ label, hint, earlier, onFiles: take, onName, onUpload: hold }));
+      fill(
+        zone,
+        invitation({
+          label,
+          hint,
+          earlier,
+          takesFolders: kind !== "profile",
+          onFiles: take,
+          onName,
+          onUpload: hold,
+        }),
+      );
     }
     element.dispatchEvent(new Event("change", { bubbles: true }));
   }

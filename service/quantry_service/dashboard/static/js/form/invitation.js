@@ -7,7 +7,7 @@ import { select } from "../ui/fields.js";
 import { icon } from "../ui/icons.js";
 import { pickedFiles } from "./dropped.js";
 
-export function invitation({ label, hint, earlier, onFiles, onName, onUpload }) {
+export function invitation({ label, hint, earlier, takesFolders, onFiles, onName, onUpload }) {
   const chooser = (attributes) =>
     h("input.unseen", {
       type: "file",
@@ -30,7 +30,8 @@ export function invitation({ label, hint, earlier, onFiles, onName, onUpload }) 
       h("span", "Drop here, or ", h("span.link", "browse")),
       h("span.hint", hint),
     ),
-    h("label.folder", chooser({ webkitdirectory: true }), h("span.link", "Choose a folder")),
+    takesFolders &&
+      h("label.folder", chooser({ webkitdirectory: true }), h("span.link", "Choose a folder")),
     onName && hubField(label, onName),
     earlier.length > 0 && reuse,
   ];

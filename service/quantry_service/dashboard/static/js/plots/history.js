@@ -17,7 +17,7 @@ export function historyPlot(points, axis, written) {
 
   function draw(area) {
     const x = scale([-0.5, points.length - 0.5], [area.left, area.right]);
-    const y = scale(extent(values, Math.abs(values[0]) * 0.01 || 0.01), [area.bottom, area.top]);
+    const y = scale(extent(values, Math.abs(values[0]) * 0.05 || 0.01), [area.bottom, area.top]);
     const dot = ({ job, value }, index) =>
       svg(
         `g.candidate.${STYLES[job.verdict] ?? "delivered"}`,

@@ -7,7 +7,7 @@ import { chips, facts, prose } from "../ui/blocks.js";
 import { picture, sound } from "../ui/media.js";
 import { partsTable } from "./task.js";
 
-const MOST_TENSORS = 5;
+const MOST_TENSORS = 4;
 
 const tensors = (all) =>
   all.length > 0 && [
@@ -22,15 +22,18 @@ const tensors = (all) =>
 export function modelFacts({ task, recognised, parts, inputs, outputs, data }) {
   const row = session.capabilities.tasks.find(({ name }) => name === task);
   return [
-    facts([
-      [
-        "Task",
-        row && [h("strong", task), h("p.sub", row.description, " ", prose(recognised.join(" ")))],
-      ],
-      ["Inputs", tensors(inputs)],
-      ["Outputs", tensors(outputs)],
-      ["Data to bring", data.length > 0 && h("p", prose(data.join(" ")))],
-    ]),
+    h(
+      "div.model-facts",
+      facts([
+        [
+          "Task",
+          row && [h("strong", task), h("p.sub", row.description, " ", prose(recognised.join(" ")))],
+        ],
+        ["Data to bring", data.length > 0 && h("p", prose(data.join(" ")))],
+        ["Inputs", tensors(inputs)],
+        ["Outputs", tensors(outputs)],
+      ]),
+    ),
     parts.length > 1 && partsTable(parts),
   ];
 }

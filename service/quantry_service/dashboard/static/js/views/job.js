@@ -104,7 +104,7 @@ function outcome(job, report) {
     );
   }
   const isShort = job.summary.length <= LONGEST_HEADLINE;
-  const [first, ...rest] = isShort ? [job.summary] : job.summary.split(/(?<=\.) (?=[A-Z])/);
+  const [first, ...rest] = isShort ? [job.summary] : job.summary.split(/(?<=\.) (?=[A-Z\d])/);
   return banner(
     state,
     h("p.lead", prose(first)),
