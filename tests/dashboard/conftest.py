@@ -26,6 +26,11 @@ QUIET = [
 ]
 
 
+def needs_chromium(ability):
+    if IN_FIREFOX:
+        pytest.skip(f"Firefox's driver cannot {ability}")
+
+
 class Site:
     """A service, as a test prepares and checks it behind the browser's back."""
 
@@ -141,6 +146,8 @@ def slot(page, label):
 
 def pick(page, label, files):
     is_folder = isinstance(files, Path) and files.is_dir()
+    if is_folder:
+        needs_chromium("choose a folder")
     slot(page, label).locator("[type=file]").nth(int(is_folder)).set_input_files(files)
 
 

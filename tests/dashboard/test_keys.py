@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from quantry.hosting.settings import Settings
 from quantry.store import Store
-from tests.dashboard.conftest import downloaded, open_site, pick, press, region
+from tests.dashboard.conftest import downloaded, needs_chromium, open_site, pick, press, region
 
 pytestmark = pytest.mark.browser
 
@@ -49,6 +49,7 @@ def test_a_newcomer_gives_a_key_tries_the_example_and_saves_the_result(page, loc
     expect(region(page, "Candidates")).to_be_visible()
     path = f"{page.url.partition('#/')[2]}/model"
     model = locked.http.get(path, headers={"Authorization": f"Bearer {secret}"})
+    needs_chromium("follow the download of a blob")
     assert downloaded(page, "Download model") == model.raise_for_status().content
 
 

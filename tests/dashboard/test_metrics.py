@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.conftest import press, region, show
+from tests.dashboard.conftest import needs_chromium, press, region, show
 from tests.engine.tasks import folders
 from tests.example_reports import output, report
 
@@ -21,6 +21,7 @@ def test_a_new_metric_gets_a_column_and_a_field_of_the_budget(page, site, search
     show(page, site, searched, report(outputs=[output(drift=0.0312, budget={"drift": 0.05})]))
     expect(region(page, "Outputs")).to_contain_text("3.12 ptHeld: at most 5 pt")
 
+    needs_chromium("read a request's body")
     refusals.append("422")  # the real service has no such metric
     page.get_by_role("link", name="Edit and run").click()
     page.get_by_text("More limits").click()

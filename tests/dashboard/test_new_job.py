@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.conftest import IN_FIREFOX, downloaded, pick, press, region, slot, tick
+from tests.dashboard.conftest import (
+    IN_FIREFOX,
+    downloaded,
+    needs_chromium,
+    pick,
+    press,
+    region,
+    slot,
+    tick,
+)
 
 pytestmark = pytest.mark.browser
 
@@ -101,6 +110,19 @@ def test_a_share_is_typed_as_a_percentage(page, site, searched):
     assert site.shown_job(page)["recipe"]["budget"] == {"agreement": 0.999}
 
 
+def test_a_limit_that_is_being_typed_when_the_inspection_arrives_stays_whole(page, site, inputs):
+    held = []
+    page.route("**/v1/inspections", lambda route: held.append(route))
+    with page.expect_request("**/v1/inspections"):
+        page.goto(f"{site.url}/#/new?model={inputs['model']}")
+    page.get_by_label("Agreement at least").press_sequentially("9")
+    found = site.get(f"models/{inputs['model']}/inspection")
+    held[0].fulfill(json=found | {"budget_keys": ["cosine", "agreement"]})
+    expect(page.get_by_label("Cosine").first).to_be_visible()
+    page.keyboard.type("9.5")
+    expect(page.get_by_label("Agreement at least").first).to_have_value("99.5")
+
+
 def test_each_mistake_is_explained_and_loses_nothing(page, site, small, refusals):
     refusals.append("422")
     page.goto(f"{site.url}/#/new")
@@ -137,6 +159,7 @@ def test_each_mistake_is_explained_and_loses_nothing(page, site, small, refusals
 
 
 def test_an_upload_shows_its_progress_and_can_be_taken_back(page, site, small):
+    needs_chromium("see that a held request was aborted")
     page.route("**/v1/models?name=*", lambda route: None)  # never answered
     page.goto(f"{site.url}/#/new")
     pick(page, "Model", small.model)
@@ -171,6 +194,7 @@ def test_a_model_that_comes_with_its_samples_fills_both_slots(page, site, small)
 
 
 def test_an_edited_job_means_what_its_form_shows(page, site, small, inputs, refusals):
+    needs_chromium("read a request's body")
     refusals.append("404")
     evaluation = site.upload("dataset", small.other_data, "gone.npz")
     job = site.run(**inputs, evaluation=evaluation, recipe={"scheme": "w4"})

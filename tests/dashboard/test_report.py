@@ -30,6 +30,8 @@ def test_the_report_gives_its_figures_and_its_other_forms(page, site, searched):
     expect(region(page, "Kernels")).to_contain_text(report["kernels"]["verdict"].title())
     page.get_by_text("Export").click()
     assert json.loads(downloaded(page, "JSON")) == report
+    page.reload()  # a browser's own list of downloads may have closed the menu
+    page.get_by_text("Export").click()
     assert b"<testsuite" in downloaded(page, "JUnit XML")
 
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.conftest import region
+from tests.dashboard.conftest import needs_chromium, region
 
 pytestmark = pytest.mark.browser
 
@@ -22,6 +22,7 @@ def test_the_keyboard_skips_to_the_content_and_follows_a_link(page, site):
 
 
 def test_the_theme_is_the_systems_until_it_is_switched(page, site):
+    needs_chromium("emulate a dark theme")
     dark, light = "rgb(14, 16, 21)", "rgb(246, 247, 249)"
     page.emulate_media(color_scheme="dark")
     page.goto(site.url)

@@ -30,21 +30,20 @@ export function budgetFields(budget, isStrict) {
       const usualDb = schemes.find(({ name }) => name === scheme).default_sqnr_db;
       for (const limit of limits)
         limit.explain(task, (default_budget ?? { sqnr_db: usualDb })[limit.name]);
-      // Moving a field would take the focus from it.
       if (layout === (layout = String([task?.name, keys]))) return;
       const judgesOutputs = !task || task.output_metrics.length > 0;
       const rest = limits
         .filter(({ name }) => !keys.includes(name))
         .filter((one) => one.isFilled() || (one.family === "task" ? !task : judgesOutputs));
-      fill(
+      arrange(
         usual,
         keys.map((key) => limits.find(({ name }) => name === key).element),
       );
-      fill(
+      arrange(
         others,
         rest.map(({ element }) => element),
       );
-      more.hidden = !rest.length;
+      more.hidden = !others.children.length;
       more.open ||= rest.some((one) => one.isFilled());
     },
     isStrict: () => strict.control.checked,
@@ -53,6 +52,15 @@ export function budgetFields(budget, isStrict) {
         limits.filter((one) => one.isFilled()).map((one) => [one.name, one.read()]),
       ),
   };
+}
+
+/** The field that is being typed in stays where it is, since moving it would drop the next keys. */
+function arrange(parent, fields) {
+  const isTypedIn = (one) => one.contains(document.activeElement);
+  for (const one of [...parent.children]) if (!isTypedIn(one)) one.remove();
+  const at = fields.findIndex(isTypedIn);
+  parent.prepend(...fields.slice(0, Math.max(at, 0)));
+  parent.append(...fields.slice(at + 1));
 }
 
 /** A limit is typed in the metric's unit, so a share is typed as a percentage. */

@@ -107,6 +107,7 @@ export async function newJobView({ query, signal }) {
   const events = {
     onsubmit(event) {
       event.preventDefault();
+      keepDraft();
       whileBusy(submit, () => start({ checked: true }));
     },
     oninput() {
