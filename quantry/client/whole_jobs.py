@@ -6,8 +6,8 @@ from typing import Any
 
 from quantry.api.job_options import JobOptions
 from quantry.api.runner import JobRunner, as_names
-from quantry.client.calls import ServiceCalls
 from quantry.client.connection import route
+from quantry.client.results import ResultCalls
 from quantry.errors import JobCanceledError, JobFailedError, JobInputError, QuantryError
 from quantry.schemas.job import DUMP_FILE, PROFILE_FILE, UPLOAD_FIELDS, Job
 from quantry.schemas.task import OPTIONS, AnyReport, Task, dump_of
@@ -16,7 +16,7 @@ _CANCEL_SECONDS = 5
 """How long Ctrl-C waits to cancel the job. A judgement: one request, and no tedious wait."""
 
 
-class Client(ServiceCalls, JobRunner):
+class Client(ResultCalls, JobRunner):
     """A connection to a Quantry service, which runs jobs there.
 
     `quantize`, `compare`, `profile`, `partition` and `conformance` upload their inputs, wait for

@@ -15,7 +15,8 @@ from quantry.engine.compute.spill import spilled
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import only_reader, source
-from quantry.engine.graph.layers import Layer, Weight, find_layers
+from quantry.engine.graph.layer_finding import find_layers
+from quantry.engine.graph.layers import Layer, Weight
 from quantry.engine.graph.lazy_weights import Widened
 from quantry.engine.graph.sharing import sharing_layers
 

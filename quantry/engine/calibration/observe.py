@@ -14,7 +14,7 @@ from quantry.engine.compute.checkpoints import NOWHERE, Checkpoints
 from quantry.engine.context import Context
 from quantry.engine.data.samples import Samples
 from quantry.engine.graph.inspect import is_op, only_reader, source
-from quantry.engine.graph.layers import operator_of
+from quantry.engine.graph.layer_finding import operator_of
 from quantry.engine.graph.scale_groups import channel_axes
 from quantry.engine.tensors.arrays import Array
 

@@ -11,7 +11,8 @@ import onnx_ir as ir
 
 from quantry.engine.emit.emit import emit
 from quantry.engine.graph.editor import Editor
-from quantry.engine.graph.layers import Layer, Weight, is_float
+from quantry.engine.graph.layer_finding import is_float
+from quantry.engine.graph.layers import Layer, Weight
 from quantry.engine.plan.plan import Plan
 from quantry.engine.plan.rescalings import Rescalings
 

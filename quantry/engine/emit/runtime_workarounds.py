@@ -9,7 +9,7 @@ from quantry.catalog.operators import MOVING
 from quantry.catalog.targets import Fault
 from quantry.engine.forms.builder import Builder
 from quantry.engine.graph.inspect import attribute, constant, is_op, made_by, source
-from quantry.engine.graph.layers import operator_of
+from quantry.engine.graph.layer_finding import operator_of
 from quantry.engine.graph.quant_params import params_of
 from quantry.engine.graph.runtime_bugs import (
     averages_its_padding,

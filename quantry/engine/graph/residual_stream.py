@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 
 from quantry.engine.graph.inspect import attribute, constant, is_op, scaling, source
-from quantry.engine.graph.layers import Layer, Weight, find_layers
+from quantry.engine.graph.layer_finding import find_layers
+from quantry.engine.graph.layers import Layer, Weight
 from quantry.engine.graph.sharing import sharing_layers
 
 _NORM = "RMSNormalization"

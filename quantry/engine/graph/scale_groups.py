@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 
 from quantry.engine.graph.inspect import attribute, constant, is_op, rank, source
-from quantry.engine.graph.layers import Layer, Weight, find_layers, operator_of
+from quantry.engine.graph.layer_finding import find_layers, operator_of
+from quantry.engine.graph.layers import Layer, Weight
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from quantry.engine.evaluation.application import Application, runners_by_device
 from quantry.engine.evaluation.job_inputs import JobInputs
 from quantry.engine.evaluation.verify import SavedModel, verify
-from quantry.engine.graph.layers import find_layers
+from quantry.engine.graph.layer_finding import find_layers
 from quantry.engine.model_io.load import LoadedModel
 from quantry.engine.packed.matching import find_packed
 from quantry.engine.passes.prepare import prepare

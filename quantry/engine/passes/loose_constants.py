@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import is_op
-from quantry.engine.graph.layers import find_layers, is_float
+from quantry.engine.graph.layer_finding import find_layers, is_float
 
 # These are judgements. A short vector is a norm's gain or a bias, whose every value matters.
 _FEWEST_VALUES, _FEWEST_IN_A_VECTOR = 1000, 4096

@@ -6,7 +6,7 @@ import onnx_ir as ir
 from quantry.catalog.operators import OPERATORS
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import only_reader, source
-from quantry.engine.graph.layers import find_layers
+from quantry.engine.graph.layer_finding import find_layers
 from quantry.engine.graph.shapes import infer_shapes
 
 

@@ -9,7 +9,8 @@ from quantry.catalog.targets import Target
 from quantry.engine.algorithms.binarisation.binarise import Binarisation
 from quantry.engine.calibration.hessians import InputStatistics
 from quantry.engine.forms.problem import LayerProblem
-from quantry.engine.graph.layers import Layer, find_layers
+from quantry.engine.graph.layer_finding import find_layers
+from quantry.engine.graph.layers import Layer
 from quantry.engine.plan.choices import Choice, Choices
 
 

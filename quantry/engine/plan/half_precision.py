@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from quantry.engine.calibration.observe import Profile
 from quantry.engine.graph.inspect import constant, is_op
-from quantry.engine.graph.layers import is_float
+from quantry.engine.graph.layer_finding import is_float
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
 from quantry.engine.plan.choices import Choices
 from quantry.engine.tensors.arrays import bounded

@@ -19,7 +19,8 @@ from quantry.engine.graph.inspect import (
     only_reader,
     operand,
 )
-from quantry.engine.graph.layers import Layer, is_float, operator_of, why_no_layer
+from quantry.engine.graph.layer_finding import is_float, operator_of, why_no_layer
+from quantry.engine.graph.layers import Layer
 from quantry.engine.graph.runtime_bugs import follows_a_matmul
 from quantry.engine.graph.shape_arithmetic import shape_arithmetic
 from quantry.engine.plan.constraints import Constraints

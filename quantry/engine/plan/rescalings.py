@@ -14,7 +14,8 @@ from quantry.engine.algorithms.per_channel_emulation import column_factors, shri
 from quantry.engine.calibration.observe import Profile
 from quantry.engine.calibration.taps import visible_values
 from quantry.engine.graph.inspect import rank, source
-from quantry.engine.graph.layers import Layer, Weight, operator_of
+from quantry.engine.graph.layer_finding import operator_of
+from quantry.engine.graph.layers import Layer, Weight
 from quantry.engine.graph.scale_groups import ScaleGroup, scale_groups
 from quantry.engine.graph.sharing import sharing_layers
 from quantry.engine.plan.constraints import Constraints

@@ -3,7 +3,7 @@ import pytest
 
 from quantry.engine.algorithms.activation_params import choose_params
 from quantry.engine.algorithms.per_channel_emulation import column_factors
-from quantry.engine.graph.layers import find_layers
+from quantry.engine.graph.layer_finding import find_layers
 from tests.engine.graphs import build, normal
 from tests.engine.runs import draws, quantize, weight
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from quantry.engine.algorithms.quarot import rotate_stream
-from quantry.engine.graph.layers import find_layers
+from quantry.engine.graph.layer_finding import find_layers
 from tests.engine.graphs import run
 from tests.engine.llamas import llama, texts
 from tests.engine.runs import language_model, quantize, sqnr

@@ -5,7 +5,7 @@ from quantry.engine.calibration import hessians as moments
 from quantry.engine.calibration.patches import draw_rows
 from quantry.engine.calibration.sweep import Sweep
 from quantry.engine.data.samples import Sample, Samples
-from quantry.engine.graph.layers import find_layers
+from quantry.engine.graph.layer_finding import find_layers
 from tests.engine.graphs import build, normal, run
 from tests.engine.runs import draws, language_model, perceptron, sentences
 

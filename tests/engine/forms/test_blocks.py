@@ -7,7 +7,7 @@ from quantry.catalog.targets import TARGETS
 from quantry.engine.emit.emit import emit
 from quantry.engine.forms.blocks.writing import pack
 from quantry.engine.forms.problem import LayerProblem
-from quantry.engine.graph.layers import find_layers
+from quantry.engine.graph.layer_finding import find_layers
 from quantry.engine.plan.plan import Plan
 from quantry.engine.plan.solver import LayerSolver
 from tests.engine.graphs import build, normal, run

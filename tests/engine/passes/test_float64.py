@@ -3,7 +3,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from quantry.engine.graph.layers import find_layers
+from quantry.engine.graph.layer_finding import find_layers
 from quantry.engine.passes.prepare import prepare
 from tests.engine.graphs import build, normal, ops, run
 

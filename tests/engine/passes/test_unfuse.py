@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
-from quantry.engine.graph.layers import find_layers
+from quantry.engine.graph.layer_finding import find_layers
 from quantry.engine.passes.prepare import prepare
 from tests.engine.graphs import build, find, fused, normal, ops, prepared, run
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from quantry.engine.graph.inspect import constant
-from quantry.engine.graph.layers import is_float, operator_of
+from quantry.engine.graph.layer_finding import is_float, operator_of
 from quantry.engine.graph.quant_params import QuantParams
 from quantry.engine.graph.shapes import infer_shapes
 from quantry.engine.plan.placement import Group

@@ -13,7 +13,8 @@ from quantry.engine.algorithms.binarisation.elementwise import constant_result
 from quantry.engine.algorithms.binarisation.quantizers import Quantizer, find_quantizer
 from quantry.engine.graph.editor import Editor
 from quantry.engine.graph.inspect import attribute, is_op, source
-from quantry.engine.graph.layers import Layer, find_layers
+from quantry.engine.graph.layer_finding import find_layers
+from quantry.engine.graph.layers import Layer
 from quantry.engine.tensors.arrays import Array
 
 Asked = Mapping[str, int | None]
