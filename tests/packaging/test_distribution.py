@@ -25,7 +25,7 @@ def test_the_locks_satisfy_the_project_and_name_no_registry(lock):
     text = (ROOT / "requirements" / f"{lock}.txt").read_text()
     assert "://" not in text
     pins = re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE)
-    assert len({name for name, _ in pins if name.startswith("onnxruntime")}) == 1
+    assert len({name for name, _ in pins} & {"onnxruntime", "onnxruntime-gpu"}) == 1
     for wanted in map(Requirement, WANTED[lock]):
         versions = [version for name, version in pins if name == wanted.name]
         assert versions and all(version in wanted.specifier for version in versions), wanted

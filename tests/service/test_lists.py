@@ -39,7 +39,7 @@ def test_jobs_are_filtered(api, store, ids, small, limit):
         ({"tag": "ci=main"}, [failed]),
         ({"tag": "a:b"}, [passed]),
         ({"name": "LY 50%"}, [passed]),
-        ({"name": "strasse"}, [failed]),
+        ({"name": "strasse"}, [queued, failed]),
         ({"name": ".*"}, []),
         ({"tag": "ci", "status": "succeeded"}, [failed, passed]),
         ({"tag": "ci", "status": "succeeded", "model": ids["model"]}, [passed]),

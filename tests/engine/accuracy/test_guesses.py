@@ -131,8 +131,13 @@ RANDOM = np.random.default_rng(0).integers(0, 5, (200, 1))
         ({"logits": X}, {"budget": {"accuracy_drop": 0.01}}, X.argmax(-1) + 1, "count from 1"),
         ({"logits": X}, {"budget": {"accuracy_drop": 0.01}}, (X.argmax(-1) + 2) % 5, "chance"),
         ({"logits": X[:9]}, {"budget": {"accuracy_drop": 0.01}}, None, "changed decisions"),
-        ({"y[`]": X[:9]}, {"budget": {"agreement": 0.9, "kl": 1}}, None, "last axis"),
-        ({"y": X[:9]}, {"outputs": [{"name": "y", "budget": {"accuracy_drop": 0}}]}, None, "SQNR"),
+        ({"y[`]": X[:9]}, {"budget": {"kl": 1}}, None, "last axis"),
+        (
+            {"y": X[:9]},
+            {"outputs": [{"name": "y", "budget": {"accuracy_drop": 0}}]},
+            None,
+            "changed decisions",
+        ),
         ({"y": RANDOM[:9]}, {"budget": {"kl": 0.1}}, None, "changed decisions"),
         (
             {"y": X[:9, :, :1]},

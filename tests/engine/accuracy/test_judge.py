@@ -182,7 +182,7 @@ def test_rules_override_key_by_key_and_the_last_wins(bench):
 @pytest.mark.parametrize(
     ("budget", "rule", "words"),
     [
-        ({"agreement": 0.9}, {}, "class_axis"),
+        ({"agreement": 0.9}, {"class_axis": False}, "class_axis"),
         ({"kl": 0.1}, {}, "class_axis"),
         ({"accuracy_drop": 0.1}, {"class_axis": 1}, "labels"),
         ({}, {"budget": {"kl": 0.1}}, "applies to none"),
