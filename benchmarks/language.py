@@ -28,7 +28,7 @@ REQUESTS = {
     "decoding, kl=0.06": ("--budget", "kl=0.06", *_DECODING),
     "w8": ("--scheme", "w8"),
 }
-GENAI = {"int4": (), "k_quant_mixed": ("int4_algo_config=k_quant_mixed",)}
+GENAI = {"int4": (), "k_quant_mixed": ("algo_config=k_quant_mixed",)}
 LLAMA_CPP = ("IQ4_XS", "Q4_K_M", "Q8_0")
 
 

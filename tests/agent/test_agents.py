@@ -115,10 +115,8 @@ def test_an_agents_key_can_do_nothing_else_and_agents_stay_in_their_project(clus
     for request in (*refused, "DELETE agents/mine", "POST agents/pi", "POST agents/mine2/calls"):
         assert call(own, *request.split()).json()["code"] == "agent_only"
     files = f"agents/mine/calls/job_1.1/files/{'0' * 64}"
-    assert (call(own, "GET", files).status_code, call(reader, "GET", files).status_code) == (
-        404,
-        403,
-    )
+    assert call(own, "GET", files).json()["code"] == "call_gone"
+    assert call(reader, "POST", "agents/mine/calls").json()["code"] == "read_only"
     assert call(stranger, "GET", "agents").json()["items"] == []
     model = call(stranger, "POST", "models", content=small.model.read_bytes()).json()["id"]
     request = {"model": model, "recipe": {"scheme": "w4"}, "devices": ["agent:mine"]}
@@ -137,7 +135,7 @@ def test_a_second_agent_of_one_name_ends_the_first(cluster):
     first = start_agent(cluster, "twin")
     second = cluster.add("second twin", first.command, first.variables)
     assert first.process.wait(60) == 2 and "Another agent has started" in first.log()
-    second.process.send_signal(signal.SIGINT)
+    second.process.send_signal(signal.SIGTERM)
     assert second.process.wait(60) == 0
     cluster.call("DELETE", "agents/twin")
     assert "twin" not in agents(cluster)
