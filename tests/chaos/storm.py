@@ -129,7 +129,8 @@ class Storm:
             for job in succeeded
             for artifact in job["artifacts"]
         }
-        return sorted(stored - listed)
+        kept = tuple(f"{job['id']}/checkpoints/" for job in succeeded)
+        return sorted(path for path in stored - listed if not path.startswith(kept))
 
 
 def _delays(story):

@@ -63,9 +63,15 @@ def test_any_worker_does_what_any_api_took(fleet, seaweed, small, large):
     for api in fleet.apis:
         stored = fleet.http.get(f"{api.url}/v1/models/{request['model']}/content")
         assert stored.content == large[0].read_bytes()
-    assert len(seaweed.keys("default/jobs")) == 3 and not (fleet.folder / "storage").exists()
+
+    def owners():
+        return {key.split("/")[2] for key in seaweed.keys("default/jobs")}
+
+    until(lambda: owners() == set(ids))
+    assert sum("/checkpoints/" not in key for key in seaweed.keys("default/jobs")) == 3
+    assert not (fleet.folder / "storage").exists()
     fleet.call("DELETE", f"jobs/{ids[0]}")
-    until(lambda: len(seaweed.keys("default/jobs")) == 2)
+    until(lambda: owners() == set(ids[1:]))
 
 
 def test_a_worker_fetches_an_upload_once(fleet, seaweed, small):

@@ -32,7 +32,9 @@ RELEASED_LOGGERS = {
 
 @pytest.mark.slow
 def test_the_wheel_leaves_the_names_service_and_workers_to_the_user(tmp_path):
-    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir"]
+    # The tests' own environment has no pip if uv made it.
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "builder"], check=True)
+    pip = [tmp_path / "builder/bin/pip", "wheel", "--quiet", "--no-deps", "--wheel-dir"]
     subprocess.run([*pip, tmp_path, ROOT], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "installed")
