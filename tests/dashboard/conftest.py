@@ -134,6 +134,12 @@ def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
 
 
+def retype(field, text):
+    """In Firefox, filling a number field that already has a value only empties it."""
+    field.clear()
+    field.press_sequentially(text)
+
+
 def downloaded(page, link):
     with page.expect_download() as download:
         page.get_by_role("link", name=link, exact=True).click()

@@ -12,6 +12,7 @@ from tests.dashboard.conftest import (
     pick,
     press,
     region,
+    retype,
     slot,
     tick,
 )
@@ -104,7 +105,7 @@ def test_a_share_is_typed_as_a_percentage(page, site, searched):
     page.get_by_label("Agreement at least").fill("0.99")
     expect(region(page, "Recipe")).to_contain_text("That is 0.99%. For 99%, type 99.")
     assert not page.locator("form").evaluate("form => form.checkValidity()")
-    page.get_by_label("Agreement at least").fill("99.9")
+    retype(page.get_by_label("Agreement at least"), "99.9")
     tick(page, "cuda")
     press(page, "Start job")
     assert site.shown_job(page)["recipe"]["budget"] == {"agreement": 0.999}
@@ -248,7 +249,7 @@ def test_a_compare_job_has_a_report(page, site, small, inputs):
 
 def test_a_conformance_job_counts_graphs_by_device(page, site):
     page.goto(f"{site.url}/#/new?kind=conformance")
-    page.get_by_label("Seeds").fill("1")
+    retype(page.get_by_label("Seeds"), "1")
     tick(page, "cpu")
     press(page, "Start job")
     cells = region(page, "Devices").locator("tbody tr").first.get_by_role("cell")

@@ -13,7 +13,7 @@ from quantry.reports import figures, words
 from quantry.reports.formats import FORMATS
 from quantry.reports.limits import limit_rows
 from quantry.reports.outcome import Result
-from tests.dashboard.conftest import press, region, show
+from tests.dashboard.conftest import needs_chromium, press, region, show
 from tests.example_reports import output, report
 
 pytestmark = pytest.mark.browser
@@ -110,6 +110,7 @@ def test_candidates_are_shown_by_the_budgets_metric_with_why_they_lost(page, sit
     ],
 )
 def test_one_click_tries_another_budget(page, site, inputs, button, budget):
+    needs_chromium("read a request's body")
     job = site.run(**inputs, recipe={"scheme": "w8", "budget": {"sqnr_db": 70, "cosine": 0.99}})
     page.goto(f"{site.url}/#/jobs/{job['id']}")
     with page.expect_request(lambda request: request.url.endswith("/jobs")) as sent:
