@@ -19,7 +19,7 @@ from quantry.engine.search.tradeoffs import Prediction, Tradeoffs
 from quantry.schemas.outputs import Budget
 
 # These are judgements, in dB of SQNR. The least accurate of the models in docs/benchmarks.md has
-# 24 dB, and keeps its speed. Under `_RUINED_DB`, speed is given up until `_AIM_DB` is reached,
+# 25 dB, and keeps its speed. Under `_RUINED_DB`, speed is given up until `_AIM_DB` is reached,
 # which leaves room for fresh samples and for the error that a stream's state carries on.
 _RUINED_DB = 22.0
 _AIM_DB = 35.0
