@@ -49,6 +49,12 @@ def test_a_cache_that_cannot_be_written_only_warns(tmp_path, caplog):
     assert "Cannot add" in caplog.text
 
 
+def test_adding_an_entry_again_pushes_no_other_out(tmp_path):
+    cache = BlobCache(tmp_path / "cache", 10)
+    hashes = {add(cache, tmp_path, content) for content in (b"first", b"other", b"other")}
+    assert held(tmp_path / "cache") == hashes
+
+
 def churn(folder):
     folder.mkdir()
     cache = BlobCache(folder.parent / "cache", 30_000)

@@ -61,6 +61,8 @@ class BlobCache:
         try:
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             with suppress(BlockingIOError), self._locked():
+                # Or the copy that this one replaces would push another entry out.
+                (self._folder / sha256).unlink(missing_ok=True)
                 self._shrink(self._most_bytes - size)
                 self._add(sha256, path)
         except OSError as error:
