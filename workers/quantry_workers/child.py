@@ -11,7 +11,6 @@ import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 
 from quantry.api.local import run_engine
 from quantry.engine.compute.memory import memory_limit
@@ -19,6 +18,7 @@ from quantry.engine.compute.quiet_cores import keep_quiet
 from quantry.engine.devices.called import CalledDevice
 from quantry.engine.devices.registry import connect
 from quantry.errors import QuantryError
+from quantry.hosting.child_process import be_killed_first
 from quantry.schemas.job import JobError
 from quantry.schemas.task import OnProgress, Task
 from quantry_workers.failures import is_disk_full
@@ -89,8 +89,7 @@ class _LogForwarder(logging.Handler):
 def work(channel: socket.socket) -> None:
     """Read an assignment from the channel, run the engine on it, and send back the outcome."""
     faulthandler.enable()
-    with suppress(OSError):  # when memory runs out, Linux should take a job and not its worker
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    be_killed_first()
     supervisor = _Supervisor(channel)
     threading.Thread(target=supervisor.listen, daemon=True).start()
     logger = logging.getLogger("quantry")

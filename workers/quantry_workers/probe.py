@@ -1,18 +1,16 @@
 """The process that tries the devices that its arguments name, and says how each fared."""
 
-import os
 import sys
 
 from quantry.errors import QuantryError
+from quantry.hosting.child_process import pipe_to_parent
 from quantry.hosting.lifetime import die_with_parent
 from quantry_workers.messages import Findings
 
 
 def main() -> None:
     die_with_parent()
-    # Whatever a runtime prints goes to the log, and only the findings go to the worker.
-    with os.fdopen(os.dup(1), "w", encoding="utf-8") as worker:
-        os.dup2(2, 1)
+    with pipe_to_parent() as worker:
         worker.write(_try(sys.argv[1:]).model_dump_json())
 
 

@@ -3,13 +3,13 @@
 Each line of its input names a call in its folder. It puts the answer there, and writes a line.
 """
 
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from quantry.agent.answering import Answerer
 from quantry.engine.devices.registry import get_device
+from quantry.hosting.child_process import pipe_to_parent
 from quantry.hosting.lifetime import die_with_parent
 
 _CHUNK_BYTES = 1 << 20
@@ -17,9 +17,7 @@ _CHUNK_BYTES = 1 << 20
 
 def main() -> None:
     die_with_parent()
-    # Whatever a runtime prints goes to the log.
-    with os.fdopen(os.dup(1), "w", encoding="utf-8") as worker:
-        os.dup2(2, 1)
+    with pipe_to_parent() as worker:
         device, folder = get_device(sys.argv[1]), Path(sys.argv[2])
         answerer = Answerer(device.open, device.describe().model_dump(exclude={"name"}))
 

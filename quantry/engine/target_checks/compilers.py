@@ -4,7 +4,6 @@ They run in a process of their own, this module's, since a model that they disli
 """
 
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,6 +13,8 @@ from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from quantry.hosting.child_process import pipe_to_parent
 
 # The first GPUs with 8-bit floats, and a judgement of a size to build free axes for.
 _COMPUTE_CAPABILITY, _USUAL_SIZE = "SM89", 8
@@ -71,8 +72,7 @@ def _build(trt: Any, path: str, shapes: Mapping[str, Sequence[int]]) -> list[str
 
 
 if __name__ == "__main__":
-    with os.fdopen(os.dup(1), "w", encoding="utf-8") as parent:
-        os.dup2(2, 1)  # whatever the libraries print goes to the log
+    with pipe_to_parent() as parent:
         found = _build(import_module(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3]))
         parent.write(" ".join(found[:1]))
     sys.exit(bool(found))

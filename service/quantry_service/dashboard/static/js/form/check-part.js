@@ -4,13 +4,13 @@ import { post } from "../api/client.js";
 import { inOurWords } from "../api/errors.js";
 import { fill, h } from "../dom.js";
 import { count, plural } from "../format.js";
+import { takesRecipe } from "../jobs/describe.js";
 import { modelFacts, previews } from "../report/inspection.js";
 import { card, note, prose } from "../ui/blocks.js";
 import { button } from "../ui/buttons.js";
 import { icon } from "../ui/icons.js";
 import { withoutPreparation } from "./recipe-part.js";
 
-const CHECKED_KINDS = ["quantize", "compare", "profile"];
 const USUAL_SAMPLE_RATE = 16_000;
 
 /** `recipePart` is told what was found, and gets the fixes. */
@@ -34,7 +34,7 @@ export function checkPart(recipePart) {
       }));
       return latest.answer;
     }
-    const isWanted = Boolean(model) && CHECKED_KINDS.includes(kind);
+    const isWanted = Boolean(model) && takesRecipe(kind);
     const request = { model, dataset, evaluation, profile, recipe };
     const question = isWanted && JSON.stringify(request);
     element.hidden = !isWanted;

@@ -2,7 +2,7 @@
 
 import { withFix } from "../api/errors.js";
 import { fill, h } from "../dom.js";
-import { pinsForms } from "../jobs/describe.js";
+import { pinsForms, takesRecipe } from "../jobs/describe.js";
 import { session } from "../session.js";
 import { card, disclosure, note } from "../ui/blocks.js";
 import { field, select } from "../ui/fields.js";
@@ -39,7 +39,7 @@ export function recipePart(draft) {
     /** Fits the fields to what an inspection found. */
     learn: (inspection) => fields.show(kind, (found = inspection)),
     show(chosen) {
-      element.hidden = !["quantize", "compare", "profile"].includes((kind = chosen));
+      element.hidden = !takesRecipe((kind = chosen));
       fields.show(kind, found);
     },
     peek: (kind) => (element.hidden ? {} : fields.peek(kind)),
@@ -120,7 +120,7 @@ function recipeFields(recipe, unparsed, onRemovePreparation) {
     element,
     show(kind, found) {
       // What is hidden must not hold the form back with a value out of range.
-      element.disabled = !["quantize", "compare", "profile"].includes(kind);
+      element.disabled = !takesRecipe(kind);
       limits.element.hidden = limits.element.disabled = kind === "profile";
       method.element.hidden = kind !== "quantize";
       // A compare job names no scheme, so it gets the default budget of `auto`.

@@ -12,6 +12,8 @@ export const KINDS = {
 };
 
 export const hasEnded = (job) => !["queued", "running"].includes(job.status);
+export const takesRecipe = (kind) => ["quantize", "compare", "profile"].includes(kind);
+
 export const hasModelReport = (job) =>
   job.status === "succeeded" && ["quantize", "compare"].includes(job.kind);
 
